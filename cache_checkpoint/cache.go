@@ -1,0 +1,102 @@
+// Package cachecheckpoint is redis_checkpoint, a cache that is fit to hold positions.
+package cachecheckpoint
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/redisclient"
+)
+
+const (
+	fieldPrefix = "prefix"
+	fieldLease  = "lease"
+)
+
+func spec() *service.ConfigSpec {
+	return service.NewConfigSpec().
+		Summary("Keeps checkpoints in Redis: a single server, Sentinel or Cluster.").
+		Description("It gives `mysql_binlog` and `canal_server` hot standby, and any component that takes a cache can use it. It refuses a server that may evict any key, because a lost position looks like a first start.").
+		Fields(redisclient.Fields()...).
+		Field(service.NewStringField(fieldPrefix).Description("Text to put before every key.").Default("")).
+		Field(fields.NewDuration(fieldLease).
+			Description("How long a standby waits for a leader that has died. A leader that cannot reach Redis stops delivering after 70% of it.").
+			Default("10s").Advanced())
+}
+
+func init() { service.MustRegisterCache("redis_checkpoint", spec(), newCache) }
+
+type cache struct {
+	client *redisclient.Client
+	prefix string
+	lease  time.Duration
+	log    *service.Logger
+	// checked is when the server last passed its checks.
+	checked atomic.Pointer[time.Time]
+}
+
+func newCache(conf *service.ParsedConfig, res *service.Resources) (service.Cache, error) {
+	f := fields.Read(conf)
+	c := &cache{prefix: f.String(fieldPrefix), lease: f.DurationAtLeast(fieldLease, time.Second), log: res.Logger()}
+	var err error
+	if c.client, err = redisclient.Read(f); err != nil {
+		return nil, err
+	}
+	checkpoint.OfferArbiter(res, c)
+	delivery.OfferChecks(res, c)
+	return c, nil
+}
+
+func (c *cache) Get(ctx context.Context, key string) ([]byte, error) {
+	if err := c.ensureChecked(ctx); err != nil {
+		return nil, err
+	}
+	value, err := c.client.Get(ctx, c.prefix+key).Bytes()
+	if errors.Is(err, redis.Nil) {
+		return nil, service.ErrKeyNotFound
+	}
+	return value, c.client.Classify(err)
+}
+
+func (c *cache) Set(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
+	if err := c.ensureChecked(ctx); err != nil {
+		return err
+	}
+	return c.client.Classify(c.client.Set(ctx, c.prefix+key, value, expiry(ttl)).Err())
+}
+
+func (c *cache) Add(ctx context.Context, key string, value []byte, ttl *time.Duration) error {
+	if err := c.ensureChecked(ctx); err != nil {
+		return err
+	}
+	added, err := c.client.SetNX(ctx, c.prefix+key, value, expiry(ttl)).Result()
+	if err == nil && !added {
+		return service.ErrKeyAlreadyExists
+	}
+	return c.client.Classify(err)
+}
+
+func (c *cache) Delete(ctx context.Context, key string) error {
+	if err := c.ensureChecked(ctx); err != nil {
+		return err
+	}
+	return c.client.Classify(c.client.Del(ctx, c.prefix+key).Err())
+}
+
+func (c *cache) Close(context.Context) error { return c.client.Close() }
+
+// expiry is 0 for a key that stays.
+func expiry(ttl *time.Duration) time.Duration {
+	if ttl == nil {
+		return 0
+	}
+	return max(*ttl, 0)
+}

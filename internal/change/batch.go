@@ -1,0 +1,226 @@
+package change
+
+import (
+	"slices"
+	"strconv"
+	"time"
+	"unsafe"
+
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// Origin is where a run of rows came from, such as one binlog event.
+type Origin struct {
+	TimeMS int64
+	// File and Offset, with the row's number, make the event's position.
+	File   string
+	Offset uint64
+	// The rest is for foreign formats, and is zero where the source lacks it.
+	ServerID, Thread uint32
+	GTID             GTID
+}
+
+func (o *Origin) position(row int) string {
+	return o.File + ":" + strconv.FormatUint(o.Offset, 10) + ":" + strconv.Itoa(row)
+}
+
+// GTID is a transaction's id in two parts, so that no text is made per
+// transaction.
+type GTID struct {
+	Prefix   string // such as "3e11fa47-71ca-11e1-9e33-c80aa9429562:" or "0-1-"
+	Sequence uint64 // 0 when Prefix is all of it
+}
+
+func (g GTID) String() string {
+	if g.Sequence == 0 {
+		return g.Prefix
+	}
+	return g.Prefix + strconv.FormatUint(g.Sequence, 10)
+}
+
+type event struct {
+	table      *Table
+	start, end int
+	keyLength  uint32
+	// oldKey, before and after are offsets from start. oldKey is empty if absent.
+	oldKey, before, after span
+	partial, removesRows  bool
+	origin, row           uint32
+	op                    Op
+}
+
+// Batch holds encoded events in one buffer. A source embeds it in its
+// delivery.Chunk and adds Delivered.
+type Batch struct {
+	// FirstVersion is the metadata `version` of the first event, and each later
+	// event has VersionStep more. Zero means that the source has no versions.
+	FirstVersion int64
+
+	text    []byte
+	events  []event
+	origins []Origin
+	tail    []byte // the current origin's text, up to the row's number
+}
+
+// SetOrigin says where the next events come from.
+func (b *Batch) SetOrigin(origin Origin) {
+	b.origins = append(b.origins, origin)
+	tail := strconv.AppendInt(append(b.tail[:0], `,"ts_ms":`...), origin.TimeMS, 10)
+	tail = jsontext.AppendString(append(tail, `,"position":`...), origin.File)
+	tail[len(tail)-1] = ':'
+	b.tail = append(strconv.AppendUint(tail, origin.Offset, 10), ':')
+}
+
+// AddRow encodes a row change; the image that op lacks is nil. An update that
+// changes the key becomes a delete and an insert, so keyed sinks stay right.
+func (b *Batch) AddRow(op Op, before, after *Row, number int) {
+	if op == Update && before != nil && after.table.keyChanged(before, after) {
+		b.addRow(Delete, before, nil, nil, number)
+		b.addRow(Insert, nil, after, before, number)
+		return
+	}
+	b.addRow(op, before, after, nil, number)
+}
+
+func (b *Batch) addRow(op Op, before, after, replaced *Row, number int) {
+	keyed, fallback := after, before
+	if after == nil {
+		keyed = before
+	}
+	if replaced != nil {
+		fallback = replaced
+	}
+	table, start := keyed.table, len(b.text)
+	e := event{table: table, op: op, row: uint32(number), partial: before.IsPartial() || after.IsPartial()}
+	text := append(b.text, table.heads[op]...)
+	keyStart := len(text)
+	text = table.appendKey(text, keyed, fallback)
+	e.keyLength = uint32(len(text) - keyStart)
+	if replaced != nil {
+		text = append(text, `,"old_key":`...)
+		e.oldKey.start = uint32(len(text) - start)
+		text = table.appendKey(text, replaced, nil)
+		e.oldKey.end = uint32(len(text) - start)
+	}
+	text = append(text, `,"before":`...)
+	e.before.start = uint32(len(text) - start)
+	text = before.appendTo(text)
+	e.before.end = uint32(len(text) - start)
+	text = append(text, `,"after":`...)
+	e.after.start = uint32(len(text) - start)
+	text = after.appendTo(text)
+	e.after.end = uint32(len(text) - start)
+	if e.partial {
+		text = append(text, `,"partial":true`...)
+	}
+	b.finish(text, e)
+}
+
+// AddStatement encodes a Truncate or DDL event. sql must be UTF-8.
+func (b *Batch) AddStatement(op Op, table *Table, sql string, number int) {
+	text := append(b.text, table.heads[op]...)
+	text = jsontext.AppendString(append(text, `null,"before":null,"after":null,"sql":`...), sql)
+	b.finish(text, event{table: table, op: op, keyLength: uint32(len("null")), row: uint32(number)})
+}
+
+// MarkRemovesRows says of the last statement that rows vanished with no event.
+func (b *Batch) MarkRemovesRows() { b.events[len(b.events)-1].removesRows = true }
+
+func (b *Batch) finish(text []byte, e event) {
+	text = append(strconv.AppendUint(append(text, b.tail...), uint64(e.row), 10), '"', '}')
+	e.start, e.end, e.origin = len(b.text), len(text), uint32(len(b.origins)-1)
+	b.text, b.events = append(text, '\n'), append(b.events, e)
+}
+
+// Truncate drops all but the first n events.
+func (b *Batch) Truncate(n int) {
+	if n < len(b.events) {
+		b.text, b.events = b.text[:b.events[n].start], b.events[:n]
+	}
+}
+
+// DropFirst drops the first n events.
+func (b *Batch) DropFirst(n int) {
+	if n >= len(b.events) {
+		b.Truncate(0)
+	} else {
+		b.events = slices.Delete(b.events, 0, n)
+	}
+}
+
+// DropFunc drops each event i for which drop(i) is true.
+func (b *Batch) DropFunc(drop func(i int) bool) {
+	kept := 0
+	for i := range b.events {
+		if !drop(i) {
+			b.events[kept] = b.events[i]
+			kept++
+		}
+	}
+	b.events = b.events[:kept]
+}
+
+// keptText is the most memory that Take keeps for the next events.
+const keptText = 1 << 20
+
+// Take returns the events in memory of just their size, and empties b, which
+// keeps its buffers and its origin.
+func (b *Batch) Take() Batch {
+	taken := Batch{text: b.text, events: slices.Clone(b.events), origins: slices.Clone(b.origins)}
+	if b.text = b.text[:0]; cap(b.text) > keptText {
+		b.text = nil
+	} else {
+		taken.text = slices.Clone(taken.text)
+	}
+	b.events, b.origins = b.events[:0], slices.Delete(b.origins, 0, max(len(b.origins)-1, 0))
+	return taken
+}
+
+// Len is the number of events.
+func (b *Batch) Len() int { return len(b.events) }
+
+// TextSize is the length of all the events' JSON.
+func (b *Batch) TextSize() int { return len(b.text) }
+
+// Size is the memory that the batch holds.
+func (b *Batch) Size() int {
+	return cap(b.text) + cap(b.events)*int(unsafe.Sizeof(event{})) + cap(b.origins)*int(unsafe.Sizeof(Origin{}))
+}
+
+// Body is the JSON of event i.
+func (b *Batch) Body(i int) []byte {
+	e := &b.events[i]
+	return b.text[e.start:e.end:e.end]
+}
+
+// Lines is the text from the start of event first to the end of event last. Each
+// is on a line of its own, and any that were dropped are still between them.
+func (b *Batch) Lines(first, last int) []byte {
+	end := b.events[last].end
+	return b.text[b.events[first].start:end:end]
+}
+
+// Key is the JSON of event i's key.
+func (b *Batch) Key(i int) []byte {
+	e := &b.events[i]
+	start := e.start + len(e.table.heads[e.op])
+	return b.text[start : start+int(e.keyLength)]
+}
+
+// After is the JSON of event i's second image.
+func (b *Batch) After(i int) []byte {
+	e := &b.events[i]
+	return b.Body(i)[e.after.start:e.after.end]
+}
+
+// Position is the `position` of event i.
+func (b *Batch) Position(i int) string {
+	e := &b.events[i]
+	return b.origins[e.origin].position(int(e.row))
+}
+
+// Time is when the source took event i.
+func (b *Batch) Time(i int) time.Time { return time.UnixMilli(b.origins[b.events[i].origin].TimeMS) }
+
+// Row is the number in event i's position.
+func (b *Batch) Row(i int) int { return int(b.events[i].row) }

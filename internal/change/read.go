@@ -1,0 +1,132 @@
+package change
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// Event is a change as a later component reads it. Its strings share the
+// message's memory.
+type Event struct {
+	Op                      Op
+	Database, Schema, Table string
+	// Key, OldKey, Before and After are JSON objects, or empty for null or absent.
+	Key, OldKey, Before, After string
+	Partial                    bool
+	SQL                        string
+	TimeMS                     int64
+
+	// Shape and Origin travel beside the JSON, and are nil for a change that no
+	// input of this process made, such as one read back from Kafka. Origin is one
+	// pointer for the rows of one source event within a chunk.
+	Shape  *Table
+	Origin *Origin
+	// Row is the number in the position, if there is an Origin.
+	Row int
+
+	position string
+}
+
+// Position is the event's `position`.
+func (e *Event) Position() string {
+	if e.position == "" && e.Origin != nil {
+		return e.Origin.position(e.Row)
+	}
+	return e.position
+}
+
+// Read takes a message apart. It costs no parsing while the body is the one
+// that the input made. A message that is not a change is a reject.
+func Read(msg *service.Message) (Event, error) {
+	body, err := msg.AsBytes()
+	if err != nil {
+		return Event{}, failure.Rejectf("reading the message: %w", err)
+	}
+	text := unsafe.String(unsafe.SliceData(body), len(body))
+	var e Event
+	chunk, index, _ := delivery.SourceOf(msg)
+	if source, ok := chunk.(interface{ changes() *Batch }); ok {
+		b := source.changes()
+		made := &b.events[index]
+		e.Shape, e.Origin, e.Row = made.table, &b.origins[made.origin], int(made.row)
+		if made.op <= Snapshot && len(body) == made.end-made.start && &body[0] == &b.text[made.start] {
+			e.fromOffsets(text, made)
+			return e, nil
+		}
+	}
+	err = e.parse(text)
+	return e, err
+}
+
+func (b *Batch) changes() *Batch { return b }
+
+func (e *Event) fromOffsets(text string, made *event) {
+	object := func(s span) string {
+		if s.start == s.end || text[s.start] != '{' {
+			return ""
+		}
+		return text[s.start:s.end]
+	}
+	keyStart := uint32(len(made.table.heads[made.op]))
+	e.Op, e.Partial, e.TimeMS = made.op, made.partial, e.Origin.TimeMS
+	e.Database, e.Schema, e.Table = made.table.Database, made.table.Schema, made.table.Name
+	e.Key, e.OldKey = object(span{keyStart, keyStart + made.keyLength}), object(made.oldKey)
+	e.Before, e.After = object(made.before), object(made.after)
+}
+
+func (e *Event) parse(text string) error {
+	op := -1
+	if gjson.Valid(text) {
+		gjson.Parse(text).ForEach(func(name, value gjson.Result) bool {
+			if name.Str == "op" {
+				op = slices.Index(OpNames[:], value.Str)
+			} else {
+				e.set(name.Str, value)
+			}
+			return true
+		})
+	}
+	if op < 0 {
+		return failure.Rejectf("the message is not a change event: a JSON object whose op is one of %v", OpNames).
+			WithFix("put this component before any processor that reshapes the event")
+	}
+	e.Op = Op(op)
+	return nil
+}
+
+func (e *Event) set(name string, value gjson.Result) {
+	var object string
+	if value.IsObject() {
+		object = value.Raw
+	}
+	switch name {
+	case "database":
+		e.Database = value.Str
+	case "schema":
+		e.Schema = value.Str
+	case "table":
+		e.Table = value.Str
+	case "key":
+		e.Key = object
+	case "old_key":
+		e.OldKey = object
+	case "before":
+		e.Before = object
+	case "after":
+		e.After = object
+	case "partial":
+		e.Partial = value.Bool()
+	case "sql":
+		e.SQL = value.Str
+	case "ts_ms":
+		e.TimeMS = value.Int()
+	case "position":
+		e.position = value.Str
+	}
+}

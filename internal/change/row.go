@@ -1,0 +1,94 @@
+package change
+
+import "slices"
+
+type span struct{ start, end uint32 }
+
+// Row is one image of a row, held as JSON text. A source reuses its rows:
+//
+//	row.Reset(table)
+//	row.End(i, strconv.AppendInt(row.Begin(i), 7, 10))
+//
+// Columns are added in table order. One that is never added was left out by
+// the source, which differs from NULL.
+type Row struct {
+	table *Table
+	// text is `,"id":7,"name":"x"`. The encoder turns the first comma into a brace.
+	text   []byte
+	values []span
+	count  int
+}
+
+// Reset empties the row for a table.
+func (r *Row) Reset(table *Table) {
+	r.table, r.text, r.count = table, r.text[:0], 0
+	r.values = slices.Grow(r.values[:0], len(table.Columns))[:len(table.Columns)]
+	clear(r.values)
+}
+
+// Begin returns the buffer to append the column's JSON value to.
+func (r *Row) Begin(column int) []byte { return append(r.text, r.table.names[column]...) }
+
+// End takes back the buffer from Begin, with the value appended.
+func (r *Row) End(column int, text []byte) {
+	r.values[column] = span{uint32(len(r.text) + len(r.table.names[column])), uint32(len(text))}
+	r.text = text
+	r.count++
+}
+
+// SetNull adds the column as NULL.
+func (r *Row) SetNull(column int) { r.End(column, append(r.Begin(column), "null"...)) }
+
+// Value returns a column's JSON text, or nil if the source left it out.
+func (r *Row) Value(column int) []byte {
+	if r == nil || r.values[column].end == 0 {
+		return nil
+	}
+	return r.text[r.values[column].start:r.values[column].end]
+}
+
+// IsPartial reports whether the source left columns out.
+func (r *Row) IsPartial() bool { return r != nil && r.count < len(r.values) }
+
+func (r *Row) appendTo(dst []byte) []byte {
+	switch {
+	case r == nil:
+		return append(dst, "null"...)
+	case r.count == 0:
+		return append(dst, "{}"...)
+	}
+	return append(append(append(dst, '{'), r.text[1:]...), '}')
+}
+
+// appendKey takes each key column from row, or else from fallback. The key is
+// null when the table has none, or neither row has all of it.
+func (t *Table) appendKey(dst []byte, row, fallback *Row) []byte {
+	start := len(dst)
+	for _, column := range t.Key {
+		value := row.Value(column)
+		if value == nil {
+			value = fallback.Value(column)
+		}
+		if value == nil {
+			dst = dst[:start]
+			break
+		}
+		dst = append(append(dst, t.names[column]...), value...)
+	}
+	if len(dst) == start {
+		return append(dst, "null"...)
+	}
+	dst[start] = '{'
+	return append(dst, '}')
+}
+
+// keyChanged compares bytes: a change of letter case is a change.
+func (t *Table) keyChanged(before, after *Row) bool {
+	for _, column := range t.Key {
+		old, current := before.Value(column), after.Value(column)
+		if old != nil && current != nil && string(old) != string(current) {
+			return true
+		}
+	}
+	return false
+}

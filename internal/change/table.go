@@ -1,0 +1,85 @@
+// Package change is the row model that every change source fills, and the one
+// encoder of the change event.
+package change
+
+import (
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// Op is the kind of a change.
+type Op uint8
+
+// The kinds of change.
+const (
+	Insert Op = iota
+	Update
+	Delete
+	Snapshot
+	Truncate
+	DDL
+)
+
+// OpNames are the names that users see, indexed by Op.
+var OpNames = [...]string{"insert", "update", "delete", "snapshot", "truncate", "ddl"}
+
+func (op Op) String() string { return OpNames[op] }
+
+// Column is what a later component needs to know of a column.
+type Column struct {
+	Name string
+	// Type is MySQL's name for it, in lower case, as in information_schema's
+	// DATA_TYPE. It is empty where the source does not tell.
+	Type string
+	// SQLType is the full type, such as "decimal(10,2) unsigned", or else Type.
+	SQLType  string
+	Unsigned bool
+	NotNull  bool
+	// Length counts bits for BIT; Scale counts fraction digits.
+	Length, Scale int
+	// Labels of an ENUM or SET.
+	Labels []string
+}
+
+// Shape describes a table at one time.
+type Shape struct {
+	Database string
+	Schema   string // only where the source has one
+	Name     string // empty for DDL on a database
+	Columns  []Column
+	// Key indexes Columns, in key order. It is nil for a table with no key.
+	Key []int
+}
+
+// Table is a Shape with the JSON text that its events share. It never changes.
+type Table struct {
+	Shape
+	heads [len(OpNames)]string // each event up to the value of "key"
+	names []string             // each column as `,"name":`
+
+	// Metadata values are `any`; boxing them once saves allocations per row.
+	databaseMeta, nameMeta any
+}
+
+// NewTable compiles a shape. Sources keep the result while the shape holds.
+func NewTable(shape Shape) *Table {
+	t := &Table{Shape: shape, databaseMeta: shape.Database, nameMeta: shape.Name}
+	identity := appendName([]byte(`","database":`), shape.Database)
+	if shape.Schema != "" {
+		identity = appendName(append(identity, `,"schema":`...), shape.Schema)
+	}
+	identity = appendName(append(identity, `,"table":`...), shape.Name)
+	for op, name := range OpNames {
+		t.heads[op] = `{"op":"` + name + string(identity) + `,"key":`
+	}
+	for _, column := range shape.Columns {
+		t.names = append(t.names, ","+string(jsontext.AppendString(nil, column.Name))+":")
+	}
+	return t
+}
+
+func appendName(dst []byte, name string) []byte {
+	if name == "" {
+		return append(dst, "null"...)
+	}
+	return jsontext.AppendString(dst, name)
+}

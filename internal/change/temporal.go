@@ -1,0 +1,90 @@
+package change
+
+import (
+	"fmt"
+	"time"
+)
+
+// Moment holds the parts of a date or time. They are not checked, because
+// MySQL has zero dates and times of more than 24 hours.
+type Moment struct {
+	Year, Month, Day     int
+	Hour, Minute, Second int
+	Nanosecond           int
+	Negative             bool // of a TIME
+	// Digits is how many fraction digits to write, from 0 to 9.
+	Digits int
+}
+
+// MomentOf takes the parts of t in UTC.
+func MomentOf(t time.Time, digits int) Moment {
+	t = t.UTC()
+	year, month, day := t.Date()
+	hour, minute, second := t.Clock()
+	return Moment{
+		Year: year, Month: int(month), Day: day, Hour: hour, Minute: minute, Second: second,
+		Nanosecond: t.Nanosecond(), Digits: digits,
+	}
+}
+
+// AppendDate appends "2024-02-29", quotes included, as the rest do.
+func (m *Moment) AppendDate(dst []byte) []byte { return append(m.date(append(dst, '"')), '"') }
+
+// AppendTime appends "-838:59:59.50".
+func (m *Moment) AppendTime(dst []byte) []byte {
+	dst = append(dst, '"')
+	if m.Negative {
+		dst = append(dst, '-')
+	}
+	return append(m.clock(dst), '"')
+}
+
+// AppendDateTime appends "2024-02-29T12:00:01.500", with separator for the T.
+func (m *Moment) AppendDateTime(dst []byte, separator byte) []byte {
+	return append(m.clock(append(m.date(append(dst, '"')), separator)), '"')
+}
+
+// AppendTimestamp appends "2024-02-29T12:00:01.500Z".
+func (m *Moment) AppendTimestamp(dst []byte) []byte {
+	return append(m.clock(append(m.date(append(dst, '"')), 'T')), 'Z', '"')
+}
+
+func (m *Moment) date(dst []byte) []byte {
+	if uint(m.Year) > 9999 || uint(m.Month) > 99 || uint(m.Day) > 99 {
+		return fmt.Appendf(dst, "%.4d-%02d-%02d", m.Year, m.Month, m.Day)
+	}
+	century, year, month, day := twoDigits[m.Year/100], twoDigits[m.Year%100], twoDigits[m.Month], twoDigits[m.Day]
+	return append(dst, century[0], century[1], year[0], year[1], '-', month[0], month[1], '-', day[0], day[1])
+}
+
+func (m *Moment) clock(dst []byte) []byte {
+	if uint(m.Hour) > 99 || uint(m.Minute) > 99 || uint(m.Second) > 99 {
+		dst = fmt.Appendf(dst, "%02d:%02d:%02d", m.Hour, m.Minute, m.Second)
+	} else {
+		hour, minute, second := twoDigits[m.Hour], twoDigits[m.Minute], twoDigits[m.Second]
+		dst = append(dst, hour[0], hour[1], ':', minute[0], minute[1], ':', second[0], second[1])
+	}
+	if m.Digits == 0 {
+		return dst
+	}
+	dst = AppendDigits(append(dst, '.'), uint32(m.Nanosecond), 9)
+	return dst[:len(dst)-9+m.Digits]
+}
+
+var twoDigits = func() (all [100][2]byte) {
+	for n := range all {
+		all[n] = [2]byte{byte('0' + n/10), byte('0' + n%10)}
+	}
+	return all
+}()
+
+// AppendDigits appends the last width digits of n, with leading zeros. width is
+// at most 9.
+func AppendDigits(dst []byte, n uint32, width int) []byte {
+	if width == 2 { // the scale of money
+		return append(dst, twoDigits[n%100][0], twoDigits[n%100][1])
+	}
+	a, b, c, d := twoDigits[n/1e6%100], twoDigits[n/1e4%100], twoDigits[n/100%100], twoDigits[n%100]
+	digits := [9]byte{byte('0' + n/1e8%10), a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]}
+	return append(dst, digits[9-width:]...)
+}

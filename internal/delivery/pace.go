@@ -1,0 +1,79 @@
+package delivery
+
+import (
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+const (
+	firstBatchCount = 8
+	// A batch should be short enough to finish during a shutdown.
+	batchTime = time.Second
+)
+
+// pace decides how many messages the next batch may hold.
+type pace struct {
+	limit, most int
+	// fastest lets a sink whose every write is slow still get large batches.
+	fastest time.Duration
+	// beforeSuspect counts the messages ahead of one that a component blamed.
+	// That one is sent alone, because only a lone failure proves it guilty:
+	// after `archive`, every failure seems to be the first message's.
+	beforeSuspect int
+	// stride is how many messages a component works on at once, or 0. Any other
+	// size of batch would end with a round that is partly idle.
+	stride    int
+	hasFailed bool
+}
+
+func newPace(most int) pace {
+	return pace{limit: min(firstBatchCount, most), most: most, beforeSuspect: nobody}
+}
+
+func (p *pace) next() int {
+	if p.hasSuspect() {
+		return min(p.limit, max(p.beforeSuspect, 1))
+	}
+	if p.stride > 0 && p.limit > p.stride {
+		return p.limit - p.limit%p.stride
+	}
+	return p.limit
+}
+
+// PreferBatchesOf tells the input of msg that a component works on count messages at once.
+func PreferBatchesOf(msg *service.Message, count int) {
+	if lane := laneOf(msg); lane != nil {
+		lane.stride.Store(int64(count))
+	}
+}
+
+func (p *pace) hasSuspect() bool { return p.beforeSuspect != nobody }
+
+func (p *pace) passed(count int) {
+	if p.hasSuspect() {
+		p.beforeSuspect = max(p.beforeSuspect-count, nobody)
+	}
+}
+
+// succeeded grows the limit only on the evidence of a batch that came near it.
+func (p *pace) succeeded(count int, took time.Duration, stride int) {
+	if p.stride = stride; !p.hasFailed && took <= batchTime {
+		p.limit = min(max(p.limit, stride), p.most)
+	}
+	if p.fastest == 0 || took < p.fastest {
+		p.fastest = took
+	}
+	if 2*count >= p.next() && took <= max(batchTime, p.fastest+p.fastest/4) {
+		growth := p.limit/4 + 1
+		if !p.hasFailed && took < batchTime/2 {
+			growth = p.limit // nothing yet suggests a limit to creep up on
+		}
+		p.limit = min(p.limit+growth, p.most)
+	}
+}
+
+func (p *pace) failed(count, suspect int) {
+	p.limit = max(count/2, 1)
+	p.beforeSuspect, p.hasFailed = suspect, true
+}

@@ -1,0 +1,55 @@
+package failure
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// Backoff spaces out the retries of one piece of work.
+type Backoff struct{ delays *backoff.ExponentialBackOff }
+
+// NewBackoff starts at 20 ms and grows to about 5 s.
+func NewBackoff() Backoff {
+	return Backoff{&backoff.ExponentialBackOff{
+		InitialInterval:     20 * time.Millisecond,
+		MaxInterval:         4 * time.Second,
+		Multiplier:          2,
+		RandomizationFactor: 0.25,
+	}}
+}
+
+// Reset returns to the shortest delay, after a success.
+func (b Backoff) Reset() { b.delays.Reset() }
+
+// Wait sleeps for the next delay, or for as long as cause asks if that is longer.
+func (b Backoff) Wait(ctx context.Context, cause error) error {
+	delay := b.delays.NextBackOff()
+	if classified, ok := errors.AsType[*Error](cause); ok {
+		delay = max(delay, classified.After)
+	}
+	select {
+	case <-time.After(delay):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Persist calls work until it succeeds, fails with another class than Retry,
+// or ctx ends. Each failure that will be retried goes to notify.
+func Persist(ctx context.Context, notify func(error), work func() error) error {
+	pause := NewBackoff()
+	for {
+		err := work()
+		if err == nil || ClassOf(err) != Retry || ctx.Err() != nil {
+			return err
+		}
+		notify(err)
+		if pause.Wait(ctx, err) != nil {
+			return err
+		}
+	}
+}

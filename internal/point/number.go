@@ -1,0 +1,84 @@
+package point
+
+import (
+	"math/big"
+	"strconv"
+	"strings"
+)
+
+// IsNumber reports whether text is a JSON number.
+func IsNumber(text string) bool { return text != "" && numberLength(text) == len(text) }
+
+// numberLength measures the JSON number that text starts with.
+func numberLength(text string) int {
+	digitsFrom := func(i int) int {
+		for i < len(text) && text[i]-'0' <= 9 {
+			i++
+		}
+		return i
+	}
+	start := len(text) - len(strings.TrimPrefix(text, "-"))
+	end := digitsFrom(start)
+	if end == start || text[start] == '0' && end > start+1 {
+		return 0
+	}
+	if end < len(text) && text[end] == '.' {
+		if start, end = end+1, digitsFrom(end+1); end == start {
+			return 0
+		}
+	}
+	if end < len(text) && text[end]|0x20 == 'e' {
+		if start = end + 1; start < len(text) && (text[start] == '+' || text[start] == '-') {
+			start++
+		}
+		if end = digitsFrom(start); end == start {
+			return 0
+		}
+	}
+	return end
+}
+
+// exact reads a JSON number without rounding. It is nil for one so long or so
+// large that the work would be out of proportion.
+func exact(number string) *big.Rat {
+	if at := strings.IndexAny(number, "eE"); len(number) > 400 || at >= 0 && len(number)-at > len("e-123") {
+		return nil
+	}
+	value, _ := new(big.Rat).SetString(number)
+	return value
+}
+
+// Whole returns the digits of a JSON number that has no fraction, such as 20.0
+// or 2e3, and whether it fits a 64-bit integer of the given kind.
+func Whole(number string, kind Kind) (digits string, ok bool) {
+	if fits(number, kind) {
+		return number, true
+	}
+	value := exact(number)
+	if value == nil || !value.IsInt() {
+		return "", false
+	}
+	digits = value.Num().String()
+	return digits, fits(digits, kind)
+}
+
+func fits(digits string, kind Kind) bool {
+	var err error
+	if kind == Unsigned {
+		_, err = strconv.ParseUint(digits, 10, 64)
+	} else {
+		_, err = strconv.ParseInt(digits, 10, 64)
+	}
+	return err == nil
+}
+
+// FloatRounds reports whether a JSON number is an integer that a float64 would
+// change. Digits that a float prints as, as 1234567890123456800, are no change.
+func FloatRounds(number string) bool {
+	const safeDigits = 15
+	if len(number) <= safeDigits || strings.ContainsAny(number, ".eE") {
+		return false
+	}
+	f, _ := strconv.ParseFloat(number, 64)
+	return strconv.FormatFloat(f, 'f', -1, 64) != number && strconv.FormatFloat(f, 'f', 0, 64) != number
+}

@@ -1,0 +1,63 @@
+// Package preflight is the form of the checks that a component runs at start.
+// They change nothing and report every fault, so that they can also be run
+// without starting the pipeline.
+package preflight
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// Finding is something wrong.
+type Finding struct {
+	Err error
+	// Warning is set when the pipeline can run all the same.
+	Warning bool
+}
+
+// Findings are the result of a component's checks.
+type Findings []Finding
+
+// Checker is a component with checks.
+type Checker interface {
+	Check(ctx context.Context) Findings
+}
+
+// Fail adds a fault, if err is not nil.
+func (f *Findings) Fail(err error) {
+	if err != nil {
+		*f = append(*f, Finding{Err: err})
+	}
+}
+
+// Warn adds a risk that does not prevent running.
+func (f *Findings) Warn(err error) { *f = append(*f, Finding{Err: err, Warning: true}) }
+
+// LogWarnings writes the warnings to log.
+func (f Findings) LogWarnings(log *service.Logger) {
+	for _, finding := range f {
+		if finding.Warning {
+			log.Warn(finding.Err.Error())
+		}
+	}
+}
+
+// Err joins the faults. It is a stop if any of them is.
+func (f Findings) Err() error {
+	var faults []error
+	class := failure.Retry
+	for _, finding := range f {
+		if !finding.Warning {
+			faults = append(faults, finding.Err)
+			class = max(class, failure.ClassOf(finding.Err))
+		}
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return &failure.Error{Class: class, Err: errors.Join(faults...)}
+}

@@ -1,0 +1,317 @@
+package rowsink
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// Name is an interpolated field that says where a row goes. It differs from
+// Benthos's interpolation in three ways: the usual expressions need no parsing
+// of the event; a null is refused, where Benthos would send every such row to
+// the name "null"; and it is worked out for one image of the row at a time.
+type Name struct {
+	field  string
+	pieces []piece
+}
+
+// piece is literal text, or an expression if it has a value function.
+type piece struct {
+	text  string
+	value func(image) (string, error)
+	scope scope
+}
+
+// scope is what a name depends on.
+type scope uint8
+
+const (
+	perTable scope = iota
+	perKey
+	perImage // an update can change it
+)
+
+// image is a change, seen with one of its rows as both `before` and `after`.
+type image struct {
+	msg   *service.Message
+	event *change.Event
+	row   string
+}
+
+var errNull = errors.New("it is null or missing")
+
+// ReadName reads an interpolated field. It is nil if the field is absent.
+func ReadName(f fields.Reader, field string) *Name {
+	if !f.Has(field) {
+		return nil
+	}
+	name, err := parseName(field, f.String(field))
+	f.Check(field, err)
+	return name
+}
+
+var opening = regexp.MustCompile(`\$\{\{!(.*?)\}\}|\$\{!`)
+
+func parseName(field, text string) (*Name, error) {
+	name := &Name{field: field}
+	if text == "" {
+		return name, errors.New("it is empty")
+	}
+	for {
+		at := opening.FindStringSubmatchIndex(text)
+		switch {
+		case at == nil:
+			name.pieces = append(name.pieces, piece{text: text})
+			return name, nil
+		case at[2] >= 0: // escaped
+			name.pieces = append(name.pieces, piece{text: text[:at[0]] + "${!" + text[at[2]:at[3]] + "}"})
+			text = text[at[1]:]
+		default:
+			expression, rest, err := cutExpression(text[at[1]:])
+			if err != nil {
+				return name, err
+			}
+			name.pieces, text = append(name.pieces, piece{text: text[:at[0]]}, expression), rest
+		}
+	}
+}
+
+// cutExpression ends at the first brace that leaves valid Bloblang before it.
+func cutExpression(text string) (expression piece, rest string, err error) {
+	err = errors.New("a ${! is not closed with }")
+	for end := range len(text) {
+		if text[end] != '}' {
+			continue
+		}
+		source := strings.TrimSpace(text[:end])
+		var query *bloblang.Executor
+		// In a list, the value comes back as it is: null is not the text "null".
+		if query, err = bloblang.Parse("root = [" + source + "]"); err == nil {
+			return compile(source, query), text[end+1:], nil
+		}
+	}
+	return piece{}, "", err
+}
+
+var (
+	tableReference  = regexp.MustCompile(`(?:@|\bthis\.)(?:database|schema|table)\b|\b(?:meta|metadata|json)\("(?:database|schema|table)"\)`)
+	otherReference  = regexp.MustCompile(`[@$]|\b(?:this|key|before|after|meta|metadata|json|content)\b`)
+	columnReference = regexp.MustCompile(`^(?:this\.|json\(")(key|before|after)\.(\w+)(?:"\))?$`)
+)
+
+func compile(source string, query *bloblang.Executor) piece {
+	p := piece{text: source, value: func(i image) (string, error) { return i.query(query) }, scope: perImage}
+	if !otherReference.MatchString(tableReference.ReplaceAllString(source, "")) {
+		p.scope = perTable
+	}
+	switch column := columnReference.FindStringSubmatch(source); {
+	case source == "@table" || source == "@database":
+		p.value = func(i image) (string, error) {
+			if text := i.tableMeta(source[1:]); text != "" {
+				return text, nil
+			}
+			return "", errNull
+		}
+	case column != nil && column[1] == "key":
+		p.scope, p.value = perKey, func(i image) (string, error) { return columnText(gjson.Get(i.event.Key, column[2])) }
+	case column != nil:
+		p.value = func(i image) (string, error) { return columnText(gjson.Get(i.row, column[2])) }
+	}
+	return p
+}
+
+func columnText(value gjson.Result) (string, error) {
+	if value.Type == gjson.Null {
+		return "", errNull
+	}
+	return Text(value), nil
+}
+
+// Text is a string without its quotes, and any other value's JSON.
+func Text(value gjson.Result) string {
+	if value.Type == gjson.String {
+		return value.Str
+	}
+	return value.Raw
+}
+
+// tableMeta is @table or @database, also for a change that lost its metadata in
+// a file or a queue.
+func (i image) tableMeta(name string) string {
+	if text, ok := i.msg.MetaGet(name); ok {
+		return text
+	}
+	if name == change.MetaTable {
+		return i.event.Table
+	}
+	return i.event.Database
+}
+
+func (i image) query(query *bloblang.Executor) (string, error) {
+	original, _ := i.msg.AsBytes()
+	body := make([]byte, 0, len(original)+len(i.row))
+	row := i.row
+	if row == "" {
+		row = "null"
+	}
+	body = append(append(append(append(body, `{"before":`...), row...), `,"after":`...), row...)
+	gjson.ParseBytes(original).ForEach(func(name, value gjson.Result) bool {
+		if name.Str != "before" && name.Str != "after" {
+			body = append(append(jsontext.AppendString(append(body, ','), name.Str), ':'), value.Raw...)
+		}
+		return true
+	})
+	result, err := i.withBody(append(body, '}')).BloblangQuery(query)
+	if err != nil || result == nil {
+		return "", cmp.Or(err, errNull)
+	}
+	value, _ := result.AsStructured()
+	list, _ := value.([]any)
+	if len(list) != 1 || list[0] == nil {
+		return "", errNull
+	}
+	if number, ok := list[0].(float64); ok && math.Abs(number) >= 1<<53 {
+		return "", errors.New("the number was rounded on its way, so rows would share a name; name the column plainly, as in this.key.id")
+	}
+	return bloblang.ValueToString(list[0]), nil
+}
+
+func (i image) withBody(body []byte) *service.Message {
+	view := i.msg.Copy()
+	view.SetBytes(body)
+	for _, name := range []string{change.MetaDatabase, change.MetaTable} {
+		if _, ok := view.MetaGetMut(name); !ok && i.tableMeta(name) != "" {
+			view.MetaSetMut(name, i.tableMeta(name))
+		}
+	}
+	return view
+}
+
+var keyEscaper = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
+
+// KeyName is the row's key as text: one column as it is, several joined by
+// colons, and escaped so that no two keys give one text.
+func KeyName(field string) *Name {
+	return &Name{field: field, pieces: []piece{{text: "this.key", scope: perKey, value: func(i image) (string, error) {
+		values := make([]string, 0, 4)
+		gjson.Parse(i.event.Key).ForEach(func(_, value gjson.Result) bool {
+			values = append(values, Text(value))
+			if value.Type == gjson.Null {
+				values = nil
+			}
+			return values != nil
+		})
+		switch len(values) {
+		case 0:
+			return "", errNull
+		case 1:
+			return values[0], nil
+		}
+		for n, value := range values {
+			values[n] = keyEscaper.Replace(value)
+		}
+		return strings.Join(values, ":"), nil
+	}}}}
+}
+
+func (n *Name) scope() (widest scope) {
+	if n != nil {
+		for _, p := range n.pieces {
+			widest = max(widest, p.scope)
+		}
+	}
+	return widest
+}
+
+// TellsRowsApart returns an error if all rows of a table would get one name.
+func (n *Name) TellsRowsApart() error {
+	if n.scope() == perTable {
+		return errors.New("it is the same for every row, so each would replace the last: add the row's key, as in ${! this.key.id }")
+	}
+	return nil
+}
+
+// Static returns the name if it has no expression.
+func (n *Name) Static() (text string, static bool) {
+	if len(n.pieces) != 1 {
+		return "", false
+	}
+	return n.pieces[0].text, true
+}
+
+// render adds the name to arena, which saves an allocation for each row.
+func (n *Name) render(arena *strings.Builder, i image) (string, error) {
+	start := arena.Len()
+	for _, p := range n.pieces {
+		text := p.text
+		if p.value != nil {
+			var err error
+			if text, err = p.value(i); err != nil {
+				return "", n.failure(p, i.event, err)
+			}
+		}
+		arena.WriteString(text)
+	}
+	if arena.Len() == start {
+		return "", failure.Rejectf("%s is empty for the row %s of %s", n.field, i.event.Key, tableOf(i.event)).
+			WithFix("give %s a prefix", n.field)
+	}
+	return arena.String()[start:], nil
+}
+
+func (n *Name) failure(p piece, e *change.Event, err error) error {
+	cause := fmt.Errorf("%s cannot be made for a row of %s: ${! %s }: %w", n.field, tableOf(e), p.text, err)
+	if e.Key == "" {
+		return failure.Rejectf("%w, and the change's key is null", cause).
+			WithFix("give the table a primary key, build %s from a unique column as in ${! this.after.sku }, or leave the table out of the input", n.field)
+	}
+	return failure.Rejectf("%w; the row's key is %.200s", cause, e.Key).
+		WithFix("build %s from columns that every followed table has and that are never NULL", n.field)
+}
+
+// pattern matches the names of all rows of the event's table. It has a * for
+// each piece that depends on the row, and the rest goes through escape.
+func (n *Name) pattern(i image, escape func(string) string) (string, error) {
+	var pattern strings.Builder
+	for _, p := range n.pieces {
+		switch {
+		case p.value == nil:
+			pattern.WriteString(escape(p.text))
+		case p.scope != perTable:
+			pattern.WriteByte('*')
+		default:
+			text, err := p.value(i)
+			if err != nil {
+				return "", fmt.Errorf("%s: ${! %s }: %w", n.field, p.text, err)
+			}
+			pattern.WriteString(escape(text))
+		}
+	}
+	return pattern.String(), nil
+}
+
+// hasPrefix reports whether the name starts with something other than a piece of the row.
+func (n *Name) hasPrefix() bool {
+	for _, p := range n.pieces {
+		if p.text != "" {
+			return p.scope == perTable
+		}
+	}
+	return false
+}
+
+func tableOf(e *change.Event) string {
+	return strings.Join(strings.FieldsFunc(e.Database+"."+e.Schema+"."+e.Table, func(r rune) bool { return r == '.' }), ".")
+}

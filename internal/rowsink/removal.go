@@ -1,0 +1,67 @@
+package rowsink
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// statement acts on a truncate or ddl event. first is its batch's first message.
+func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i image) error {
+	removed := removalOf(i.event, s.isShadow)
+	if flag, _ := i.msg.MetaGet(change.MetaRemovesRows); flag == "true" && removed == noRows {
+		removed = unknownRows
+	}
+	if removed == noRows {
+		p.skipped = append(p.skipped, "ddl")
+		return nil
+	}
+	what := fmt.Sprintf("%.200q at %s takes rows out of %s with no change for each",
+		strings.Join(strings.Fields(i.event.SQL), " "), i.event.Position(), tableOf(i.event))
+	if s.onTruncate == truncateIgnore {
+		s.log.Warnf("%s; the output keeps them, as %s is %s", what, fieldOnTruncate, truncateIgnore)
+		p.skipped = append(p.skipped, "truncate")
+		return nil
+	}
+	if err := s.flush(ctx, p); err != nil {
+		return err
+	}
+	canClear := i.event.Table != "" && (removed == allRows || s.layout.Disposable)
+	if canClear && s.onTruncate == truncateClear {
+		return s.clear(ctx, i, what)
+	}
+
+	// The stored position must come right before the statement. Otherwise a restart
+	// would write again some of the rows that the operator has just removed.
+	if !sameSource(first, i.msg) {
+		return delivery.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
+	}
+	fix := fmt.Sprintf("bring the copy in line yourself, or accept the difference, and restart with %s: %s on the output", fieldOnTruncate, truncateIgnore)
+	if canClear {
+		fix = fmt.Sprintf("set %s on the output to %s (delete the table's rows there too) or %s (keep them), and restart", fieldOnTruncate, truncateClear, truncateIgnore)
+	}
+	return failure.Stopf("%s, so the output still holds them", what).WithFix("%s", fix)
+}
+
+func (s *Sink) clear(ctx context.Context, i image, what string) error {
+	pattern, err := s.layout.Names[0].pattern(i, s.layout.Escape)
+	if err != nil {
+		return failure.Stopf("%s, and they cannot be found in the output: %w", what, err).
+			WithFix("delete them yourself, and restart with %s: %s", fieldOnTruncate, truncateIgnore)
+	}
+	s.log.Infof("%s; clearing %s", what, pattern)
+	return s.store.Clear(ctx, pattern, i.msg)
+}
+
+// sameSource is also true behind a stock input, where nothing can be sent apart.
+func sameSource(a, b *service.Message) bool {
+	chunkA, indexA, okA := delivery.SourceOf(a)
+	chunkB, indexB, okB := delivery.SourceOf(b)
+	return !okA || !okB || indexA == indexB && chunkA.Position(indexA) == chunkB.Position(indexB)
+}

@@ -1,0 +1,231 @@
+// Package rowsink turns change events into the puts and deletes that keep a
+// keyed copy of a table in step, for any store.
+package rowsink
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// Place is where a row is kept: the value of each of Layout.Names.
+type Place [3]string
+
+// Layout says how a store keeps rows.
+type Layout struct {
+	// Names address a row, such as index, id and routing. All but the first may be nil.
+	Names [len(Place{})]*Name
+	// Mapping, if set, makes the stored value from the row.
+	Mapping *bloblang.Executor
+	// Escape makes text match only itself in a pattern for Store.Clear.
+	Escape func(string) string
+	// Disposable is set when deleting too much does no harm.
+	Disposable bool
+}
+
+// Action is what a Write does.
+type Action uint8
+
+const (
+	// Put replaces what is there.
+	Put Action = iota
+	// Delete removes it.
+	Delete
+	// Patch has only some of the row's columns, and the place holds the others.
+	Patch
+	// Incomplete is a partial row from which no right value can be made, because
+	// it has moved or would have to be mapped.
+	Incomplete
+)
+
+// Write is one step.
+type Write struct {
+	Message *service.Message
+	Place   Place
+	Action  Action
+	// Value is the row as JSON, or the result of the mapping.
+	Value string
+}
+
+// Store is what a Sink writes to. It classifies its failures.
+type Store interface {
+	// Apply does the writes in order.
+	Apply(ctx context.Context, writes []Write) error
+	// Clear deletes the rows whose first name matches pattern, in which * is any
+	// text. statement is the change that removed them.
+	Clear(ctx context.Context, pattern string, statement *service.Message) error
+}
+
+// Sink writes batches of changes to a Store. It is safe for concurrent use.
+type Sink struct {
+	layout       Layout
+	store        Store
+	onTruncate   string
+	shadowTables *regexp.Regexp
+	canMove      bool
+
+	log    *service.Logger
+	skips  *service.MetricCounter
+	shadow sync.Map // table name to whether it is a shadow table
+}
+
+// plan collects the writes of a batch.
+type plan struct {
+	writes []Write
+	names  strings.Builder
+	// skipped holds a reason for each skip, to count once the batch is written.
+	skipped []string
+}
+
+// Write is delivery.Output's.
+func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
+	p := plan{writes: make([]Write, 0, len(batch))}
+	p.names.Grow(24 * len(batch))
+	var e change.Event
+	table, isShadow := "", false
+	for _, msg := range batch {
+		if isTombstone(msg) { // it only repeats the delete before it
+			p.skipped = append(p.skipped, "tombstone")
+			continue
+		}
+		var err error
+		if e, err = change.Read(msg); e.Table != table {
+			table, isShadow = e.Table, s.isShadow(e.Table)
+		}
+		switch {
+		case err != nil:
+		case isShadow:
+			p.skipped = append(p.skipped, "shadow_table")
+		case e.Op == change.Truncate || e.Op == change.DDL:
+			if err = s.statement(ctx, &p, batch[0], image{msg: msg, event: &e}); err != nil {
+				return err
+			}
+		default:
+			err = s.planRow(&p, msg, &e)
+		}
+		if err != nil {
+			return delivery.Blame(msg, err)
+		}
+	}
+	return s.flush(ctx, &p)
+}
+
+func isTombstone(msg *service.Message) bool {
+	if body, _ := msg.AsBytes(); len(body) > 0 {
+		return false
+	}
+	_, marked := msg.MetaGetMut("kafka_tombstone")
+	return marked
+}
+
+func (s *Sink) flush(ctx context.Context, p *plan) error {
+	if len(p.writes) > 0 {
+		if err := s.store.Apply(ctx, p.writes); err != nil {
+			return err
+		}
+	}
+	for _, reason := range p.skipped {
+		s.skips.Incr(1, reason)
+	}
+	p.writes, p.skipped = p.writes[:0], nil
+	return nil
+}
+
+func (s *Sink) isShadow(table string) bool {
+	if s.shadowTables == nil || table == "" {
+		return false
+	}
+	if known, ok := s.shadow.Load(table); ok {
+		return known.(bool)
+	}
+	matches := s.shadowTables.MatchString(table)
+	if _, raced := s.shadow.LoadOrStore(strings.Clone(table), matches); matches && !raced {
+		s.log.Infof("Not writing the table %s: %s takes it for part of an online schema change", table, fieldShadowTables)
+	}
+	return matches
+}
+
+func (s *Sink) place(p *plan, i image) (place Place, err error) {
+	for n, name := range s.layout.Names {
+		if name != nil && err == nil {
+			place[n], err = name.render(&p.names, i)
+		}
+	}
+	return place, err
+}
+
+func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err error) {
+	if e.Op == change.Delete {
+		place, err := s.place(p, image{msg, e, e.Before})
+		p.writes = append(p.writes, Write{Message: msg, Place: place, Action: Delete})
+		return err
+	}
+	if e.After == "" {
+		return failure.Rejectf("the %s of a row of %s has no `after`", e.Op, tableOf(e)).
+			WithFix("keep `after` in the event, as an object")
+	}
+	current := image{msg, e, e.After}
+	write := Write{Message: msg, Value: e.After}
+	if write.Place, err = s.place(p, current); err != nil {
+		return err
+	}
+	moved := e.OldKey != ""
+	if s.canMove && e.Op == change.Update {
+		switch old, err := s.place(p, image{msg, e, e.Before}); {
+		case err != nil && (e.Partial || e.Before == ""):
+			return failure.Rejectf("the source left out what the row was before its update, so its old copy cannot be found: %w", err)
+		case err == nil && old != write.Place: // a whole row that had no place has no copy
+			moved, p.writes = true, append(p.writes, Write{Message: msg, Place: old, Action: Delete})
+		}
+	}
+	switch partial := lacksColumns(e); {
+	case partial && (moved || s.layout.Mapping != nil):
+		write.Action = Incomplete
+	case partial:
+		write.Action = Patch
+	case s.layout.Mapping != nil:
+		err = s.mapRow(&write, current)
+	}
+	p.writes = append(p.writes, write)
+	return err
+}
+
+// lacksColumns looks closer than `partial`, which a short `before` sets too.
+func lacksColumns(e *change.Event) bool {
+	if !e.Partial || e.Shape == nil {
+		return e.Partial
+	}
+	present := gjson.Parse(e.After).Map()
+	for _, column := range e.Shape.Columns {
+		if _, ok := present[column.Name]; !ok {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Sink) mapRow(write *Write, i image) error {
+	result, err := i.withBody([]byte(i.row)).BloblangQuery(s.layout.Mapping)
+	if err == nil && result == nil {
+		write.Action, write.Value = Delete, ""
+		return nil
+	}
+	var value []byte
+	if err == nil {
+		value, err = result.AsBytes()
+	}
+	if err != nil {
+		return failure.Rejectf("mapping the row %.200s of %s: %w", i.event.Key, tableOf(i.event), err)
+	}
+	write.Value = string(value)
+	return nil
+}

@@ -1,0 +1,107 @@
+package testserver
+
+import (
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Proxy forwards TCP connections, and breaks them on request.
+type Proxy struct {
+	Addr string
+
+	mu     sync.Mutex // guards all below
+	target string
+	links  []*link
+}
+
+type link struct {
+	client, server net.Conn
+	silent         atomic.Bool
+}
+
+// StartProxy listens on a free port and forwards to target.
+func StartProxy(tb testing.TB, target string) *Proxy {
+	tb.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(tb, err)
+	p := &Proxy{Addr: listener.Addr().String(), target: target}
+	tb.Cleanup(func() {
+		_ = listener.Close()
+		p.Cut()
+	})
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.forward(client)
+		}
+	}()
+	return p
+}
+
+func (p *Proxy) forward(client net.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	server, err := net.Dial("tcp", p.target)
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	l := &link{client: client, server: server}
+	p.links = append(p.links, l)
+	go l.pump(client, server)
+	go l.pump(server, client)
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func (l *link) pump(to, from net.Conn) {
+	_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+		if l.silent.Load() {
+			return len(data), nil
+		}
+		return to.Write(data)
+	}), from)
+	if !l.silent.Load() {
+		_ = to.Close()
+	}
+}
+
+// Cut closes the present connections.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.links {
+		_ = l.client.Close()
+		_ = l.server.Close()
+	}
+	p.links = nil
+}
+
+// Silence leaves the present connections half open: nothing passes, and
+// nothing closes. New ones work.
+func (p *Proxy) Silence() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.links {
+		l.silent.Store(true)
+	}
+}
+
+// Redirect cuts the present connections and sends new ones to target. With an
+// empty target they are closed at once.
+func (p *Proxy) Redirect(target string) {
+	p.mu.Lock()
+	p.target = target
+	p.mu.Unlock()
+	p.Cut()
+}
