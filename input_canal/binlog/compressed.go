@@ -1,0 +1,93 @@
+package binlog
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// inflater reads MySQL's compressed transactions an event at a time.
+type inflater struct {
+	framer
+	source *bufio.Reader
+	zstd   *zstd.Decoder
+	buffer []byte
+}
+
+func (i *inflater) close() {
+	if i.zstd != nil {
+		i.zstd.Close()
+	}
+}
+
+func (i *inflater) open(payload io.Reader) (events io.Reader, err error) {
+	const endMark, compressionField, none, longestHeader = 0, 2, 255, 64
+	if i.zstd == nil {
+		if i.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20)); err != nil {
+			return nil, err
+		}
+		i.source, i.buffer = bufio.NewReaderSize(nil, 64<<10), make([]byte, 32<<10)
+	}
+	i.source.Reset(payload)
+	header, _ := i.source.Peek(longestHeader) // a short one shows below
+	c := Cursor{Rest: header}
+	var compression uint64
+	for field := c.Packed(); field != endMark; field = c.Packed() {
+		if value := (Cursor{Rest: c.Take(c.Packed())}); field == compressionField {
+			compression = value.Packed()
+		}
+	}
+	if c.Short {
+		return nil, errCutShort
+	}
+	_, _ = i.source.Discard(len(header) - len(c.Rest))
+	switch compression {
+	case 0:
+		return i.zstd, i.zstd.Reset(i.source)
+	case none:
+		return i.source, nil
+	}
+	return nil, fmt.Errorf("its compression, %d, is not zstd", compression)
+}
+
+func (i *inflater) next(events io.Reader) (*Event, error) {
+	i.begin()
+	copyIn := func(size int) error {
+		for ; size > 0; size -= len(i.buffer) {
+			piece := i.buffer[:min(size, len(i.buffer))]
+			if _, err := io.ReadFull(events, piece); err != nil {
+				return err
+			}
+			i.raw = append(i.raw, piece...)
+		}
+		return nil
+	}
+	if err := copyIn(headerSize); err != nil {
+		return nil, err
+	}
+	if i.claimedSize() > maxEventSize {
+		return nil, errors.New("it holds an event of over 1 GiB")
+	}
+	if err := copyIn(i.claimedSize() - headerSize); err != nil {
+		return nil, err
+	}
+	event, _, err := i.finish()
+	return event, err
+}
+
+// addCompressed adds a whole transaction, from its BEGIN to its end.
+func (a *Assembler) addCompressed(outer *Event) error {
+	events, err := a.inflater.open(outer.payload)
+	a.inflater.position = Position{a.group.Start.File, outer.Offset}
+	for ended := false; err == nil && !ended; {
+		var event *Event
+		if event, err = a.inflater.next(events); err == nil {
+			event.Offset = outer.Offset
+			ended, err = a.addToGroup(event)
+		}
+	}
+	return err
+}

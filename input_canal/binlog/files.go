@@ -1,0 +1,181 @@
+package binlog
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/sluice/sluice/internal/failure"
+)
+
+const (
+	fileMagic      = "\xfebin"
+	encryptedMagic = "\xfdbin"
+)
+
+// files is the stream of binlog files, one after another.
+type files struct {
+	framer
+	paths  []string // those not yet opened
+	file   *os.File
+	reader *bufio.Reader
+	// resumeAt is where to go on in the first file, after its format event.
+	resumeAt uint64
+	// closed is set by an event that ends a file.
+	closed bool
+}
+
+// OpenFiles streams paths from request.Position, which names a file by its base name.
+func OpenFiles(paths []string, request Request) (Stream, error) {
+	first := 0
+	if name := request.Position.File; name != "" {
+		if first = slices.IndexFunc(paths, func(path string) bool { return filepath.Base(path) == name }); first < 0 {
+			return nil, failure.Stopf("the position %s is in none of the listed files", request.Position).
+				WithFix("add %s to files, or move the position with `connect checkpoint set`", name)
+		}
+	}
+	f := &files{paths: paths[first:], resumeAt: request.Position.Offset, reader: bufio.NewReaderSize(nil, 256<<10)}
+	f.overflow.dir = request.SpillPath
+	return f, f.openNext()
+}
+
+func (f *files) openNext() (err error) {
+	path := f.paths[0]
+	previous := FileNumber(f.position.File)
+	if number := FileNumber(path); previous != 0 && number != 0 && number != previous+1 {
+		return failure.Stopf("%s does not follow %s, so changes would be missing or out of order", filepath.Base(path), f.position.File).
+			WithFix("list every file between them, oldest first")
+	}
+	if f.file, err = os.Open(path); err != nil {
+		return failure.Stopf("opening a binlog file: %w", err).WithFix("correct the path in files")
+	}
+	f.reader.Reset(f.file)
+	f.paths, f.closed, f.format = f.paths[1:], false, Format{}
+	f.position = Position{File: filepath.Base(path), Offset: FirstOffset}
+	magic := make([]byte, len(fileMagic))
+	_, _ = io.ReadFull(f.reader, magic) // a short file fails the comparison
+	switch string(magic) {
+	case fileMagic:
+		return nil
+	case encryptedMagic:
+		err = f.encrypted()
+	default:
+		err = failure.Stopf("%s is not a binlog file", path).
+			WithFix("list the server's own files, or those of `mysqlbinlog --raw`, uncompressed and not turned into text")
+	}
+	_ = f.Close()
+	return err
+}
+
+func (f *files) encrypted() error {
+	return failure.Stopf("%s is encrypted", f.position.File).WithFix("read it through the server, with dsn")
+}
+
+// Truncated is the stop for a file that ends early.
+func Truncated(at Position, where string) error {
+	return failure.Stopf("the binlog file is truncated: it ends %s, after %s", where, at).
+		WithFix("copy the file again, whole; if the server is still writing it, run FLUSH BINARY LOGS first")
+}
+
+func (f *files) Next() (*Event, error) {
+	for f.file != nil {
+		if _, err := f.reader.Peek(1); !errors.Is(err, io.EOF) {
+			return f.read()
+		}
+		// A server clears inUse when it closes the file with a last event.
+		if !f.closed && !f.format.inUse {
+			return nil, Truncated(f.position, "without its closing event")
+		}
+		_ = f.Close()
+		if len(f.paths) > 0 {
+			if err := f.openNext(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, io.EOF
+}
+
+func (f *files) read() (*Event, error) {
+	f.begin()
+	err := f.copy(headerSize)
+	if err == nil {
+		if size := f.claimedSize(); size < headerSize || size > maxEventSize {
+			return nil, Damaged(f.position, "an event claims %d bytes", size)
+		}
+		err = f.copy(f.claimedSize() - headerSize)
+	}
+	if err != nil {
+		return nil, err
+	}
+	event, _, err := f.finish()
+	if err != nil {
+		return nil, err
+	}
+	if f.position.Offset == FirstOffset && event.Type != replication.FORMAT_DESCRIPTION_EVENT {
+		return nil, Damaged(f.position, "the first event is not a format event")
+	}
+	event.Offset = f.position.Offset
+	f.position.Offset += uint64(f.claimedSize())
+	switch event.Type {
+	case replication.FORMAT_DESCRIPTION_EVENT:
+		return event, f.resume()
+	case replication.ROTATE_EVENT, replication.STOP_EVENT:
+		// The position stays before it, so that a later run sees it too.
+		f.closed, f.position.Offset = true, event.Offset
+	case replication.MARIADB_START_ENCRYPTION_EVENT:
+		return nil, f.encrypted()
+	}
+	return event, nil
+}
+
+func (f *files) resume() error {
+	offset := f.resumeAt
+	if f.resumeAt = 0; offset <= f.position.Offset {
+		return nil
+	}
+	size, err := f.file.Seek(0, io.SeekEnd)
+	if err == nil && offset > uint64(size) {
+		return Truncated(Position{f.position.File, uint64(size)}, fmt.Sprintf("before the stored offset %d", offset))
+	}
+	if err == nil {
+		_, err = f.file.Seek(int64(offset), io.SeekStart)
+	}
+	f.position.Offset = offset
+	f.reader.Reset(f.file)
+	return err
+}
+
+func (f *files) copy(size int) error {
+	for size > 0 {
+		piece, err := f.reader.Peek(min(size, f.reader.Size()))
+		if errors.Is(err, io.EOF) {
+			return Truncated(f.position, "inside an event")
+		}
+		if err != nil {
+			return failure.Stopf("reading a binlog file: %w", err)
+		}
+		if _, err := f.Write(piece); err != nil {
+			return err
+		}
+		discarded, _ := f.reader.Discard(len(piece))
+		size -= discarded
+	}
+	return nil
+}
+
+func (f *files) Close() error {
+	f.overflow.reset()
+	if f.file == nil {
+		return nil
+	}
+	file := f.file
+	f.file = nil
+	return file.Close()
+}

@@ -1,0 +1,135 @@
+package binlog
+
+import (
+	"bufio"
+	"encoding/binary"
+	"io"
+	"slices"
+	"sort"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/sluice/sluice/internal/change"
+)
+
+// Kind says what became of a group.
+type Kind uint8
+
+const (
+	// Progress is no group: only the position moved, as at a rotation or heartbeat.
+	Progress Kind = iota
+	// Committed is a transaction or a lone statement. It may have undone parts.
+	Committed
+	// Prepared is the rows of an XA transaction, whose fate a later group tells.
+	Prepared
+	// XACommit and XARollback settle the Prepared group with the same XID.
+	XACommit
+	XARollback
+)
+
+// Group is the events that the server logged as one unit. None is emitted
+// before its end is seen, since the end can undo them.
+type Group struct {
+	Kind       Kind
+	Start, End Position
+	GTID       change.GTID // zero without GTIDs
+	// Time is the latest time that the group states, in Unix seconds.
+	Time   uint32
+	Thread uint32
+	XID    string
+	// InTransaction is false for a lone statement.
+	InTransaction bool
+	// Previous, on Progress, is the set that a file says came before it.
+	Previous *GTIDSet
+	// Idle, on Progress, is set by a heartbeat.
+	Idle bool
+
+	// events holds statements, and the table maps and rows of wanted tables.
+	events spool
+	// undone is in order, and its ranges do not overlap.
+	undone []ordinalRange
+}
+
+// ordinalRange is from one ordinal up to, and without, another.
+type ordinalRange struct{ from, to uint32 }
+
+func (g *Group) undo(from, to uint32) {
+	for len(g.undone) > 0 && g.undone[len(g.undone)-1].from >= from {
+		g.undone = g.undone[:len(g.undone)-1]
+	}
+	g.undone = append(g.undone, ordinalRange{from, to})
+}
+
+func (g *Group) isUndone(ordinal uint32) bool {
+	i := sort.Search(len(g.undone), func(i int) bool { return g.undone[i].to > ordinal })
+	return i < len(g.undone) && g.undone[i].from <= ordinal
+}
+
+const recordHeaderSize = 4 + 1 + 4 + 4 + 8 + 4
+
+func (g *Group) keep(event *Event) error {
+	le := binary.LittleEndian
+	var header [recordHeaderSize]byte
+	le.PutUint32(header[0:], uint32(len(event.Body)))
+	header[4] = byte(event.Type)
+	le.PutUint32(header[5:], event.Time)
+	le.PutUint32(header[9:], event.ServerID)
+	le.PutUint64(header[13:], event.Offset)
+	le.PutUint32(header[21:], event.Ordinal)
+	g.events.tail = append(g.events.tail, header[:]...)
+	_, err := g.events.Write(event.Body)
+	return err
+}
+
+func readRecordHeader(header []byte, into *Event) (bodySize int) {
+	le := binary.LittleEndian
+	into.Type, into.Time, into.ServerID = replication.EventType(header[4]), le.Uint32(header[5:]), le.Uint32(header[9:])
+	into.Offset, into.Ordinal = le.Uint64(header[13:]), le.Uint32(header[21:])
+	return int(le.Uint32(header))
+}
+
+// Each calls visit for each kept event, but not for rows that were rolled back.
+// event is the space for them.
+func (g *Group) Each(event *Event, visit func() error) error {
+	rest := g.events.tail
+	var spilled *bufio.Reader
+	if g.events.file != nil {
+		spilled, rest = bufio.NewReaderSize(g.events.reader(), 256<<10), nil
+	}
+	var scratch []byte
+	take := func(size int) (taken []byte, err error) {
+		if spilled == nil {
+			taken, rest = rest[:size:size], rest[size:]
+			return taken, nil
+		}
+		scratch = slices.Grow(scratch[:0], size)[:size]
+		_, err = io.ReadFull(spilled, scratch)
+		return scratch[:size:size], err
+	}
+	for left := g.events.size(); left > 0; left -= int64(recordHeaderSize + len(event.Body)) {
+		header, err := take(recordHeaderSize)
+		if err == nil {
+			event.Body, err = take(readRecordHeader(header, event))
+		}
+		if err == nil && (len(g.undone) == 0 || event.IsQuery() || !g.isUndone(event.Ordinal)) {
+			err = visit()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Size is the bytes of the kept events.
+func (g *Group) Size() int64 { return g.events.size() }
+
+// Copy returns a group that outlives the next one, or nil if it is on disk.
+func (g *Group) Copy() *Group {
+	if g.events.file != nil {
+		return nil
+	}
+	copied := *g
+	copied.events.tail, copied.undone = slices.Clone(g.events.tail), slices.Clone(g.undone)
+	return &copied
+}

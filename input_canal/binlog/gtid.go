@@ -1,0 +1,241 @@
+package binlog
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/google/uuid"
+
+	"github.com/sluice/sluice/internal/change"
+)
+
+// GTIDSet is MySQL's set of transactions, or MariaDB's last transaction of each
+// domain. It is not safe for concurrent use.
+type GTIDSet struct {
+	mysql   mysql.GTIDSet     // nil for MariaDB
+	domains map[string]string // MariaDB: "0" to "0-1-42"
+
+	// run is consecutive transactions not yet in the set, from first to
+	// run.Sequence. It makes Add cost next to nothing.
+	run   change.GTID
+	first uint64
+}
+
+var mariaGTID = regexp.MustCompile(`^(\d{1,10})-\d{1,10}-\d{1,20}$`)
+
+// LooksLikeGTIDs tells a GTID set from other kinds of position, and its flavor.
+func LooksLikeGTIDs(text string) (isSet, mariaDB bool) {
+	first, _, _ := strings.Cut(text, ",")
+	first = strings.TrimSpace(first)
+	source, _, hasRange := strings.Cut(first, ":")
+	mariaDB = mariaGTID.MatchString(first)
+	return mariaDB || hasRange && uuid.Validate(source) == nil, mariaDB
+}
+
+// ParseGTIDs reads a set as the server prints it. It may be empty.
+func ParseGTIDs(text string, mariaDB bool) (*GTIDSet, error) {
+	text = strings.Join(strings.Fields(strings.ReplaceAll(text, `\n`, "")), "")
+	if !mariaDB {
+		set, err := mysql.ParseMysqlGTIDSet(strings.ToLower(text))
+		return &GTIDSet{mysql: set}, err
+	}
+	set := &GTIDSet{domains: map[string]string{}}
+	for gtid := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
+		match := mariaGTID.FindStringSubmatch(gtid)
+		if match == nil {
+			return nil, fmt.Errorf("%q is not a MariaDB GTID such as 0-1-42", gtid)
+		}
+		set.domains[match[1]] = gtid
+	}
+	return set, nil
+}
+
+// Add adds a transaction that an Assembler returned.
+func (s *GTIDSet) Add(gtid change.GTID) {
+	if gtid.Prefix != s.run.Prefix || gtid.Sequence != s.run.Sequence+1 {
+		s.settled()
+		s.first = gtid.Sequence
+	}
+	s.run = gtid
+}
+
+func (s *GTIDSet) settled() mysql.GTIDSet {
+	switch {
+	case s.run.Prefix == "":
+	case s.mysql == nil:
+		domain, _, _ := strings.Cut(s.run.Prefix, "-")
+		s.domains[domain] = s.run.String()
+	default:
+		// The Assembler made and checked the text.
+		_ = s.mysql.Update(fmt.Sprintf("%s%d-%d", s.run.Prefix, s.first, s.run.Sequence))
+	}
+	s.run = change.GTID{}
+	return s.mysql
+}
+
+func (s *GTIDSet) String() string {
+	if set := s.settled(); set != nil {
+		return set.String()
+	}
+	return strings.Join(slices.Sorted(maps.Values(s.domains)), ",")
+}
+
+// Merge adds another of MySQL's sets.
+func (s *GTIDSet) Merge(other *GTIDSet) error { return s.settled().Update(other.String()) }
+
+// Clone returns an independent copy.
+func (s *GTIDSet) Clone() *GTIDSet {
+	if set := s.settled(); set != nil {
+		return &GTIDSet{mysql: set.Clone()}
+	}
+	return &GTIDSet{domains: maps.Clone(s.domains)}
+}
+
+// CountMissingFrom counts the transactions of s that other lacks. For MariaDB
+// it goes by sequence numbers, so it cannot see that two histories have parted.
+func (s *GTIDSet) CountMissingFrom(other *GTIDSet) (missing uint64) {
+	if s.settled(); other.settled() == nil {
+		for domain, gtid := range s.domains {
+			ours, theirs := sequenceOf(gtid), sequenceOf(other.domains[domain])
+			missing += ours - min(ours, theirs)
+		}
+		return missing
+	}
+	theirs := *other.mysql.(*mysql.MysqlGTIDSet)
+	for source, tags := range *s.mysql.(*mysql.MysqlGTIDSet) {
+		for tag, intervals := range tags {
+			for _, a := range intervals {
+				missing += uint64(a.Stop - a.Start)
+				for _, b := range theirs[source][tag] {
+					missing -= uint64(max(0, min(a.Stop, b.Stop)-max(a.Start, b.Start)))
+				}
+			}
+		}
+	}
+	return missing
+}
+
+func sequenceOf(gtid string) uint64 {
+	n, _ := strconv.ParseUint(gtid[strings.LastIndexByte(gtid, '-')+1:], 10, 64)
+	return n
+}
+
+var errCutShort = errors.New("it is cut short")
+
+// parsePrevious reads the set that a file says came before it.
+func parsePrevious(event *Event) (*GTIDSet, error) {
+	if event.Type == replication.PREVIOUS_GTIDS_EVENT {
+		var previous replication.PreviousGTIDsEvent
+		if err := decodeUnchecked(previous.Decode, event.Body); err != nil {
+			return nil, err
+		}
+		return ParseGTIDs(previous.GTIDSets, false)
+	}
+	// A domain is listed once for each server, with its last transaction last.
+	c := Cursor{Rest: event.Body}
+	var gtids []string
+	for count := c.Uint(4) & (1<<28 - 1); count > 0 && !c.Short; count-- {
+		gtids = append(gtids, fmt.Sprintf("%d-%d-%d", c.Uint(4), c.Uint(4), c.Uint(8)))
+	}
+	if c.Short {
+		return nil, errCutShort
+	}
+	return ParseGTIDs(strings.Join(gtids, ","), true)
+}
+
+// decodeUnchecked runs one of go-mysql's decoders, which index past the end of
+// a damaged event.
+func decodeUnchecked(decode func([]byte) error, body []byte) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = errCutShort
+		}
+	}()
+	return decode(body)
+}
+
+// opening is what a GTID event says of its group.
+type opening struct {
+	gtid change.GTID
+	// committed is MySQL's commit time, in Unix seconds.
+	committed uint32
+	// transaction is set when no BEGIN will follow, as on MariaDB.
+	transaction bool
+	// void marks the logged start or rollback of MariaDB's two-phase ALTER.
+	void bool
+}
+
+// gtidReader keeps the last prefix, which nearly every transaction shares.
+type gtidReader struct {
+	source [16]byte
+	prefix string
+}
+
+func (r *gtidReader) read(event *Event) (opening, error) {
+	switch event.Type {
+	case replication.MARIADB_GTID_EVENT:
+		return r.readMariaDB(event)
+	case replication.GTID_TAGGED_LOG_EVENT:
+		return readTagged(event.Body)
+	}
+	const commitTimeAt, commitTimeMask = 42, 1<<55 - 1
+	var o opening
+	if len(event.Body) >= commitTimeAt+7 {
+		o.committed = uint32(LittleEndian(event.Body[commitTimeAt:commitTimeAt+7]) & commitTimeMask / 1e6)
+	}
+	if event.Type == replication.ANONYMOUS_GTID_EVENT {
+		return o, nil
+	}
+	if len(event.Body) < 25 {
+		return o, errCutShort
+	}
+	if source := [16]byte(event.Body[1:]); source != r.source || r.prefix == "" {
+		r.source, r.prefix = source, uuid.UUID(source).String()+":"
+	}
+	o.gtid = change.GTID{Prefix: r.prefix, Sequence: LittleEndian(event.Body[17:25])}
+	return o, nil
+}
+
+func readTagged(body []byte) (opening, error) {
+	var tagged replication.GtidTaggedLogEvent
+	err := decodeUnchecked(tagged.Decode, body)
+	source, sourceErr := uuid.FromBytes(tagged.SID)
+	gtid := change.GTID{Prefix: source.String() + ":" + tagged.Tag.String() + ":", Sequence: uint64(tagged.GNO)}
+	_, textErr := mysql.ParseMysqlGTIDSet(gtid.String())
+	return opening{gtid: gtid, committed: uint32(tagged.ImmediateCommitTimestamp / 1e6)}, cmp.Or(err, sourceErr, textErr)
+}
+
+func (r *gtidReader) readMariaDB(event *Event) (opening, error) {
+	const (
+		standalone, hasCommitID, hasXID = 0x01, 0x02, 0x40 | 0x80
+		startsOrUndoesAlter             = 0x02 | 0x08
+	)
+	c := Cursor{Rest: event.Body}
+	sequence, domain, flags := c.Uint(8), c.Take(4), c.Uint(1)
+	if c.Short {
+		return opening{}, errCutShort
+	}
+	var source [16]byte
+	copy(source[:], domain)
+	binary.LittleEndian.PutUint32(source[4:], event.ServerID)
+	if source != r.source || r.prefix == "" {
+		r.source, r.prefix = source, fmt.Sprintf("%d-%d-", LittleEndian(domain), event.ServerID)
+	}
+	if flags&hasCommitID != 0 {
+		c.Take(8)
+	}
+	return opening{
+		gtid:        change.GTID{Prefix: r.prefix, Sequence: sequence},
+		transaction: flags&standalone == 0,
+		void:        flags&hasXID == 0 && c.Uint(1)&startsOrUndoesAlter != 0,
+	}, nil
+}

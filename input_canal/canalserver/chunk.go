@@ -1,0 +1,84 @@
+package canalserver
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/change"
+)
+
+// progress is how far delivery has got with the batches of one connection.
+// Batch ids mean nothing on the next, which has a progress of its own.
+type progress struct {
+	delivered atomic.Int64
+	moved     chan struct{}
+	report    *report
+}
+
+// chunk is a run of changes.
+type chunk struct {
+	change.Batch
+	progress *progress
+	// completes is the newest canal batch that has no change after this chunk, or 0.
+	completes int64
+	zone      *time.Location
+}
+
+// CanalZone lets change_format write TIMESTAMP values as this server does.
+func (c *chunk) CanalZone() *time.Location { return c.zone }
+
+func (c *chunk) Delivered(n int) {
+	if n > 0 {
+		c.progress.report.delivered(c.Position(n - 1))
+	}
+	if n < c.Len() || c.completes == 0 {
+		return
+	}
+	c.progress.delivered.Store(c.completes)
+	select {
+	case c.progress.moved <- struct{}{}:
+	default:
+	}
+}
+
+// original is what canal sent for a change that cannot be decoded: a row with
+// canal's own strings, or else the whole entry.
+type original struct {
+	Op       string             `json:"op,omitempty"`
+	Database string             `json:"database"`
+	Table    string             `json:"table"`
+	Before   map[string]*string `json:"before,omitempty"`
+	After    map[string]*string `json:"after,omitempty"`
+	Entry    []byte             `json:"entry_base64,omitempty"`
+}
+
+func stringsOf(image []cell) map[string]*string {
+	row := make(map[string]*string, len(image))
+	for _, c := range image {
+		if row[string(c.name)] = nil; !c.isNull {
+			row[string(c.name)] = new(string(c.value))
+		}
+	}
+	return row
+}
+
+// rejected is the chunk of one original.
+type rejected struct {
+	body                      []byte
+	database, table, position string
+}
+
+func (*rejected) Len() int              { return 1 }
+func (r *rejected) Size() int           { return len(r.body) }
+func (r *rejected) Position(int) string { return r.position }
+func (*rejected) Delivered(int)         {}
+
+func (r *rejected) Message(ctx context.Context, _ int) *service.Message {
+	msg := service.NewMessage(r.body)
+	msg.MetaSetMut(change.MetaDatabase, r.database)
+	msg.MetaSetMut(change.MetaTable, r.table)
+	return msg.WithContext(ctx)
+}

@@ -1,0 +1,287 @@
+package canalserver
+
+import (
+	"context"
+	"encoding/json"
+	"math/big"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/testcanal"
+	pb "github.com/sluice/sluice/tests/canal/canalpb"
+)
+
+type row = testcanal.Row
+
+var orders = testcanal.Table{Database: "shop", Name: "orders", Columns: []testcanal.Column{
+	{Name: "id", Type: "int", Key: true}, {Name: "note", Type: "varchar(20)"},
+}}
+
+func readSettings(tb testing.TB, yaml string) (*settings, error) {
+	conf, err := spec().ParseYAML(yaml, nil)
+	require.NoError(tb, err)
+	return parseSettings(conf)
+}
+
+func testSettings(tb testing.TB, extra string) *settings {
+	if !strings.Contains(extra, fieldTimeZone) {
+		extra += "\ntime_zone: " + testcanal.CaseZone
+	}
+	s, err := readSettings(tb, "addresses: [canal]\ndestination: example\n"+extra)
+	require.NoError(tb, err)
+	return s
+}
+
+// collector is a gate and decoder whose lane delivers at once.
+type collector struct {
+	gate     *xaGate
+	progress progress
+	lastID   int64
+	bodies   []string
+	rejects  []error
+}
+
+func newCollector(s *settings) *collector {
+	c := &collector{progress: progress{report: &report{}}}
+	c.gate = newXAGate(s, c, &c.progress, service.MockResources().Logger())
+	return c
+}
+
+func (c *collector) Push(ctx context.Context, chunk delivery.Chunk) error {
+	for i := range chunk.Len() {
+		body, _ := chunk.Message(ctx, i).AsBytes()
+		c.bodies = append(c.bodies, string(body))
+	}
+	chunk.Delivered(chunk.Len())
+	return nil
+}
+
+func (c *collector) AddRejected(chunk delivery.Chunk, reason error) {
+	c.rejects = append(c.rejects, reason)
+	_ = c.Push(context.Background(), chunk)
+}
+
+func (c *collector) add(entries ...[]byte) error {
+	c.lastID++
+	return c.gate.addBatch(context.Background(), c.lastID, entries)
+}
+
+// idle is a server with nothing more, for longer than xa_wait.
+func (c *collector) idle() error {
+	c.gate.wait = 0
+	return c.gate.release(context.Background(), true)
+}
+
+// pick gives one path of each change.
+func (c *collector) pick(path string) (values []string) {
+	for _, body := range c.bodies {
+		values = append(values, gjson.Get(body, path).Raw)
+	}
+	return values
+}
+
+func decodeAll(t *testing.T, extra string, entries ...[]byte) *collector {
+	c := newCollector(testSettings(t, extra))
+	require.NoError(t, c.add(entries...))
+	require.NoError(t, c.idle())
+	return c
+}
+
+// exact reads JSON with each number as a fraction.
+func exact(t *testing.T, text string) (tokens []any) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		if number, ok := token.(json.Number); ok {
+			value, ok := new(big.Rat).SetString(string(number))
+			require.True(t, ok)
+			token = json.Number(value.String())
+		}
+		tokens = append(tokens, token)
+	}
+	return tokens
+}
+
+func TestEntriesOfCanalsConverter(t *testing.T) {
+	for _, tc := range testcanal.Cases(t) {
+		t.Run(tc.Name, func(t *testing.T) {
+			c := decodeAll(t, "", tc.Entries...)
+			if tc.Lossy != "" {
+				require.Len(t, c.rejects, 1)
+				require.Equal(t, failure.Reject, failure.ClassOf(c.rejects[0]))
+				require.ErrorContains(t, c.rejects[0], "mysql_binlog")
+				return
+			}
+			require.Empty(t, c.rejects)
+			require.Len(t, c.bodies, len(tc.Expect))
+			const compared = "[op,database,table,key,old_key,before,after]"
+			for i, want := range tc.Expect {
+				path := compared
+				if gjson.GetBytes(want, "sql").Exists() {
+					path = "[op,database,table,sql]"
+				}
+				require.Equal(t, exact(t, gjson.GetBytes(want, path).Raw), exact(t, gjson.Get(c.bodies[i], path).Raw))
+				require.Equal(t, tc.Name == "row_image_minimal", gjson.Get(c.bodies[i], "partial").Bool())
+			}
+		})
+	}
+}
+
+func decodeValue(t *testing.T, extra, mysqlType, value string) *collector {
+	table := testcanal.Table{Database: "shop", Name: "t", Columns: []testcanal.Column{{Name: "v", Type: mysqlType}}}
+	return decodeAll(t, extra, testcanal.NewLog().Insert(table, row{value}))
+}
+
+func TestTypesAsDDLSpellsThem(t *testing.T) {
+	for _, tc := range [][3]string{
+		{"INTEGER", "-7", "-7"}, {"BOOL", "1", "1"}, {"SERIAL", "18446744073709551615", "18446744073709551615"},
+		{"DOUBLE PRECISION(10,7) unsigned zerofill", "1.0E-4", "0.0001"}, {"FLOAT(4) unsigned", "3.4E38", "3.4e+38"},
+		{"FIXED(40,3)", "1.0", `"1.000"`}, {"DECIMAL(8, 0) unsigned", "22", `"22"`}, {"NUMERIC", "5", `"5"`},
+		{"DATETIME(2)", "2023-03-24 14:30:05.1", `"2023-03-24T14:30:05.10"`}, {"NCHAR(2)", "大", `"大"`},
+		{"ENUM('a ', 'b')", "1", `"a"`}, {"BINARY", "", `"AA=="`}, {"JSON", "", "null"},
+		{"JSON", `{"a b": [1, "x\" y"]}`, `{"a b":[1,"x\" y"]}`},
+		{"set(" + strings.Repeat("'x',", 63) + "'top')", "-9223372036854775808", `"top"`},
+	} {
+		c := decodeValue(t, "", tc[0], tc[1])
+		require.Empty(t, c.rejects, tc[0])
+		require.Equal(t, []string{tc[2]}, c.pick("after.v"), tc[0])
+	}
+}
+
+func TestDamagedValuesAreRejected(t *testing.T) {
+	const stale = "out of date"
+	for _, tc := range [][3]string{
+		{"int", "abc", stale}, {"int unsigned", "-1", stale}, {"decimal(5,1)", "1.25", stale}, {"double", "NaN", stale},
+		{"enum('a')", "2", stale}, {"set('a')", "2", stale}, {"date", "2024-02-29 10:00:00", stale},
+		{"datetime", "2024-02-29 10:00:00.5", stale}, {"time", `1"`, stale}, {"blob", "大", "intact"}, {"uuid", "x", "intact"},
+		{"text", "caf\uFFFD", fieldAcceptReplacement}, {"json", `"caf` + "\uFFFD" + `"`, fieldAcceptReplacement},
+		{"json", "j", "binlog_row_value_options"}, {"", "1", "does not know column 1"},
+	} {
+		c := decodeValue(t, "", tc[0], tc[1])
+		require.Len(t, c.rejects, 1, tc[0])
+		require.ErrorContains(t, c.rejects[0], tc[2])
+		require.Equal(t, tc[1], gjson.Get(c.bodies[0], "after.v").Str, "the dead letter has canal's string")
+	}
+	require.Empty(t, decodeValue(t, "accept_replacement_characters: true", "text", "caf\uFFFD").rejects)
+}
+
+func TestTimestampsAroundDaylightSaving(t *testing.T) {
+	const zone = "time_zone: America/New_York"
+	for wall, want := range map[string]string{
+		"2024-11-03 00:59:59": `"2024-11-03T04:59:59Z"`, "2024-11-03 02:00:00": `"2024-11-03T07:00:00Z"`,
+		"2024-03-10 01:59:59": `"2024-03-10T06:59:59Z"`, "2024-03-10 03:00:00": `"2024-03-10T07:00:00Z"`,
+	} {
+		require.Equal(t, []string{want}, decodeValue(t, zone, "timestamp", wall).pick("after.v"))
+	}
+	require.ErrorIs(t, decodeValue(t, zone, "timestamp", "2024-11-03 01:30:00").rejects[0], errRepeatedHour)
+	require.ErrorIs(t, decodeValue(t, zone, "timestamp", "2024-03-10 02:30:00").rejects[0], errSkippedHour)
+}
+
+func TestRejectKeepsItsPlace(t *testing.T) {
+	log := testcanal.NewLog()
+	c := decodeAll(t, "", log.Insert(orders, row{"1", "a"}, row{"2", "\uFFFD"}, row{"3", "c"}), []byte{0xff},
+		log.Statement(orders, pb.EventType_UPDATE, "UPDATE orders SET note = ''"))
+	require.Equal(t, []string{"1", `"2"`, "3", "", ""}, c.pick("after.id"))
+	require.Equal(t, `"binlog.000001:4:2"`, c.pick("position")[2])
+	require.ErrorContains(t, c.rejects[1], "malformed")
+	require.ErrorContains(t, c.rejects[2], "binlog_format = ROW")
+}
+
+func TestColumnsFollowTheRows(t *testing.T) {
+	log, wider, retyped := testcanal.NewLog(), orders, orders
+	wider.Columns = []testcanal.Column{orders.Columns[0], {Name: "n", Type: "int"}, orders.Columns[1]}
+	retyped.Columns = []testcanal.Column{orders.Columns[0], {Name: "note", Type: "int"}}
+	c := decodeAll(t, "", log.Insert(orders, row{"1", "5"}), log.Delete(orders, row{"1"}),
+		log.Insert(wider, row{"2", "5", "5"}), log.Insert(retyped, row{"3", "5"}))
+	require.Equal(t, []string{`{"id":1,"note":"5"}`, "null", `{"id":2,"n":5,"note":"5"}`, `{"id":3,"note":5}`}, c.pick("after"))
+	require.Equal(t, []string{"", "true", "", ""}, c.pick("partial"))
+}
+
+func TestKeysSetTheOrder(t *testing.T) {
+	insert := testcanal.NewLog().Insert(orders, row{"1", "a"})
+	c := decodeAll(t, "keys: [{tables: [shop.*], columns: [NOTE, id]}]", insert)
+	require.Equal(t, []string{`{"note":"a","id":1}`}, c.pick("key"))
+	err := newCollector(testSettings(t, "keys: [{tables: [shop.*], columns: [nope]}]")).add(insert)
+	require.Equal(t, failure.Stop, failure.ClassOf(err))
+}
+
+func TestStatementsOfFollowedTablesOnly(t *testing.T) {
+	log := testcanal.NewLog()
+	c := decodeAll(t, "tables: [shop.orders]",
+		log.Statement(orders, pb.EventType_QUERY, "CREATE USER u IDENTIFIED BY 'secret'"),
+		log.Statement(orders, pb.EventType_QUERY, "SAVEPOINT a"),
+		log.Statement(testcanal.Table{Database: "shop", Name: "other"}, pb.EventType_ERASE, "DROP TABLE other, orders"),
+		log.Insert(testcanal.Table{Database: "shop", Name: "other", Columns: orders.Columns}, row{"1", "a"}))
+	require.Equal(t, []string{`["ddl","orders"]`}, c.pick("[op,table]"))
+}
+
+func TestSkipBeforeEndsAtTheFirstNewerChange(t *testing.T) {
+	log, entries := testcanal.NewLog(), [][]byte{}
+	for i, seconds := range []int64{1718000009, 1718000010, 1718000005} {
+		log.TimeMS = seconds * 1000
+		entries = append(entries, log.Insert(orders, row{string(rune('1' + i)), ""}))
+	}
+	require.Equal(t, []string{"2", "3"}, decodeAll(t, `skip_before: "1718000010500"`, entries...).pick("key.id"))
+}
+
+func TestServerFilterPassesWhatIsFollowed(t *testing.T) {
+	for tables, want := range map[string]string{
+		`[]`:                         everyTable,
+		"[shop.*, '`a$b`.t']":        `shop\..*,a\$b\.t`,
+		`['/^shard_\d+\.orders$/']`:  `.*(^shard_\d+\.orders$).*`,
+		`[shop.a, '/^s\d{1,2}\.t/']`: everyTable,
+		`['/(?i)shop/']`:             everyTable,
+	} {
+		filter := testSettings(t, "tables: "+tables).filter
+		require.Equal(t, want, filter)
+		require.NotPanics(t, func() { regexp.MustCompile(filter) })
+	}
+	require.Empty(t, testSettings(t, "tables: [shop.*]\nkeep_server_filter: true").filter)
+}
+
+func TestSettings(t *testing.T) {
+	s, err := readSettings(t, "{addresses: ['A, b:2'], destination: d}")
+	require.NoError(t, err)
+	require.Equal(t, []string{"a:11111", "b:2"}, s.addresses)
+	require.Less(t, s.timeout+s.fetchInterval, 50*time.Millisecond)
+	for yaml, want := range map[string]string{
+		"addresses: [], destination: d":                          "addresses: is empty",
+		"addresses: ['tcp://a:1'], destination: d":               "not host:port",
+		"addresses: [a], destination: ''":                        "destination: is empty",
+		"addresses: [a], destination: d, timeout: 0s":            "without pause",
+		"addresses: [a], destination: d, time_zone: CST":         "not a time zone",
+		"addresses: [a], destination: d, skip_before: 1/2/2024":  "one meaning",
+		"addresses: [a], destination: d, batch_size: 2000000000": "at most",
+	} {
+		_, err := readSettings(t, "{"+yaml+"}")
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func requireWellFormed(t *testing.T, s *settings, entries ...[]byte) {
+	c := newCollector(s)
+	require.NoError(t, c.add(entries...))
+	require.NoError(t, c.idle())
+	for _, body := range c.bodies {
+		require.True(t, json.Valid([]byte(body)) && utf8.ValidString(body), body)
+	}
+}
+
+func FuzzEntry(f *testing.F) {
+	for _, tc := range testcanal.Cases(f) {
+		for i := range tc.Entries {
+			f.Add(tc.Entries[i], tc.Entries[(i+1)%len(tc.Entries)])
+		}
+	}
+	s := testSettings(f, "")
+	f.Fuzz(func(t *testing.T, first, second []byte) { requireWellFormed(t, s, first, second) })
+}

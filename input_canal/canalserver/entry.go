@@ -1,0 +1,214 @@
+package canalserver
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+const (
+	entryBegin   = 1
+	entryRowData = 2
+	entryEnd     = 3
+
+	eventInsert     = 1
+	eventUpdate     = 2
+	eventDelete     = 3
+	eventQuery      = 7
+	eventXACommit   = 13
+	eventXARollback = 14
+)
+
+// entry is one binlog event as canal sends it. Its slices point into raw.
+type entry struct {
+	raw                         []byte
+	kind, event                 uint64
+	file, database, table, gtid []byte
+	offset                      uint64
+	timeMS                      int64
+	serverID                    uint32
+	value                       []byte
+	// err is set for a malformed entry, which is rejected in its turn.
+	err error
+}
+
+func (e *entry) position(row int) string {
+	return string(e.file) + ":" + strconv.FormatUint(e.offset, 10) + ":" + strconv.Itoa(row)
+}
+
+// parse has proto2's defaults, which servers up to 1.1.0 leave out.
+func (e *entry) parse(raw []byte) {
+	*e = entry{raw: raw, kind: entryRowData}
+	var header scanner
+	s := scanner{data: raw}
+	for s.next() {
+		switch s.tag {
+		case 1<<3 | delimited:
+			header.data = s.bytes()
+		case 2<<3 | varint:
+			e.kind = s.number
+		case 3<<3 | delimited:
+			e.value = s.bytes()
+		}
+	}
+	for header.next() {
+		switch header.tag {
+		case 2<<3 | delimited:
+			e.file = header.bytes()
+		case 3<<3 | varint:
+			e.offset = header.number
+		case 4<<3 | varint:
+			e.serverID = uint32(header.number)
+		case 6<<3 | varint:
+			e.timeMS = int64(header.number)
+		case 8<<3 | delimited:
+			e.database = header.bytes()
+		case 9<<3 | delimited:
+			e.table = header.bytes()
+		case 11<<3 | varint:
+			e.event = header.number
+		case 13<<3 | delimited:
+			e.gtid = header.bytes()
+		}
+	}
+	e.err = cmp.Or(s.err(), header.err())
+}
+
+// xid is the XA transaction that a BEGIN or an XA verdict names, or empty.
+func (e *entry) xid() string {
+	props := 13<<3 | delimited
+	if e.kind == entryBegin {
+		props = 3<<3 | delimited
+	}
+	for s := (scanner{data: e.value}); s.next(); {
+		if s.tag != props {
+			continue
+		}
+		var key, value []byte
+		for pair := (scanner{data: s.bytes()}); pair.next(); {
+			switch pair.tag {
+			case 1<<3 | delimited:
+				key = pair.bytes()
+			case 2<<3 | delimited:
+				value = pair.bytes()
+			}
+		}
+		if string(key) == "XA_XID" {
+			return strings.TrimSpace(string(value))
+		}
+	}
+	return ""
+}
+
+// thread is the MySQL connection of a BEGIN.
+func (e *entry) thread() uint32 {
+	for s := (scanner{data: e.value}); s.next(); {
+		if s.tag == 4<<3|varint {
+			return uint32(s.number)
+		}
+	}
+	return 0
+}
+
+// rowChange is the value of a ROWDATA entry: rows, or else a statement.
+type rowChange struct {
+	tableID, event       uint64
+	isDDL                bool
+	sql, defaultDatabase []byte
+	rows                 [][]byte
+}
+
+func (c *rowChange) parse(value []byte) error {
+	*c = rowChange{event: eventUpdate, rows: c.rows[:0]}
+	s := scanner{data: value}
+	for s.next() {
+		switch s.tag {
+		case 1<<3 | varint:
+			c.tableID = s.number
+		case 2<<3 | varint:
+			c.event = s.number
+		case 10<<3 | varint:
+			c.isDDL = s.number != 0
+		case 11<<3 | delimited:
+			c.sql = s.bytes()
+		case 12<<3 | delimited:
+			c.rows = append(c.rows, s.bytes())
+		case 14<<3 | delimited:
+			c.defaultDatabase = s.bytes()
+		}
+	}
+	return s.err()
+}
+
+// cell is one column of one image of a row.
+type cell struct {
+	index                  uint64
+	sqlType                int32
+	isKey, isNull          bool
+	name, mysqlType, value []byte
+}
+
+// images are the cells of one row.
+type images struct{ before, after []cell }
+
+func (m *images) parse(row []byte) error {
+	m.before, m.after = m.before[:0], m.after[:0]
+	s := scanner{data: row}
+	for s.next() {
+		var image *[]cell
+		switch s.tag {
+		case 1<<3 | delimited:
+			image = &m.before
+		case 2<<3 | delimited:
+			image = &m.after
+		default:
+			continue
+		}
+		*image = append(*image, cell{})
+		if err := (*image)[len(*image)-1].parse(s.bytes()); err != nil {
+			return err
+		}
+		if len(*image) > maxColumns {
+			return errMalformed
+		}
+	}
+	return s.err()
+}
+
+// parse reads the usual fields in canal's order with no loop, and leaves the rest,
+// such as a long value, to the scanner.
+func (c *cell) parse(column []byte) error {
+	c.index, column = takeNumber(column, 1<<3|varint)
+	n, column := takeNumber(column, 2<<3|varint)
+	c.sqlType = int32(n)
+	c.name, column = takeText(column, 3<<3|delimited)
+	n, column = takeNumber(column, 4<<3|varint)
+	c.isKey = n != 0
+	_, column = takeNumber(column, 5<<3|varint)
+	n, column = takeNumber(column, 6<<3|varint)
+	c.isNull = n != 0
+	c.value, column = takeText(column, 8<<3|delimited)
+	if c.mysqlType, column = takeText(column, 10<<3|delimited); len(column) == 0 {
+		return nil
+	}
+	s := scanner{data: column}
+	for s.next() {
+		switch s.tag {
+		case 1<<3 | varint:
+			c.index = s.number
+		case 2<<3 | varint:
+			c.sqlType = int32(s.number)
+		case 3<<3 | delimited:
+			c.name = s.bytes()
+		case 4<<3 | varint:
+			c.isKey = s.number != 0
+		case 6<<3 | varint:
+			c.isNull = s.number != 0
+		case 8<<3 | delimited:
+			c.value = s.bytes()
+		case 10<<3 | delimited:
+			c.mysqlType = s.bytes()
+		}
+	}
+	return s.err()
+}

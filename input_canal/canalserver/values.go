@@ -1,0 +1,212 @@
+package canalserver
+
+import (
+	"bytes"
+	"math"
+	"math/bits"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// values turns canal's strings into JSON values. Errors never quote a value,
+// since they are logged.
+type values struct {
+	zone              *time.Location
+	acceptReplacement bool
+	scratch           []byte
+}
+
+type encoder func(v *values, dst []byte, c *cell, column *change.Column) ([]byte, error)
+
+var (
+	errWrongForm = failure.Rejectf("the value is not of that type, so canal's definition of the table is out of date").
+			WithFix("set canal.instance.tsdb.enable = true on the canal server")
+	errDamagedText = failure.Rejectf("the text holds U+FFFD, which is what canal leaves of text in another charset than its own").
+			WithFix("set canal.instance.connectionCharset to the column's charset, or read the table with mysql_binlog; if the database itself holds U+FFFD, set %s: true", fieldAcceptReplacement)
+	errNotCarried = failure.Rejectf("canal does not carry this type intact").WithFix("read the table with mysql_binlog")
+)
+
+func encoderFor(column *change.Column) encoder {
+	switch column.Type {
+	case "tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year":
+		return (*values).integer
+	case "decimal":
+		return (*values).decimal
+	case "float", "double":
+		return (*values).float
+	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext":
+		return (*values).text
+	case "enum":
+		return (*values).enum
+	case "set":
+		return (*values).set
+	case "date":
+		return (*values).date
+	case "time":
+		return (*values).time
+	case "datetime":
+		return (*values).dateTime
+	case "timestamp":
+		return (*values).timestamp
+	case "json":
+		return (*values).json
+	case "vector", "uuid", "inet4", "inet6":
+		return func(*values, []byte, *cell, *change.Column) ([]byte, error) { return nil, errNotCarried }
+	default: // BINARY, BLOB and geometry
+		return (*values).binary
+	}
+}
+
+func allDigits(text []byte) bool {
+	for _, c := range text {
+		if c-'0' > 9 {
+			return false
+		}
+	}
+	return len(text) > 0
+}
+
+func (*values) integer(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	digits := c.value
+	if len(digits) > 0 && digits[0] == '-' && !column.Unsigned {
+		dst, digits = append(dst, '-'), digits[1:]
+	}
+	if !allDigits(digits) {
+		return nil, errWrongForm
+	}
+	for len(digits) > 1 && digits[0] == '0' { // the year 0000
+		digits = digits[1:]
+	}
+	return append(dst, digits...), nil
+}
+
+func (*values) decimal(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	whole, fraction, _ := bytes.Cut(c.value, []byte("."))
+	if !allDigits(bytes.TrimPrefix(whole, []byte("-"))) || len(fraction) > 0 && !allDigits(fraction) {
+		return nil, errWrongForm
+	}
+	dst, ok := appendFraction(append(append(dst, '"'), whole...), fraction, column.Scale)
+	if !ok {
+		return nil, errWrongForm
+	}
+	return append(dst, '"'), nil
+}
+
+// appendFraction writes a point and exactly scale digits, if that drops only zeros.
+func appendFraction(dst, digits []byte, scale int) (_ []byte, ok bool) {
+	const maxScale = 38
+	for len(digits) > scale && digits[len(digits)-1] == '0' {
+		digits = digits[:len(digits)-1]
+	}
+	if scale == 0 || len(digits) > scale || scale > maxScale {
+		return dst, scale == 0 && len(digits) == 0
+	}
+	dst = append(append(dst, '.'), digits...)
+	for range scale - len(digits) {
+		dst = append(dst, '0')
+	}
+	return dst, true
+}
+
+func (*values) float(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	const sqlReal = 7 // REAL is a FLOAT under the sql_mode REAL_AS_FLOAT
+	width, sureDigits := 64, 15
+	if column.Type == "float" || c.sqlType == sqlReal {
+		width, sureDigits = 32, 6
+	}
+	if isShortest(c.value, sureDigits) {
+		return append(dst, bytes.TrimSuffix(c.value, []byte(".0"))...), nil
+	}
+	f, err := strconv.ParseFloat(string(c.value), width)
+	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
+		return nil, errWrongForm
+	}
+	return jsontext.AppendFloat(dst, f, width), nil
+}
+
+// isShortest spots Java's plain form with so few digits that no other text of
+// its length reads as the same number, which saves parsing and printing it.
+func isShortest(text []byte, sureDigits int) bool {
+	whole, fraction, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("-")), []byte("."))
+	return allDigits(whole) && allDigits(fraction) && len(whole)+len(fraction) <= sureDigits &&
+		(whole[0] != '0' || len(whole) == 1 && !bytes.HasPrefix(fraction, []byte("000"))) &&
+		(fraction[len(fraction)-1] != '0' || len(fraction) == 1)
+}
+
+func (v *values) text(dst []byte, c *cell, _ *change.Column) ([]byte, error) {
+	const sqlBlob = 2004
+	if c.sqlType != sqlBlob {
+		return v.appendText(dst, c.value)
+	}
+	// Canal takes a type such as VARCHAR(9) BINARY for bytes.
+	if !v.readBytes(c.value) {
+		return nil, errWrongForm
+	}
+	return v.appendText(dst, v.scratch)
+}
+
+func (v *values) appendText(dst, text []byte) ([]byte, error) {
+	quoted, valid := jsontext.AppendUTF8(dst, text)
+	if !valid || v.damaged(text) {
+		return nil, errDamagedText
+	}
+	return quoted, nil
+}
+
+func (v *values) damaged(text []byte) bool {
+	return !v.acceptReplacement && bytes.Contains(text, []byte(string(utf8.RuneError)))
+}
+
+// readBytes puts in scratch the bytes that canal sent as one character each.
+func (v *values) readBytes(text []byte) (ok bool) {
+	v.scratch = v.scratch[:0]
+	for _, r := range string(text) {
+		if r > math.MaxUint8 {
+			return false
+		}
+		v.scratch = append(v.scratch, byte(r))
+	}
+	return true
+}
+
+func (v *values) binary(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	if !v.readBytes(c.value) {
+		return nil, errNotCarried
+	}
+	for column.Type == "binary" && len(v.scratch) < min(column.Length, math.MaxUint8) {
+		v.scratch = append(v.scratch, 0)
+	}
+	return jsontext.AppendBase64(dst, v.scratch), nil
+}
+
+func (v *values) enum(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	index, err := strconv.ParseUint(string(c.value), 10, 16)
+	if err != nil || int(index) > len(column.Labels) {
+		return nil, errWrongForm
+	}
+	if v.scratch = v.scratch[:0]; index > 0 {
+		v.scratch = append(v.scratch, column.Labels[index-1]...)
+	}
+	return v.appendText(dst, v.scratch)
+}
+
+func (v *values) set(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	mask, err := strconv.ParseUint(string(c.value), 10, 64)
+	if err != nil { // Java's long is negative with the 64th label
+		var signed int64
+		signed, err = strconv.ParseInt(string(c.value), 10, 64)
+		mask = uint64(signed)
+	}
+	if err != nil || bits.Len64(mask) > len(column.Labels) {
+		return nil, errWrongForm
+	}
+	for v.scratch = v.scratch[:0]; mask != 0; mask &= mask - 1 {
+		v.scratch = append(append(v.scratch, column.Labels[bits.TrailingZeros64(mask)]...), ',')
+	}
+	return v.appendText(dst, bytes.TrimSuffix(v.scratch, []byte(",")))
+}

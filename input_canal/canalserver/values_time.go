@@ -1,0 +1,114 @@
+package canalserver
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// In a form, 0 stands for any digit.
+const (
+	dateForm     = "0000-00-00"
+	dateTimeForm = "0000-00-00 00:00:00"
+)
+
+var (
+	errNoZone = failure.Stopf("canal writes a TIMESTAMP in the time zone of its JVM, and does not say which that is").
+			WithFix("set %s to that zone, such as Asia/Shanghai or UTC", fieldTimeZone)
+	errRepeatedHour = failure.Rejectf("the time falls in an hour that the canal server's zone has twice, so it is one of two instants").
+			WithFix("start canal with -Duser.timezone=UTC and set %s: UTC", fieldTimeZone)
+	errSkippedHour = failure.Rejectf("the time does not exist in the configured zone").
+			WithFix("set %s to the zone of the canal server's JVM", fieldTimeZone)
+)
+
+func hasForm(text []byte, form string) bool {
+	if len(text) != len(form) {
+		return false
+	}
+	for i, c := range text {
+		if c != form[i] && (form[i] != '0' || c-'0' > 9) {
+			return false
+		}
+	}
+	return true
+}
+
+func (*values) date(dst []byte, c *cell, _ *change.Column) ([]byte, error) {
+	if !hasForm(c.value, dateForm) {
+		return nil, errWrongForm
+	}
+	return append(append(append(dst, '"'), c.value...), '"'), nil
+}
+
+func (*values) time(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	clock, fraction, _ := bytes.Cut(c.value, []byte("."))
+	if unsigned := bytes.TrimPrefix(clock, []byte("-")); !hasForm(unsigned, "00:00:00") && !hasForm(unsigned, "000:00:00") {
+		return nil, errWrongForm
+	}
+	return endTime(append(append(dst, '"'), clock...), fraction, column, `"`)
+}
+
+func (*values) dateTime(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	wall, fraction, _ := bytes.Cut(c.value, []byte("."))
+	if !hasForm(wall, dateTimeForm) {
+		return nil, errWrongForm
+	}
+	return endTime(appendWithT(dst, wall), fraction, column, `"`)
+}
+
+func (v *values) timestamp(dst []byte, c *cell, column *change.Column) ([]byte, error) {
+	wall, fraction, _ := bytes.Cut(c.value, []byte("."))
+	switch {
+	case string(wall) == dateTimeForm: // the zero date has no zone
+		return endTime(appendWithT(dst, wall), fraction, column, `Z"`)
+	case v.zone == nil:
+		return nil, errNoZone
+	case !hasForm(wall, dateTimeForm):
+		return nil, errWrongForm
+	}
+	instant, err := instantOf(wall, v.zone)
+	if err != nil {
+		return nil, err
+	}
+	moment := change.MomentOf(instant, 0)
+	dst = moment.AppendDateTime(dst, 'T')
+	return endTime(dst[:len(dst)-1], fraction, column, `Z"`)
+}
+
+// instantOf finds the one instant at which zone's clocks show wall.
+func instantOf(wall []byte, zone *time.Location) (time.Time, error) {
+	pair := func(at int) int { return int(wall[at]-'0')*10 + int(wall[at+1]-'0') }
+	asUTC := time.Date(pair(0)*100+pair(2), time.Month(pair(5)), pair(8), pair(11), pair(14), pair(17), 0, time.UTC).Unix()
+	offsetAt := func(unix int64) int64 {
+		_, offset := time.Unix(unix, 0).In(zone).Zone()
+		return int64(offset)
+	}
+	const day = 24 * 60 * 60
+	offset, later := offsetAt(asUTC-day), offsetAt(asUTC+day)
+	if offset != later {
+		earlierFits, laterFits := offsetAt(asUTC-offset) == offset, offsetAt(asUTC-later) == later
+		switch {
+		case earlierFits && laterFits:
+			return time.Time{}, errRepeatedHour
+		case laterFits:
+			offset = later
+		case !earlierFits:
+			return time.Time{}, errSkippedHour
+		}
+	}
+	return time.Unix(asUTC-offset, 0), nil
+}
+
+func appendWithT(dst, wall []byte) []byte {
+	return append(append(append(append(dst, '"'), wall[:len(dateForm)]...), 'T'), wall[len(dateForm)+1:]...)
+}
+
+func endTime(dst, fraction []byte, column *change.Column, suffix string) ([]byte, error) {
+	dst, ok := appendFraction(dst, fraction, column.Scale)
+	if !ok || len(fraction) > 0 && !allDigits(fraction) {
+		return nil, errWrongForm
+	}
+	return append(dst, suffix...), nil
+}

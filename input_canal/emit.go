@@ -1,0 +1,148 @@
+package inputcanal
+
+import (
+	"errors"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/sluice/sluice/input_canal/binlog"
+	"github.com/sluice/sluice/input_canal/rows"
+	"github.com/sluice/sluice/input_canal/schema"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// emit sends the changes in content, which commit made real. The two differ only for XA.
+func (r *reader) emit(content, commit *binlog.Group) error {
+	if r.done = r.place.partial; r.done.Group != commit.Start {
+		r.done = partial{}
+	}
+	return content.Each(&r.event, func() error {
+		origin := change.Origin{
+			TimeMS: int64(r.event.Time) * 1000, File: content.Start.File, Offset: r.event.Offset,
+			ServerID: r.event.ServerID, Thread: content.Thread, GTID: commit.GTID,
+		}
+		switch {
+		case r.event.Type == replication.TABLE_MAP_EVENT:
+			r.plans.noteTableMap(r.event.Body)
+			return nil
+		case r.event.IsQuery():
+			return r.emitStatement(content, commit, origin)
+		case r.event.Ordinal < r.done.Ordinal:
+			return nil
+		}
+		err := r.emitRows(commit.Start, origin)
+		if errors.Is(err, rows.ErrDamaged) {
+			return binlog.Damaged(binlog.Position{File: origin.File, Offset: origin.Offset}, "a rows event cannot be read: %v", err)
+		}
+		return err
+	})
+}
+
+func (r *reader) emitRows(group binlog.Position, origin change.Origin) error {
+	t := r.plans.byID[binlog.TableID(r.event.Body)]
+	event, err := r.event.Rows()
+	if err != nil || t == nil {
+		return errors.Join(rows.ErrDamaged, err)
+	}
+	if t.plan == nil || t.catalog != r.place.catalog {
+		if err := r.plan(t, group, nil); err != nil {
+			return err
+		}
+	}
+	if err := r.decoder.Start(t.plan, event); err != nil {
+		return err
+	}
+	if r.out.skip = 0; r.event.Ordinal == r.done.Ordinal {
+		r.out.skip = r.done.Messages
+	}
+	r.step(step{kind: rowsBegan, facts: r.place.facts, position: group, ordinal: r.event.Ordinal, messages: int32(r.out.skip)})
+	r.out.batch.SetOrigin(origin)
+	isLoading := r.place.snapshots.isLoading(t.name, r.dialect)
+	for number := 0; r.decoder.More(); number++ {
+		c, err := r.nextRow(t, group)
+		if err == nil && !c.History {
+			if isLoading {
+				r.observe(c)
+			}
+			err = r.addRow(c, number)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) nextRow(t *table, group binlog.Position) (rows.Change, error) {
+	c, err := r.decoder.Next()
+	if err == nil || !errors.Is(err, rows.ErrUnsureLabel) {
+		return c, err
+	}
+	// The server can name a label once a row has it.
+	if err := r.plan(t, group, err); err != nil {
+		return c, err
+	}
+	r.decoder.Replan(t.plan)
+	if c, err = r.decoder.Next(); errors.Is(err, rows.ErrUnsureLabel) {
+		err = r.unknownTable(t.name, group, err)
+	}
+	return c, err
+}
+
+func (r *reader) addRow(c rows.Change, number int) error {
+	if c.Rejected != nil {
+		return r.out.addRejected(c, number)
+	}
+	r.out.batch.AddRow(c.Op, c.Before, c.After, number)
+	r.out.dropDelivered()
+	return r.out.flushIfFull()
+}
+
+func (r *reader) emitStatement(g, commit *binlog.Group, origin change.Origin) error {
+	statement, sql, err := r.parse(g, &r.event)
+	if err != nil {
+		return err
+	}
+	var followed []schema.Name
+	for _, name := range statement.Targets {
+		if r.follows(name) {
+			followed = append(followed, name)
+		}
+	}
+	if statement.Kind == schema.DML || statement.FillsFromSelect {
+		if len(followed) > 0 || statement.TargetsUnknown {
+			return failure.Stopf("the change at %v was logged as a statement, so its rows are not known: `%s`", g.Start, excerpt(sql)).
+				WithFix("set binlog_format=ROW for every session, go past it with `connect checkpoint set CONFIG %v`, "+
+					"and reload its table with `connect snapshot CONFIG TABLE`", commit.End)
+		}
+	}
+	before := r.place.catalog
+	catalog, lost := before.Apply(statement)
+	r.place.setCatalog(catalog)
+	for _, name := range lost {
+		r.plans.lostBy[name], r.plans.justLost = excerpt(sql), append(r.plans.justLost, name)
+	}
+	if statement.Kind != schema.DDL && statement.Kind != schema.Truncate {
+		return nil
+	}
+	r.observeStatement(statement, followed)
+	if r.event.Ordinal < r.done.Ordinal {
+		return nil
+	}
+	op := change.DDL
+	if statement.Kind == schema.Truncate {
+		op = change.Truncate
+	}
+	r.out.batch.SetOrigin(origin)
+	for number, name := range followed {
+		if statement.RemovesRows && op == change.DDL && before.Lacks(name) && catalog.Lacks(name) {
+			continue // a DROP ... IF EXISTS that did nothing must not stop a sink
+		}
+		r.out.batch.AddStatement(op, change.NewTable(change.Shape{Database: name.Database, Name: name.Table}), sql, number)
+		if statement.RemovesRows {
+			r.out.batch.MarkRemovesRows()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+package inputcanal
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/input_canal/binlog"
+	"github.com/sluice/sluice/input_canal/rows"
+	"github.com/sluice/sluice/internal/delivery"
+)
+
+const replicaCheckInterval = 30 * time.Second
+
+// reader turns one session's groups into chunks. One goroutine owns it.
+type reader struct {
+	*session
+	in     *delivery.Input
+	place  *place
+	groups *binlog.Assembler
+	out    outbox
+	plans  plans
+
+	event   binlog.Event
+	decoder rows.Decoder
+	// done is what an earlier run delivered of the group being emitted.
+	done partial
+	held heldXA
+	load loader
+
+	isReady        bool
+	replicaChecked time.Time
+	// lastCommit is the end of the last transaction read.
+	lastCommit binlog.Position
+}
+
+func newReader(s *session, t *tracker, in *delivery.Input) (*reader, error) {
+	r := &reader{
+		session: s, in: in, place: t.place(), plans: newPlans(), replicaChecked: time.Now(),
+		out: outbox{ctx: s.ctx, lane: s.lane, tracker: t},
+	}
+	if err := s.resume(r.place); err != nil {
+		return nil, err
+	}
+	if s.end.File == "" || s.end.server != s.identity() {
+		s.end = serverPosition{s.identity(), s.lastLog()}
+	}
+	return r, s.noteFollowed(r.place)
+}
+
+func (r *reader) run() (err error) {
+	r.close() // the queries of the start are over
+	if r.groups, err = r.open(r.place.request(), r.wants, r); err != nil {
+		return err
+	}
+	defer r.groups.Close()
+	defer r.load.disconnect()
+	for err == nil {
+		switch r.acceptRequests(); {
+		case !r.isReady:
+			err = r.readGroup()
+		case r.server != nil && r.place.snapshots.isActive():
+			err = r.advanceSnapshot()
+		case r.server != nil && r.in.StopAtEnd() && r.place.position.Compare(r.end.Position) >= 0:
+			return r.out.flush()
+		default:
+			err = r.readGroup()
+		}
+	}
+	// What came before the failure is good.
+	if flushErr := r.out.flush(); isEndOfFiles(err) {
+		return flushErr
+	}
+	return r.explain(r.place, err)
+}
+
+// BeforeWait hands over what there is, so that nothing waits for more to come.
+func (r *reader) BeforeWait() error {
+	err := r.out.flush()
+	r.waitingSince.Store(time.Now().UnixNano())
+	return err
+}
+
+func (r *reader) AfterWait() { r.waitingSince.Store(0) }
+
+func (r *reader) readUntil(end binlog.Position) error {
+	for r.place.position.Compare(end) < 0 {
+		if err := r.readGroup(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readGroup() error {
+	g, err := r.groups.Next()
+	if err != nil {
+		return err
+	}
+	format := r.groups.Format()
+	if !hasFormat(g, format) {
+		return nil
+	}
+	if err := r.take(g, format); err != nil {
+		return err
+	}
+	r.plans.trim()
+	r.step(r.stepPast(r.place, g, format))
+	if g.Kind != binlog.Progress {
+		r.lastCommit = g.End
+	}
+	if len(r.plans.justLost) > 0 {
+		if err := r.relearn(); err != nil {
+			return err
+		}
+	}
+	if err := r.out.flushIfFull(); err != nil || r.server != nil {
+		return err
+	}
+	return r.ctx.Err() // files never wait, where it would show
+}
+
+func (r *reader) step(s step) {
+	r.place.apply(&s)
+	r.out.addStep(s)
+}
+
+// noteFacts has the tracker take up the facts once all so far is delivered.
+func (r *reader) noteFacts() {
+	r.step(step{kind: moved, facts: r.place.facts, position: r.place.position})
+}
+
+func (r *reader) take(g *binlog.Group, format binlog.Format) error {
+	if !r.isReady {
+		if err := r.checkSameFile(r.place, format); err != nil {
+			return err
+		}
+		if err := r.becomeReady(r.ctx, r.in); err != nil {
+			return err
+		}
+		r.isReady = true
+	}
+	switch g.Kind {
+	case binlog.Committed:
+		return r.emit(g, g)
+	case binlog.Prepared:
+		r.prepare(g)
+	case binlog.XACommit, binlog.XARollback:
+		return r.settle(g)
+	case binlog.Progress:
+		if g.Idle {
+			return r.recheckReplica()
+		}
+	}
+	return nil
+}
+
+// recheckReplica notices a primary that was turned into a silent replica.
+func (r *reader) recheckReplica() error {
+	if r.variables.LogsReplicaUpdates() || time.Since(r.replicaChecked) < replicaCheckInterval {
+		return nil
+	}
+	conn, err := r.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	r.replicaChecked = time.Now()
+	return conn.CheckReplica(r.variables)
+}

@@ -1,0 +1,135 @@
+package schema
+
+import "slices"
+
+// Apply returns the catalog after a statement, which is c itself if nothing
+// changed. Tables in lost may exist, but their definitions are now unknown.
+// Give it statements of every kind: OPTIMIZE can drop a hidden column.
+func (c *Catalog) Apply(s *Statement) (next *Catalog, lost []Name) {
+	if s.Kind != DDL && (s.effect == nil || s.Err != nil) {
+		return c, nil
+	}
+	e := &edit{catalog: c}
+	switch {
+	case s.TargetsUnknown:
+		e.forgetEverything()
+	case s.Err != nil:
+		for _, name := range s.Targets {
+			e.forget(name, s.DropsDatabase)
+		}
+	case s.effect != nil:
+		s.effect(e)
+	}
+	// A later rename in the same statement may have moved a lost table on.
+	return e.catalog, slices.DeleteFunc(distinct(e.lost), func(n Name) bool {
+		return IsSystem(n.Database) || e.catalog.lookup(n).state != unknown
+	})
+}
+
+// edit is one statement's work on a catalog.
+type edit struct {
+	catalog *Catalog
+	lost    []Name
+}
+
+func (e *edit) forgetEverything() {
+	for t := range e.catalog.Tables() {
+		e.lost = append(e.lost, t.Name)
+	}
+	if e.catalog.complete || e.catalog.entries.Len() > 0 {
+		e.catalog = NewCatalog(e.catalog.dialect)
+	}
+}
+
+func (e *edit) forget(name Name, dropsDatabase bool) {
+	switch {
+	case name.Table != "":
+		e.putTable(name, nil)
+	case dropsDatabase:
+		e.catalog = e.catalog.Without(name)
+	default:
+		e.alterDatabase(name, "")
+	}
+}
+
+// putTable stores a definition under a name. With nil the table is lost.
+func (e *edit) putTable(name Name, t *Table) {
+	if t == nil {
+		e.catalog, e.lost = e.catalog.Without(name), append(e.lost, name)
+	} else {
+		e.catalog = e.catalog.With(t.named(name))
+	}
+}
+
+func (e *edit) dropTable(name Name) {
+	e.catalog = e.catalog.put(entry{name: name, state: absent})
+}
+
+func (e *edit) createTable(name Name, ifNotExists bool, define func() *Table) {
+	switch state := e.catalog.lookup(name).state; {
+	case ifNotExists && state == known:
+	case ifNotExists && state == unknown && !e.catalog.dialect.MariaDB:
+		e.putTable(name, nil) // MySQL logs the statement even if it did nothing
+	default:
+		e.putTable(name, define())
+	}
+}
+
+func (e *edit) defineTable(name Name, ifNotExists bool, change *tableChange) {
+	e.createTable(name, ifNotExists, func() *Table { return e.changed(&Table{Name: name, Charset: inherited}, change) })
+}
+
+// copyOf is for CREATE TABLE ... LIKE, which writes the definition anew.
+func (e *edit) copyOf(source Name) *Table {
+	t := e.catalog.Table(source)
+	if t == nil {
+		return nil
+	}
+	return e.changed(t, &tableChange{reorders: true})
+}
+
+// changed returns nil if the change does not fit.
+func (e *edit) changed(t *Table, change *tableChange) *Table {
+	database := e.catalog.lookup(Name{Database: t.Name.Database})
+	t, err := change.apply(t, database.charset, e.catalog.dialect)
+	if err != nil {
+		return nil
+	}
+	return t
+}
+
+// alterTable changes a table, unless change is nil, and renames it.
+func (e *edit) alterTable(from, to Name, change *tableChange, ifExists bool) {
+	old := e.catalog.lookup(from)
+	if ifExists && old.state == absent {
+		return
+	}
+	if ifExists && old.state == unknown && e.catalog.Table(to) != nil {
+		e.dropTable(from) // or else the rename would have failed
+		return
+	}
+	t := old.table
+	if t != nil && change != nil {
+		t = e.changed(t, change)
+	}
+	if from != to {
+		e.dropTable(from)
+	}
+	e.putTable(to, t)
+}
+
+func (e *edit) createDatabase(name Name, charset string, ifNotExists bool) {
+	if !ifNotExists || e.catalog.lookup(name).state == absent {
+		e.catalog = e.catalog.replaceDatabase(entry{name: name, state: known, charset: charset, complete: true})
+	}
+}
+
+func (e *edit) alterDatabase(name Name, charset string) {
+	database := e.catalog.lookup(name)
+	database.state, database.charset = known, charset
+	e.catalog = e.catalog.put(database)
+}
+
+func (e *edit) dropDatabase(name Name) {
+	e.catalog = e.catalog.replaceDatabase(entry{name: name, state: absent})
+}

@@ -1,0 +1,194 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// PrimaryIndex is the name of every primary key, and of no other index.
+const PrimaryIndex = "PRIMARY"
+
+// These limits are twice what a server allows.
+const (
+	maxIndexes = 128
+	maxParts   = 64
+)
+
+// Index is an index of any kind. Those that are not unique matter because they
+// take up names.
+type Index struct {
+	Name   string `json:"name"`
+	Parts  []Part `json:"parts"`
+	Unique bool   `json:"unique,omitempty"`
+	// Hashed marks a unique index that MariaDB keeps in a hidden column.
+	Hashed bool   `json:"hashed,omitempty"`
+	Origin Origin `json:"origin,omitempty"`
+}
+
+// Part is one column of an index.
+type Part struct {
+	// Column is empty for an expression.
+	Column string `json:"column,omitempty"`
+	// Prefix is 0 if the whole column is indexed.
+	Prefix int `json:"prefix,omitempty"`
+}
+
+// Origin tells why an index exists.
+type Origin int
+
+// The server silently drops an index that it made for a foreign key once
+// another will do. information_schema does not tell which those are.
+const (
+	Declared Origin = iota
+	ForForeignKey
+	UnknownOrigin
+)
+
+func (x Index) primary() bool { return x.Name == PrimaryIndex }
+
+func (x Index) hasPrefix() bool {
+	return slices.ContainsFunc(x.Parts, func(p Part) bool { return p.Prefix > 0 })
+}
+
+// covers reports whether x starts with all of other's parts.
+func (x Index) covers(other Index) bool {
+	return !x.Hashed && len(x.Parts) >= len(other.Parts) && slices.Equal(x.Parts[:len(other.Parts)], other.Parts)
+}
+
+func findIndex(indexes []Index, name string) int {
+	return slices.IndexFunc(indexes, func(x Index) bool { return strings.EqualFold(x.Name, name) })
+}
+
+func (t *Table) allowsNull(x Index) bool {
+	return slices.ContainsFunc(x.Parts, func(p Part) bool {
+		i := t.position(p.Column)
+		return i < 0 || !t.Columns[i].NotNull
+	})
+}
+
+// identifiesRows reports whether x is the primary key or could stand in for it.
+func (t *Table) identifiesRows(x Index) bool {
+	return x.primary() || x.Unique && !x.Hashed && !slices.ContainsFunc(x.Parts, func(p Part) bool {
+		i := t.position(p.Column)
+		if i < 0 {
+			return true
+		}
+		c := &t.Columns[i]
+		whole := p.Prefix == 0 || strings.HasPrefix(c.Type, "tiny") && p.Prefix*bytesPerCharacter(c.Charset) == 255
+		return !whole || !c.NotNull || c.Virtual
+	})
+}
+
+// sortIndexes orders as the server does after each change. The sort is stable,
+// so the order, and with it the promoted key, depends on the table's history.
+func (t *Table) sortIndexes() {
+	rank := func(x Index) int {
+		prefixed := 0
+		if x.hasPrefix() {
+			prefixed = 1
+		}
+		switch {
+		case x.primary():
+			return 0
+		case !x.Unique:
+			return 6
+		case x.Hashed:
+			return 5
+		case t.allowsNull(x):
+			return 3 + prefixed
+		default:
+			return 1 + prefixed
+		}
+	}
+	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return rank(a) - rank(b) })
+}
+
+// addIndex appends x, unless it is for a foreign key and another index will
+// do. It removes such an index if x will do in its place.
+func (t *Table) addIndex(x Index) {
+	for i, other := range t.Indexes {
+		if x.Origin == ForForeignKey && other.covers(x) && (other.Origin != ForForeignKey || len(other.Parts) > len(x.Parts)) {
+			return
+		}
+		if other.Origin == ForForeignKey && x.covers(other) {
+			t.Indexes = slices.Delete(t.Indexes, i, i+1)
+			break
+		}
+	}
+	t.Indexes = append(t.Indexes, x)
+}
+
+// nameIndexes names each index without a name after its first column.
+func (t *Table) nameIndexes() error {
+	for i := range t.Indexes {
+		x := &t.Indexes[i]
+		if x.Name != "" {
+			continue
+		}
+		stem := x.Parts[0].Column
+		if stem == "" {
+			stem = "functional_index"
+		}
+		name := stem
+		for n := 2; ; n++ {
+			taken := findIndex(t.Indexes, name)
+			if taken < 0 && !strings.EqualFold(name, PrimaryIndex) {
+				break
+			}
+			if taken >= 0 && t.mayBeGone(taken) {
+				t.IndexNamesUnsure = true
+			}
+			name = fmt.Sprintf("%s_%d", stem, n)
+		}
+		x.Name = name
+	}
+	for i := len(t.Indexes) - 1; i > 0; i-- {
+		first := findIndex(t.Indexes, t.Indexes[i].Name)
+		if first == i {
+			continue
+		}
+		if !t.IndexNamesUnsure && !t.mayBeGone(first) {
+			return fmt.Errorf("index %s exists already", t.Indexes[i].Name)
+		}
+		t.Indexes = slices.Delete(t.Indexes, first, first+1)
+	}
+	return nil
+}
+
+// mayBeGone reports whether the server may have dropped index i by itself.
+func (t *Table) mayBeGone(i int) bool {
+	for j, other := range t.Indexes {
+		if j != i && t.Indexes[i].Origin == UnknownOrigin && other.covers(t.Indexes[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// needsHash reports whether a unique index is too long for MariaDB's B-trees.
+func (t *Table) needsHash(x Index) bool {
+	total := 0
+	for _, part := range x.Parts {
+		i := t.position(part.Column)
+		if i < 0 {
+			continue
+		}
+		column := &t.Columns[i]
+		switch {
+		case part.Prefix > 0:
+			total += part.Prefix * bytesPerCharacter(column.Charset)
+		case families[column.Type] == largeString || families[column.Type] == spatial:
+			return true
+		default:
+			total += column.keyBytes()
+		}
+	}
+	if t.Versioned {
+		total += 7 // the row end, a TIMESTAMP(6)
+	}
+	if t.Engine == "myisam" {
+		return total > 1000
+	}
+	return total > 3072
+}

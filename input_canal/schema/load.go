@@ -1,0 +1,265 @@
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Querier runs a statement and returns its rows, if any, as text with NULL as
+// "". All calls must share one session with charset utf8mb4.
+type Querier func(sql string) ([][]string, error)
+
+// ReadDialect asks the server for its dialect.
+func ReadDialect(q Querier) (Dialect, error) {
+	rows, err := q("SELECT VERSION(), @@lower_case_table_names, CHARSET(CONVERT('' USING utf8))")
+	if err != nil {
+		return Dialect{}, fmt.Errorf("reading the server's version: %w", err)
+	}
+	row := rows[0]
+	return Dialect{MariaDB: strings.Contains(row[0], "MariaDB"), LowerCaseNames: row[1] != "0", UTF8IsUTF8MB4: row[2] == "utf8mb4"}, nil
+}
+
+// Load reads every table that the account can see. It takes several queries
+// and no lock, so a table that DDL changes meanwhile may come out wrong: the
+// caller must look for such DDL in the binlog.
+func Load(q Querier, d Dialect, followed func(Name) bool) (*Catalog, error) {
+	l := &loader{q: q, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: outsideSystem("TABLE_SCHEMA")}
+	if err := l.readDatabases(); err != nil {
+		return nil, fmt.Errorf("listing the databases: %w", err)
+	}
+	return l.load(followed)
+}
+
+// LoadTable reads one table, without settling its labels. It returns nil if
+// there is none.
+func LoadTable(q Querier, d Dialect, name Name) (*Table, error) {
+	l := &loader{q: q, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: name.Where()}
+	catalog, err := l.load(func(Name) bool { return false })
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Table(name), nil
+}
+
+func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
+	q, d := l.q, l.catalog.dialect
+	for _, step := range []func() error{l.showGeneratedKeys, l.readTables, l.readColumns, l.readIndexes} {
+		if err := step(); err != nil {
+			return nil, fmt.Errorf("reading table definitions: %w", err)
+		}
+	}
+	for name, t := range l.tables {
+		if !t.consistent() { // damaged, or changed between the queries
+			l.catalog = l.catalog.Without(name)
+			continue
+		}
+		err := l.orderIndexes(t)
+		if t.addHiddenColumns(); err == nil && followed(name) {
+			t, err = SettleLabels(q, d, t)
+		}
+		switch {
+		case err == nil:
+			l.catalog = l.catalog.With(t)
+		case l.changedMeanwhile(l.tables[name]):
+			l.catalog = l.catalog.Without(name)
+		default:
+			return nil, fmt.Errorf("reading the definition of %s: %w", name, err)
+		}
+	}
+	return l.catalog, nil
+}
+
+type loader struct {
+	q       Querier
+	catalog *Catalog
+	tables  map[Name]*Table
+	where   string
+}
+
+// outsideSystem compares bytes, because a user's database may be named SYS.
+func outsideSystem(column string) string {
+	return " WHERE CAST(" + column + " AS BINARY) NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+}
+
+// Quote writes a name for SQL.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+// Where selects a table's rows in information_schema.
+func (n Name) Where() string {
+	return fmt.Sprintf(" WHERE TABLE_SCHEMA = _utf8mb4 X'%x' AND TABLE_NAME = _utf8mb4 X'%x'", n.Database, n.Table)
+}
+
+// Quoted writes a table's name for SQL.
+func (n Name) Quoted() string { return Quote(n.Database) + "." + Quote(n.Table) }
+
+// changedMeanwhile explains a failed query on t: it was dropped or altered.
+func (l *loader) changedMeanwhile(t *Table) bool {
+	rows, err := l.q("SELECT COLUMN_NAME FROM information_schema.COLUMNS" + t.Name.Where())
+	return err == nil && slices.ContainsFunc(t.Columns, func(c Column) bool {
+		return !c.Hidden && !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == c.Name })
+	})
+}
+
+// showGeneratedKeys makes MySQL list my_row_id, which it logs in any case.
+func (l *loader) showGeneratedKeys() error {
+	const variable = "show_gipk_in_create_table_and_information_schema"
+	rows, err := l.q("SHOW VARIABLES LIKE '" + variable + "'")
+	if err == nil && len(rows) > 0 && rows[0][1] == "OFF" {
+		_, err = l.q("SET SESSION " + variable + " = ON")
+	}
+	return err
+}
+
+var selectGrant = regexp.MustCompile("^GRANT (?:ALL PRIVILEGES|SELECT)(?:, [A-Z_ ,]+)? ON (\\*|`.*`)\\.\\* TO ")
+
+// readDatabases also finds out where the account sees every table, as only
+// there does an unlisted table not exist.
+func (l *loader) readDatabases() error {
+	grants, err := l.q("SHOW GRANTS")
+	if err != nil {
+		return err
+	}
+	readable, revoked := map[string]bool{}, false
+	for _, row := range grants {
+		if match := selectGrant.FindStringSubmatch(row[0]); match != nil {
+			readable[strings.ReplaceAll(match[1], `\_`, "_")] = true
+		}
+		revoked = revoked || strings.HasPrefix(row[0], "REVOKE ")
+	}
+	l.catalog.complete = readable["*"] && !revoked
+
+	rows, err := l.q("SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME FROM information_schema.SCHEMATA")
+	for _, row := range rows {
+		l.catalog = l.catalog.put(entry{
+			name: Name{Database: row[0]}, state: known, charset: charsetOf(row[1]),
+			complete: l.catalog.complete || readable[Quote(row[0])],
+		})
+	}
+	return err
+}
+
+// charsetOf takes the name of a charset or of a collation.
+func charsetOf(name string) string {
+	if name, _, _ = strings.Cut(name, "_"); name == "utf8" {
+		return "utf8mb3"
+	}
+	return name
+}
+
+func (l *loader) readTables() error {
+	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION FROM information_schema.TABLES" +
+		l.where + " AND TABLE_TYPE NOT IN ('VIEW', 'TEMPORARY')")
+	for _, row := range rows {
+		t := &Table{Name: Name{row[0], row[1]}, Versioned: row[2] == "SYSTEM VERSIONED", Sequence: row[2] == "SEQUENCE", Charset: charsetOf(row[4])}
+		t.setEngine(row[3], l.catalog.dialect)
+		l.tables[t.Name] = t
+	}
+	return err
+}
+
+// eachRow visits rows that start with a database, a table and a position, in
+// the order of that position. Sorting here is much cheaper than on the server.
+func (l *loader) eachRow(view, columns string, visit func(t *Table, row []string)) error {
+	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, " + columns + " FROM information_schema." + view + l.where)
+	byTable := map[*Table][][]string{}
+	for _, row := range rows {
+		if t := l.tables[Name{row[0], row[1]}]; t != nil {
+			byTable[t] = append(byTable[t], row[2:])
+		}
+	}
+	for t, rows := range byTable {
+		slices.SortStableFunc(rows, func(a, b []string) int { return cmp.Or(len(a[0])-len(b[0]), strings.Compare(a[0], b[0])) })
+		for _, row := range rows {
+			visit(t, row[1:])
+		}
+	}
+	return err
+}
+
+func (l *loader) readColumns() error {
+	const columns = "ORDINAL_POSITION, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, EXTRA, GENERATION_EXPRESSION = 'ROW END'"
+	return l.eachRow("COLUMNS", columns, func(t *Table, row []string) {
+		c := typeOf(row[2], charsetOf(row[4]), l.catalog.dialect)
+		c.Name, c.Type, c.NotNull = row[0], row[1], row[3] == "NO"
+		c.Virtual, c.RowEnd = strings.Contains(row[5], "VIRTUAL GENERATED"), row[6] == "1"
+		c.Invisible, c.AutoIncrement = strings.Contains(row[5], "INVISIBLE"), strings.Contains(row[5], "auto_increment")
+		t.Columns = append(t.Columns, c)
+	})
+}
+
+// typeOf reads a COLUMN_TYPE. One that is new to us is left to DATA_TYPE, so
+// that it is an error only to a reader of that table's rows.
+func typeOf(columnType, charsetName string, d Dialect) Column {
+	var spec columnSpec
+	p := newParser(Query{SQL: columnType}, d)
+	p.columnType(&spec)
+	c := spec.Column
+	c.Compressed = p.accept("COMPRESSED")
+	c.OldTemporal = strings.HasSuffix(columnType, "/* mariadb-5.3 */")
+	if c.hasCharset() {
+		c.Charset = cmp.Or(charsetName, binaryCharset)
+	}
+	for i, label := range spec.labels {
+		c.Labels = append(c.Labels, label.text)
+		if strings.Contains(label.text, "?") && mayHideCharacters(c.Charset) {
+			c.DoubtfulLabels = append(c.DoubtfulLabels, i)
+		}
+	}
+	return c
+}
+
+func (l *loader) readIndexes() error {
+	return l.eachRow("STATISTICS", "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART", func(t *Table, row []string) {
+		i := findIndex(t.Indexes, row[0])
+		if i < 0 {
+			x := Index{Name: row[0], Unique: row[1] == "0"}
+			x.Hashed = l.catalog.dialect.MariaDB && x.Unique && !x.primary() && row[2] == "HASH" && t.Engine != "memory"
+			if !x.Unique {
+				x.Origin = UnknownOrigin
+			}
+			i, t.Indexes = len(t.Indexes), append(t.Indexes, x)
+		}
+		part := Part{Column: row[3]}
+		if at := t.position(part.Column); at >= 0 {
+			if t.Columns[at].RowEnd && len(t.Indexes[i].Parts) > 0 {
+				return
+			}
+			prefix, _ := strconv.Atoi(row[4]) // none is ""
+			if row[2] == "SPATIAL" {
+				prefix = 0
+			}
+			part = t.Columns[at].part(prefix)
+		}
+		t.Indexes[i].Parts = append(t.Indexes[i].Parts, part)
+	})
+}
+
+// orderIndexes recovers the order of unique indexes, which decides the one that
+// is promoted. MariaDB lists them in order. MySQL does so only table by table,
+// which is worth a query only if there is no primary key.
+func (l *loader) orderIndexes(t *Table) error {
+	if l.catalog.dialect.MariaDB {
+		return nil
+	}
+	t.sortIndexes()
+	hasPrimary := slices.ContainsFunc(t.Indexes, Index.primary)
+	second := 1
+	if hasPrimary {
+		second++
+	}
+	if len(t.Indexes) <= second || !t.Indexes[second].Unique {
+		return nil
+	}
+	if hasPrimary {
+		t.KeyOrderUnsure = true
+		return nil
+	}
+	rows, err := l.q("SHOW INDEX FROM " + t.Name.Quoted())
+	place := func(x Index) int { return slices.IndexFunc(rows, func(row []string) bool { return row[2] == x.Name }) }
+	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return place(a) - place(b) })
+	return err
+}

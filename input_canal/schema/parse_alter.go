@@ -1,0 +1,194 @@
+package schema
+
+import "strings"
+
+// alteration is a parsed ALTER TABLE.
+type alteration struct {
+	tableChange
+	name, newName Name
+	// redefines is set if the server writes the definition anew.
+	redefines bool
+	// MariaDB can turn a partition into a table, or a table into a partition.
+	splitOff, absorbed Name
+}
+
+func (p *parser) alterTable(s *Statement) {
+	s.Kind = DDL
+	ifExists := p.condition()
+	a := &alteration{name: p.target(s)}
+	a.newName = a.name
+	p.skipWait()
+	for !p.atEnd() {
+		start := *p
+		p.alterClause(s, a)
+		p.limitSize(&a.tableChange)
+		if p.err != nil {
+			// A later clause may still rename the table.
+			if s.Err == nil {
+				s.Err = p.err
+			}
+			*p, a.tableChange = start, tableChange{}
+			p.skipTo(",")
+			s.TargetsUnknown = s.TargetsUnknown || p.err != nil
+		}
+		p.accept(",")
+	}
+	s.TargetsUnknown = s.TargetsUnknown || p.err != nil
+	a.mayDoNothing = p.mayDoNothing
+	s.effect = func(e *edit) {
+		change := &a.tableChange
+		if !a.redefines {
+			change = nil
+		}
+		e.alterTable(a.name, a.newName, change, ifExists)
+		if a.splitOff.Table != "" {
+			e.putTable(a.splitOff, e.catalog.Table(a.name))
+		}
+		if a.absorbed.Table != "" {
+			e.dropTable(a.absorbed)
+		}
+	}
+}
+
+func (p *parser) alterClause(s *Statement, a *alteration) {
+	change := &a.tableChange
+	switch {
+	case p.partitionClause(s, a):
+		return
+	case p.acceptMariaDB("ADD SYSTEM VERSIONING"):
+		change.addsVersioning = true
+	case p.acceptMariaDB("DROP SYSTEM VERSIONING"):
+		change.dropsVersioning = true
+	case p.accept("ADD"):
+		p.addClause(change)
+	case p.accept("DROP"):
+		p.dropClause(change)
+	case p.at("CHANGE", "MODIFY"):
+		renames := p.advance().is("CHANGE")
+		p.accept("COLUMN")
+		c := columnSpec{conditional: p.condition(), replaces: p.columnName()}
+		if c.Name = c.replaces; renames {
+			c.Name = p.columnName()
+		}
+		p.column(change, c)
+	case p.accept("RENAME COLUMN"):
+		change.columnEdits = append(change.columnEdits, p.renamed())
+	case p.accept("RENAME INDEX", "RENAME KEY"):
+		change.indexEdits = append(change.indexEdits, p.renamed())
+	case p.accept("RENAME"):
+		p.accept("TO", "AS", "=")
+		a.newName = p.target(s)
+		return
+	case p.accept("CONVERT TO"):
+		for p.charsetClause(&change.convertTo) {
+			continue
+		}
+	case p.accept("ALTER"):
+		p.alterAttribute(change)
+	case p.accept("ORDER BY"):
+		p.skipTo()
+	case p.accept("ALGORITHM = COPY", "ALGORITHM COPY"):
+		p.mayDoNothing = true
+	case p.accept("ALGORITHM", "LOCK"):
+		p.setting()
+		return
+	case p.accept("ENABLE KEYS", "DISABLE KEYS"):
+		return
+	case p.accept("FORCE", "WITH VALIDATION", "WITHOUT VALIDATION", "SECONDARY_LOAD", "SECONDARY_UNLOAD"):
+	case !p.tableOption(change):
+		p.fail("a known clause of ALTER TABLE")
+	}
+	a.redefines = true
+}
+
+// partitionClause reads a clause that moves rows and changes no column. Such a
+// clause is always the last.
+func (p *parser) partitionClause(s *Statement, a *alteration) bool {
+	switch {
+	case p.accept("PARTITION BY"):
+		a.redefines, a.partitions = true, true
+	case p.accept("REMOVE PARTITIONING", "ADD PARTITION", "COALESCE PARTITION", "REORGANIZE PARTITION", "REBUILD PARTITION"):
+		a.redefines = true
+	case p.accept("DROP PARTITION"):
+		a.redefines, s.RemovesRows = true, true
+	case p.accept("TRUNCATE PARTITION", "DISCARD PARTITION", "DISCARD TABLESPACE"):
+		s.RemovesRows = true
+	case p.accept("EXCHANGE PARTITION"):
+		s.RemovesRows = true
+		p.name()
+		p.expect("WITH TABLE")
+		p.target(s)
+	case p.accept("CONVERT PARTITION"):
+		s.RemovesRows = true
+		p.name()
+		p.expect("TO TABLE")
+		a.splitOff = p.target(s)
+	case p.accept("CONVERT TABLE"):
+		s.RemovesRows = true
+		a.absorbed = p.target(s)
+	case !p.accept("ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION", "REPAIR PARTITION",
+		"IMPORT PARTITION", "IMPORT TABLESPACE", "UPGRADE PARTITIONING"):
+		return false
+	}
+	p.skipTo()
+	return true
+}
+
+func (p *parser) addClause(change *tableChange) {
+	if p.constraint(change) {
+		return
+	}
+	p.accept("COLUMN")
+	ifNotExists := p.condition()
+	if p.accept("(") {
+		p.definitions(change, ifNotExists)
+	} else {
+		p.column(change, columnSpec{Column: Column{Name: p.columnName()}, conditional: ifNotExists})
+	}
+}
+
+func (p *parser) dropClause(change *tableChange) {
+	switch {
+	case p.accept("PRIMARY KEY"):
+		change.indexEdits = append(change.indexEdits, nameEdit{old: PrimaryIndex})
+	case p.accept("INDEX", "KEY"):
+		change.indexEdits = append(change.indexEdits, p.dropped())
+	case p.accept("CONSTRAINT"):
+		change.indexEdits = append(change.indexEdits, nameEdit{old: p.dropped().old, ifExists: true, onlyUnique: true})
+	case p.accept("FOREIGN KEY", "CHECK"), p.acceptMariaDB("PERIOD FOR", "PERIOD IF EXISTS FOR"):
+		p.dropped()
+	default:
+		p.accept("COLUMN")
+		change.columnEdits = append(change.columnEdits, p.dropped())
+		p.accept("RESTRICT", "CASCADE")
+	}
+}
+
+func (p *parser) dropped() nameEdit {
+	return nameEdit{ifExists: p.condition(), old: p.columnName()}
+}
+
+func (p *parser) renamed() nameEdit {
+	edit := p.dropped()
+	p.expect("TO")
+	edit.new = p.name()
+	return edit
+}
+
+// alterAttribute reads a change of default, visibility or enforcement.
+func (p *parser) alterAttribute(change *tableChange) {
+	p.accept("COLUMN", "INDEX", "KEY", "CHECK", "CONSTRAINT")
+	name := p.dropped().old
+	switch {
+	case p.accept("SET DEFAULT"):
+		p.skipValue()
+	case p.at("SET VISIBLE", "SET INVISIBLE"):
+		if change.invisible == nil {
+			change.invisible = map[string]bool{}
+		}
+		p.advance()
+		change.invisible[strings.ToLower(name)] = p.advance().is("INVISIBLE")
+	default:
+		p.expect("DROP DEFAULT", "VISIBLE", "INVISIBLE", "IGNORED", "NOT IGNORED", "ENFORCED", "NOT ENFORCED")
+	}
+}

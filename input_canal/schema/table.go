@@ -1,0 +1,169 @@
+// Package schema knows the columns, charsets and keys of MySQL tables at a
+// point in the binlog: it reads them from a server and follows DDL from there.
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Name identifies a table, or with an empty Table a database.
+type Name struct {
+	Database string `json:"database"`
+	Table    string `json:"table,omitempty"`
+}
+
+func (n Name) String() string {
+	if n.Table == "" {
+		return n.Database
+	}
+	return n.Database + "." + n.Table
+}
+
+// Column is one column as the binlog carries it.
+type Column struct {
+	Name string `json:"name"`
+	// Type is information_schema's DATA_TYPE: int, varchar, longblob, uuid...
+	Type     string `json:"type"`
+	Unsigned bool   `json:"unsigned,omitempty"`
+	NotNull  bool   `json:"not_null,omitempty"`
+	// Length counts the characters of CHAR and VARCHAR, the bytes of BINARY and
+	// VARBINARY, the bits of BIT and the digits of DECIMAL. It is also the M of
+	// FLOAT(M,D) and DOUBLE(M,D), and the dimensions of VECTOR.
+	Length int `json:"length,omitempty"`
+	// Scale counts the fraction digits of DECIMAL, TIME, DATETIME and TIMESTAMP.
+	Scale int `json:"scale,omitempty"`
+	// Charset is set for text, ENUM and SET. Only the last two can be "binary".
+	Charset string `json:"charset,omitempty"`
+	// Labels of an ENUM or SET, in UTF-8.
+	Labels []string `json:"labels,omitempty"`
+	// DoubtfulLabels indexes the labels in which information_schema may have
+	// put "?" for a character beyond utf8mb3.
+	DoubtfulLabels []int `json:"doubtful_labels,omitempty"`
+	// Width is the display width of an integer or YEAR, if the server prints one.
+	Width    int  `json:"width,omitempty"`
+	Zerofill bool `json:"zerofill,omitempty"`
+	// Invisible is the user's INVISIBLE. Such a column is logged like any other.
+	Invisible     bool `json:"invisible,omitempty"`
+	AutoIncrement bool `json:"auto_increment,omitempty"`
+	// Virtual marks a generated column that is not stored. It is still logged.
+	Virtual bool `json:"virtual,omitempty"`
+	// Compressed is MariaDB's COMPRESSED.
+	Compressed bool `json:"compressed,omitempty"`
+	// Hidden marks a column that MariaDB logs but no user declared.
+	Hidden bool `json:"hidden,omitempty"`
+	// RowEnd marks the column that tells current rows of a system-versioned
+	// table from history.
+	RowEnd bool `json:"row_end,omitempty"`
+	// OldTemporal marks MariaDB 5.3's storage format. A server setting that is
+	// not logged decides it, so after DDL only the table map's type is sure.
+	OldTemporal bool `json:"old_temporal,omitempty"`
+}
+
+var labelEscapes = strings.NewReplacer(`'`, `''`, `\`, `\\`, "\n", `\n`, "\r", `\r`, "\x00", `\0`)
+
+// SQLType is the type as information_schema's COLUMN_TYPE has it, less
+// MariaDB's comments.
+func (c *Column) SQLType() string {
+	text := c.Type
+	switch family := families[c.Type]; {
+	case family == labelled:
+		quoted := make([]string, len(c.Labels))
+		for i, label := range c.Labels {
+			quoted[i] = "'" + labelEscapes.Replace(label) + "'"
+		}
+		text += "(" + strings.Join(quoted, ",") + ")"
+	case family == fractional && c.Length > 0:
+		text += fmt.Sprintf("(%d,%d)", c.Length, c.Scale)
+	case family == sizedString || c.Length+c.Scale+c.Width > 0:
+		text += fmt.Sprintf("(%d)", max(c.Length, c.Scale, c.Width))
+	}
+	if c.Unsigned {
+		text += " unsigned"
+	}
+	if c.Zerofill {
+		text += " zerofill"
+	}
+	return text
+}
+
+// Table is a table's definition. It must not change once it is in a catalog.
+type Table struct {
+	Name Name `json:"-"`
+	// Columns are in binlog order. Hidden ones come last.
+	Columns []Column `json:"columns"`
+	// Indexes has the unique ones first, in the server's order.
+	Indexes []Index `json:"indexes,omitempty"`
+	// Charset is the default for new columns, or empty if unknown.
+	Charset string `json:"charset,omitempty"`
+	// Engine is in lower case, and set only on MariaDB.
+	Engine string `json:"engine,omitempty"`
+	// Versioned is MariaDB's WITH SYSTEM VERSIONING.
+	Versioned bool `json:"versioned,omitempty"`
+	// Sequence marks a MariaDB sequence, which is logged as a one-row table.
+	Sequence bool `json:"sequence,omitempty"`
+
+	// The two doubts below never affect this definition's key. They make Apply
+	// lose the table once a statement would let them.
+
+	// KeyOrderUnsure says that the server may have the unique indexes after the
+	// primary key in another order.
+	KeyOrderUnsure bool `json:"key_order_unsure,omitempty"`
+	// IndexNamesUnsure says that the server may have made up other names, or
+	// dropped an index that is still listed here.
+	IndexNamesUnsure bool `json:"index_names_unsure,omitempty"`
+}
+
+// Key gives the positions in Columns of the primary key, or of the NOT NULL
+// UNIQUE key that the server promotes to one, in key order; or else nil. The
+// row end of a versioned table is left out.
+func (t *Table) Key() []int {
+	i := slices.IndexFunc(t.Indexes, t.identifiesRows)
+	if i < 0 || i > 0 && t.Engine != "" { // MariaDB looks at the first index only
+		return nil
+	}
+	var key []int
+	for _, part := range t.Indexes[i].Parts {
+		key = append(key, t.position(part.Column))
+	}
+	return key
+}
+
+// position finds a column that a user declared, or returns -1.
+func (t *Table) position(name string) int {
+	for i := range t.Columns {
+		if !t.Columns[i].Hidden && strings.EqualFold(t.Columns[i].Name, name) {
+			return i
+		}
+	}
+	return -1
+}
+
+func (t *Table) declaredColumns() int {
+	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Hidden }); i >= 0 {
+		return i
+	}
+	return len(t.Columns)
+}
+
+// addHiddenColumns appends what MariaDB logs after the declared columns.
+func (t *Table) addHiddenColumns() {
+	if t.Versioned && !slices.ContainsFunc(t.Columns, func(c Column) bool { return c.RowEnd }) {
+		t.Columns = append(t.Columns,
+			Column{Name: "row_start", Type: "timestamp", Scale: 6, NotNull: true, Hidden: true},
+			Column{Name: "row_end", Type: "timestamp", Scale: 6, NotNull: true, Hidden: true, RowEnd: true})
+	}
+	number := 0
+	for _, index := range t.Indexes {
+		if !index.Hashed {
+			continue
+		}
+		name := ""
+		for name == "" || t.position(name) >= 0 {
+			number++
+			name = fmt.Sprintf("DB_ROW_HASH_%d", number)
+		}
+		t.Columns = append(t.Columns, Column{Name: name, Type: "bigint", Unsigned: true, Hidden: true})
+	}
+}

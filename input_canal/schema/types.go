@@ -1,0 +1,155 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/charset"
+)
+
+const binaryCharset = "binary"
+
+// family groups the types that take the same arguments.
+type family int
+
+const (
+	plain family = iota + 1
+	integer
+	fractional
+	clock // has fraction digits
+	sizedString
+	largeString
+	labelled
+	spatial
+)
+
+var families = map[string]family{
+	"tinyint": integer, "smallint": integer, "mediumint": integer, "int": integer, "bigint": integer,
+	"decimal": fractional, "float": fractional, "double": fractional,
+	"time": clock, "datetime": clock, "timestamp": clock,
+	"char": sizedString, "varchar": sizedString, "binary": sizedString, "varbinary": sizedString,
+	"tinytext": largeString, "text": largeString, "mediumtext": largeString, "longtext": largeString,
+	"tinyblob": largeString, "blob": largeString, "mediumblob": largeString, "longblob": largeString,
+	"enum": labelled, "set": labelled,
+	"geometry": spatial, "point": spatial, "linestring": spatial, "polygon": spatial, "multipoint": spatial,
+	"multilinestring": spatial, "multipolygon": spatial, "geometrycollection": spatial, "geomcollection": spatial,
+	"bit": plain, "year": plain, "date": plain, "json": plain, "vector": plain,
+	"uuid": plain, "inet4": plain, "inet6": plain,
+}
+
+// binaryTwins maps each text type to what it is with CHARSET binary.
+var binaryTwins = map[string]string{
+	"char": "binary", "varchar": "varbinary",
+	"tinytext": "tinyblob", "text": "blob", "mediumtext": "mediumblob", "longtext": "longblob",
+}
+
+// capacities are the bytes that TEXT and BLOB hold with each prefix.
+var capacities = []struct {
+	prefix string
+	bytes  int64
+}{{"tiny", 1<<8 - 1}, {"", 1<<16 - 1}, {"medium", 1<<24 - 1}, {"long", 1<<32 - 1}}
+
+var fixedBytes = map[string]int{
+	"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8, "float": 4, "double": 8, "year": 1,
+	"date": 3, "time": 3, "datetime": 5, "timestamp": 4, "uuid": 16, "inet4": 4, "inet6": 16,
+}
+
+func (c *Column) hasCharset() bool { return binaryTwins[c.Type] != "" || families[c.Type] == labelled }
+
+// keyBytes is the room that the whole column takes in an index.
+func (c *Column) keyBytes() int {
+	decimalBytes := func(digits int) int { return digits/9*4 + (digits%9+1)/2 }
+	switch {
+	case families[c.Type] == sizedString:
+		return c.Length * bytesPerCharacter(c.Charset)
+	case families[c.Type] == clock:
+		return fixedBytes[c.Type] + (c.Scale+1)/2
+	case c.Type == "decimal":
+		return decimalBytes(c.Length-c.Scale) + decimalBytes(c.Scale)
+	case c.Type == "bit":
+		return (c.Length + 7) / 8
+	case c.Type == "enum":
+		return min(2, 1+len(c.Labels)/256)
+	case c.Type == "set" && len(c.Labels) > 32:
+		return 8
+	case c.Type == "set":
+		return (len(c.Labels) + 7) / 8
+	}
+	return fixedBytes[c.Type]
+}
+
+func bytesPerCharacter(name string) int {
+	if c, err := charset.Lookup(name); err == nil {
+		return c.MaxBytes()
+	}
+	return 1
+}
+
+// characters is how many a TEXT or BLOB column is sure to hold, or else 0.
+func (c *Column) characters() int64 {
+	for _, capacity := range capacities {
+		if c.Type == capacity.prefix+"text" || c.Type == capacity.prefix+"blob" {
+			return capacity.bytes / int64(bytesPerCharacter(c.Charset))
+		}
+	}
+	return 0
+}
+
+// setCharset gives a string column its charset, and the type that follows from
+// it. A TEXT or BLOB with a size becomes the smallest that holds as much.
+func (c *Column) setCharset(name string, size int64, d Dialect) {
+	c.Charset = name
+	width := int64(bytesPerCharacter(name))
+	maxVarchar := int64(65535)
+	if d.MariaDB {
+		maxVarchar = 65532
+	}
+	// Outside strict mode, an overlong VARCHAR is not an error.
+	if strings.HasPrefix(c.Type, "var") && int64(c.Length)*width > maxVarchar {
+		size, c.Length = int64(c.Length), 0
+	}
+	if size > 0 {
+		i := 0
+		for i < len(capacities)-1 && capacities[i].bytes < size*width {
+			i++
+		}
+		c.Type = capacities[i].prefix + "text"
+	}
+	if name == binaryCharset && families[c.Type] != labelled {
+		c.Charset = ""
+		if twin := binaryTwins[c.Type]; twin != "" {
+			c.Type = twin
+		}
+	}
+}
+
+// convert applies CONVERT TO CHARACTER SET to a column that exists already.
+func (c *Column) convert(name string, d Dialect) error {
+	if c.Charset == "" || c.Charset == binaryCharset || c.Charset == name {
+		return nil
+	}
+	// The server keeps the labels' bytes, and reads them in the new charset.
+	if slices.ContainsFunc(c.Labels, func(label string) bool { return !sameBytes(label, c.Charset, name) }) {
+		return fmt.Errorf("converting column %s to %s garbles its labels", c.Name, name)
+	}
+	c.setCharset(name, c.characters(), d)
+	return nil
+}
+
+// sameBytes reports whether two charsets are sure to store text alike.
+func sameBytes(text, from, to string) bool {
+	for _, name := range []string{from, to} {
+		c, err := charset.Lookup(name)
+		if err != nil {
+			continue // binary, whose labels count as UTF-8
+		}
+		for _, r := range text {
+			if !c.ASCIICompatible() || r >= utf8.RuneSelf && (!c.IsUTF8() || !c.Has(r)) {
+				return false
+			}
+		}
+	}
+	return true
+}

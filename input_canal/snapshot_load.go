@@ -1,0 +1,313 @@
+package inputcanal
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/sluice/sluice/input_canal/binlog"
+	"github.com/sluice/sluice/input_canal/server"
+	"github.com/sluice/sluice/input_canal/snapshot"
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// A snapshot takes turns with the stream, on the reader's goroutine. For each
+// chunk it waits until a SELECT sees all that the stream has read, selects, asks
+// where the binlog ends, and reads the stream to there before it sends the rows.
+
+const (
+	// A chunk aims at half of this, and is cut off here.
+	maxChunkBytes  = 8 << 20
+	firstChunkRows = 16
+	// pollInterval is how often the binlog is looked at while a rate limit holds.
+	pollInterval = 20 * time.Millisecond
+	// quietTries is how often a single pass looks for a moment with no change to its table.
+	quietTries = 5
+)
+
+var errChunkFull = errors.New("the chunk is full")
+
+// loader is the reader's means for the table being read.
+type loader struct {
+	conn   *server.Conn
+	table  *snapshot.Table
+	window *window
+	// visible is the last commit that a SELECT is known to see.
+	visible *binlog.Position
+	limit   int
+	// due is when the rate limit allows the next chunk.
+	due time.Time
+	// suspicions counts failures in a row that DDL might explain.
+	suspicions int
+	scratch    change.Batch
+}
+
+func (l *loader) disconnect() {
+	if l.conn != nil {
+		l.conn.Close()
+	}
+	l.conn, l.table = nil, nil
+}
+
+func (l *loader) spoil() {
+	if l.table, l.suspicions = nil, 0; l.window != nil {
+		l.window.spoiled = true
+	}
+}
+
+func (r *reader) editProgress(edit func(*tableProgress)) {
+	next := *r.place.snapshots.current
+	edit(&next)
+	r.place.change(func(f *facts) { f.snapshots.current = &next })
+}
+
+// advanceSnapshot does one piece of work on the tables that are waiting.
+func (r *reader) advanceSnapshot() (err error) {
+	if r.load.conn == nil {
+		if err := r.connectLoader(); err != nil {
+			return err
+		}
+	}
+	wait := time.Until(r.load.due)
+	switch {
+	case r.place.snapshots.current == nil:
+		r.place.change(func(f *facts) {
+			queue := f.snapshots.queue()
+			f.snapshots.current, f.snapshots.waiting = &tableProgress{Table: queue[0]}, new(queue[1:])
+		})
+		r.load.table, r.load.limit = nil, 0
+	case wait > 0:
+		if err = r.catchUp(); err == nil {
+			err = sleep(r.ctx, min(wait, pollInterval))
+		}
+	case r.load.table == nil:
+		err = r.describe()
+	case r.load.table.InChunks():
+		err = r.loadChunk()
+	default:
+		err = r.loadInOnePass()
+	}
+	if err = r.forgiveDDL(err); err != nil {
+		return err
+	}
+	if !r.place.snapshots.isActive() {
+		r.load.disconnect()
+	}
+	r.noteFacts()
+	return r.out.flush()
+}
+
+// forgiveDDL lets the table be described again after a failure that DDL, which
+// the stream has yet to reach, would explain.
+func (r *reader) forgiveDDL(err error) error {
+	const definitionChanged, mostSuspicions = 1412, 3
+	switch server.Code(err) {
+	case mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER_KEY_DOES_NOT_EXITS, definitionChanged:
+	case mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR:
+		return failure.Stopf("the snapshot may not read a table: %w", err).WithFix("GRANT SELECT on it, or leave it out with exclude_tables")
+	default:
+		if !errors.Is(err, snapshot.ErrChanged) {
+			return err
+		}
+	}
+	if r.load.suspicions++; r.load.suspicions > mostSuspicions {
+		return failure.Stopf("the snapshot cannot read %v: %w", r.place.snapshots.current.Table, err).
+			WithFix("repair the table, or leave it out with exclude_tables")
+	}
+	r.load.disconnect()
+	return nil
+}
+
+func (r *reader) catchUp() error {
+	end, err := r.load.conn.End()
+	if err != nil {
+		return err
+	}
+	return r.readUntil(end)
+}
+
+// throughWindow reads the stream to the binlog's present end, and applies it to w.
+func (r *reader) throughWindow(w *window) error {
+	r.load.window = w
+	defer func() { r.load.window = nil }()
+	return r.catchUp()
+}
+
+func (r *reader) awaitVisible() error {
+	if r.load.visible != nil && *r.load.visible == r.lastCommit {
+		return nil
+	}
+	if err := r.out.flush(); err != nil {
+		return err
+	}
+	gtids := r.place.gtids
+	if !r.variables.HasGTID() {
+		gtids = nil
+	}
+	err := r.load.conn.AwaitVisible(r.ctx, r.dialect.MariaDB, r.place.position, gtids)
+	if err == nil {
+		r.load.visible = new(r.lastCommit)
+	}
+	return err
+}
+
+// describe reads the live definition and the last key. The window after them
+// shows whether they hold for the stream.
+func (r *reader) describe() error {
+	name := r.place.snapshots.current.Table
+	if !r.follows(name) {
+		r.place.change(func(f *facts) { f.snapshots.current = nil })
+		return nil
+	}
+	if err := r.catchUp(); err != nil || r.place.snapshots.current == nil {
+		return err
+	}
+	if err := r.awaitVisible(); err != nil {
+		return err
+	}
+	table, err := snapshot.Describe(r.load.conn, r.dialect, name)
+	var last snapshot.Cursor
+	if table != nil && err == nil && table.InChunks() {
+		_, last, err = r.selectRows(table, table.Last(), 0)
+	}
+	var w window
+	if err == nil {
+		err = r.throughWindow(&w)
+	}
+	switch {
+	case err != nil || w.spoiled:
+	case table == nil:
+		r.log.Infof("%v is no table now, so it has no snapshot", name)
+		r.place.change(func(f *facts) { f.snapshots.current = nil })
+	default:
+		r.begin(table, last)
+	}
+	return err
+}
+
+func (r *reader) begin(table *snapshot.Table, last snapshot.Cursor) {
+	r.load.table, r.load.limit = table, cmp.Or(r.load.limit, firstChunkRows)
+	r.editProgress(func(p *tableProgress) {
+		if p.Signature == table.Signature && p.Rows > 0 && table.InChunks() {
+			r.log.Infof("Snapshot of %v goes on after %d rows", p.Table, p.Rows)
+			return
+		}
+		if p.Rows > 0 {
+			r.log.Warnf("Snapshot of %v starts again: its columns have changed, or it has no key to resume by", p.Table)
+		}
+		*p = tableProgress{Table: p.Table, Signature: table.Signature, Last: last, Walked: last == nil, Estimate: table.Estimate, Incomplete: p.Incomplete}
+	})
+}
+
+func (r *reader) snapshotOrigin() change.Origin {
+	return change.Origin{TimeMS: time.Now().UnixMilli(), File: r.place.position.File, Offset: r.place.position.Offset}
+}
+
+// selectRows gathers a query's rows, and returns the last one's key. A result
+// that is too large is cut off, and ends in errChunkFull.
+func (r *reader) selectRows(table *snapshot.Table, sql string, firstNumber int) (*window, snapshot.Cursor, error) {
+	w, batch := &window{}, &r.load.scratch
+	batch.SetOrigin(r.snapshotOrigin())
+	decoder := table.NewReader(func(row *change.Row, rejected error) error {
+		if rejected != nil {
+			w.add(batch, nil)
+		}
+		if batch.AddRow(change.Snapshot, nil, row, firstNumber+w.rows+batch.Len()); rejected != nil || batch.TextSize() >= chunkText {
+			w.add(batch, rejected)
+		}
+		if w.bytes > maxChunkBytes {
+			return errChunkFull
+		}
+		return nil
+	})
+	err := r.load.conn.Select(sql, decoder)
+	if w.add(batch, nil); w.rows == 0 || err != nil && !errors.Is(err, errChunkFull) {
+		return w, nil, err
+	}
+	return w, decoder.Cursor(), err
+}
+
+func (r *reader) chunkLimit() int {
+	limit := min(r.load.limit, r.chunkRows)
+	if r.snapshotRate > 0 {
+		limit = min(limit, r.snapshotRate/10+1)
+	}
+	return limit
+}
+
+func (r *reader) loadChunk() error {
+	table, progress, limit := r.load.table, r.place.snapshots.current, r.chunkLimit()
+	if progress.Walked && len(progress.Incomplete) == 0 {
+		r.finishTable()
+		return nil
+	}
+	if err := r.awaitVisible(); err != nil {
+		return err
+	}
+	var sql string
+	var keys []string
+	if len(progress.Incomplete) > 0 && (progress.Walked || len(progress.Incomplete) > maxIncomplete/20) {
+		keys = progress.Incomplete[:min(limit, len(progress.Incomplete))]
+		sql = table.Matching(keys)
+	} else {
+		sql = table.Range(progress.After, progress.Last, limit)
+	}
+	started := time.Now()
+	w, cursor, err := r.selectRows(table, sql, int(progress.Rows))
+	cutOff := errors.Is(err, errChunkFull)
+	if w.rows > 0 {
+		r.load.limit = max(min(4*limit, w.rows*(maxChunkBytes/2)/w.bytes), 1)
+	}
+	if cutOff {
+		r.load.conn.Close() // the rest of the result is still arriving
+		err = r.connectLoader()
+	}
+	if err == nil {
+		err = r.throughWindow(w)
+	}
+	if err != nil {
+		return err
+	}
+	if w.spoiled || cutOff && len(keys) > w.rows {
+		r.load.limit = max(w.rows/2, 1)
+		return nil
+	}
+	w.settle(table.Shape, r.snapshotOrigin())
+	if err := r.send(w, started); err != nil {
+		return err
+	}
+	r.load.suspicions = 0
+	r.editProgress(func(p *tableProgress) {
+		if keys != nil {
+			p.Incomplete = p.Incomplete[len(keys):]
+		} else {
+			p.After, p.Walked, p.Rows = cursor, w.rows < limit && !cutOff, p.Rows+int64(w.rows)
+		}
+	})
+	return nil
+}
+
+func (r *reader) connectLoader() (err error) {
+	if r.load.conn, err = r.dial(); err != nil {
+		return err
+	}
+	return snapshot.Prepare(r.load.conn, r.dialect.MariaDB)
+}
+
+func (r *reader) send(w *window, started time.Time) error {
+	err := r.out.flush()
+	for i := 0; err == nil && i < len(w.pieces); i++ {
+		err = r.out.push(w.pieces[i].Batch, w.pieces[i].rejected)
+	}
+	if r.snapshotRate > 0 {
+		r.load.due = started.Add(time.Duration(w.rows) * time.Second / time.Duration(r.snapshotRate))
+	}
+	return err
+}
+
+func (r *reader) finishTable() {
+	r.place.change(func(f *facts) { f.snapshots.finished, f.snapshots.current = f.snapshots.current, nil })
+}
