@@ -1,0 +1,146 @@
+// Package inputdts is aliyun_dts, which reads a change tracking task of Aliyun's
+// Data Transmission Service.
+package inputdts
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/tablefilter"
+	"github.com/sluice/sluice/internal/timetext"
+)
+
+const (
+	inputName = "aliyun_dts"
+
+	fieldBroker           = "broker"
+	fieldTopic            = "topic"
+	fieldSID              = "sid"
+	fieldUser             = "user"
+	fieldPassword         = "password"
+	fieldMode             = "mode"
+	fieldStartFrom        = "start_from"
+	fieldForceStart       = "force_start"
+	fieldCheckpointPeriod = "checkpoint_period"
+	fieldStatsPeriod      = "stats_period"
+	fieldSessionTimeout   = "session_timeout"
+	fieldKafkaVersion     = "kafka_version"
+
+	modeAssign    = "assign"
+	modeSubscribe = "subscribe"
+	earliest      = "earliest"
+)
+
+// kafkaVersions are among those that DTS supports, 0.11 to 2.7.
+var kafkaVersions = []string{"0.11.0", "1.0.0", "1.1.0", "2.0.0", "2.4.0", "2.7.0"}
+
+func spec() *service.ConfigSpec {
+	return service.NewConfigSpec().
+		Summary("Streams row changes from an Aliyun DTS change tracking task.").
+		Description("The acknowledged position goes to a local file, to the DTS server and, if `checkpoint.cache` is set, to that cache under `checkpoint.key`, which defaults to the sid. All three are in the forms of Aliyun's Java SDK.").
+		Fields(
+			service.NewStringField(fieldBroker).Description("The task's endpoint, as `host:port`.").Example("dts-cn-hangzhou.aliyuncs.com:18001"),
+			service.NewStringField(fieldTopic).Description("The task's topic."),
+			service.NewStringField(fieldSID).Description("The ID of the consumer group."),
+			service.NewStringField(fieldUser).Description("The consumer group's account, without the sid."),
+			service.NewStringField(fieldPassword).Description("That account's password.").Secret(),
+			fields.NewEnum(fieldMode, modeAssign, modeSubscribe).
+				Description("`assign` reads directly, and is for one process. `subscribe` joins the group, so that of several processes one reads and another takes over when it dies.").
+				Default(modeAssign),
+			service.NewStringField(fieldStartFrom).
+				Description("Where to start when no position is stored: `earliest`, or a time as "+timetext.Forms+".").
+				Default(earliest),
+			service.NewBoolField(fieldForceStart).
+				Description("Start at `start_from` each time the process starts, whatever is stored. It has no effect in subscribe mode.").
+				Default(false),
+			checkpoint.Field(),
+		).
+		Fields(tablefilter.Fields()...).
+		Fields(
+			fields.NewDuration(fieldCheckpointPeriod).Description("How often a position that has moved is stored.").Default("5s").Advanced(),
+			fields.NewDuration(fieldStatsPeriod).Description("How often the statistics are logged and their metrics updated.").Default("5s").Advanced(),
+			fields.NewDuration(fieldSessionTimeout).Description("In subscribe mode, how long the reader may be silent before another takes over.").Default("30s").Advanced(),
+			fields.NewEnum(fieldKafkaVersion, kafkaVersions...).Description("The newest Kafka protocol to speak.").Default(kafkaVersions[0]).Advanced(),
+		)
+}
+
+func init() {
+	delivery.RegisterInput(inputName, spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Source, error) {
+		return newSource(conf, res)
+	})
+}
+
+type settings struct {
+	broker, topic, sid, user, password string
+	subscribe, forceStart              bool
+	// startFrom is nil for earliest.
+	startFrom  *timetext.Time
+	checkpoint checkpoint.Config
+	tables     tablefilter.Filter
+	versions   *kversion.Versions
+
+	checkpointPeriod, statsPeriod, sessionTimeout time.Duration
+}
+
+var namePattern = regexp.MustCompile(`^[\w.-]+$`)
+
+func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings, error) {
+	f := fields.Read(conf)
+	text := func(field string) string { return strings.TrimSpace(f.String(field)) }
+	s := &settings{
+		broker: text(fieldBroker), topic: text(fieldTopic), sid: text(fieldSID), user: text(fieldUser), password: f.String(fieldPassword),
+		subscribe:        f.Enum(fieldMode, modeAssign, modeSubscribe) == modeSubscribe,
+		forceStart:       f.Bool(fieldForceStart),
+		checkpoint:       checkpoint.Read(f, res, inputName),
+		tables:           tablefilter.Read(f),
+		versions:         kversion.FromString(f.Enum(fieldKafkaVersion, kafkaVersions...)),
+		checkpointPeriod: f.DurationAtLeast(fieldCheckpointPeriod, 10*time.Millisecond),
+		statsPeriod:      f.DurationAtLeast(fieldStatsPeriod, 10*time.Millisecond),
+		sessionTimeout:   f.DurationAtLeast(fieldSessionTimeout, time.Second),
+	}
+	if _, port, err := net.SplitHostPort(s.broker); err != nil || port == "" || strings.Contains(s.broker, "/") {
+		f.Check(fieldBroker, errors.New("write it as host:port, as in dts-cn-hangzhou.aliyuncs.com:18001"))
+	}
+	for _, field := range []string{fieldTopic, fieldSID} {
+		if !namePattern.MatchString(text(field)) {
+			f.Check(field, fmt.Errorf("%q is not a name of letters, digits, dots, hyphens and underscores: copy it from the DTS console", text(field)))
+		}
+	}
+	for _, field := range []string{fieldUser, fieldPassword} {
+		if text(field) == "" {
+			f.Check(field, errors.New("it is empty: give that of the consumer group"))
+		}
+	}
+	// Configs for plain Kafka clients have the sid appended already.
+	s.user = strings.TrimSuffix(s.user, "-"+s.sid)
+	if !s.checkpoint.KeyGiven {
+		s.checkpoint.Key = s.sid
+	}
+	var err error
+	s.startFrom, err = parseStart(text(fieldStartFrom))
+	f.Check(fieldStartFrom, err)
+	return s, f.Err()
+}
+
+// parseStart takes the SDK's `seconds@offset` too, and like the SDK goes by the time.
+func parseStart(text string) (*timetext.Time, error) {
+	if strings.EqualFold(text, earliest) {
+		return nil, nil
+	}
+	text, _, _ = strings.Cut(text, "@")
+	start, err := timetext.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("it takes %s or a time, and %w", earliest, err)
+	}
+	return &start, nil
+}

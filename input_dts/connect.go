@@ -1,0 +1,167 @@
+package inputdts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+const (
+	// stepTimeout bounds each step of connecting, so that a diagnosis comes quickly.
+	stepTimeout = 5 * time.Second
+	// A fetch has this long to arrive, and may hold one row of any size up to the limit.
+	requestTimeout   = 30 * time.Second
+	maxResponseBytes = 1 << 30
+)
+
+// errNoLogin marks a server that took the connection and then gave no answer.
+var errNoLogin = errors.New("the user or password is wrong")
+
+// dstore is a connection to the store that DTS serves a topic from at one time.
+// Its requests go out one by one, because franz-go's consumer would carry an
+// offset over to another store.
+type dstore struct {
+	*settings
+	log     *service.Logger
+	client  *kafkaclient.Client
+	leader  *kgo.Broker
+	cluster string
+
+	// dials counts the connections made. Any of them may lead to another store.
+	dials atomic.Int64
+	// verifiedDials is how many were made before the cluster id was last confirmed.
+	verifiedDials int64
+	verifiedAt    time.Time
+}
+
+func (s *settings) openClient(log *service.Logger, options ...kgo.Opt) (*kafkaclient.Client, error) {
+	connection := kafkaclient.Connection{
+		Brokers: []string{s.broker},
+		SASL:    plain.Auth{User: s.user + "-" + s.sid, Pass: s.password}.AsMechanism(),
+	}
+	return connection.Open(log, append(options, kgo.MaxVersions(s.versions))...)
+}
+
+// connect tells apart a broker that is unreachable, a wrong password, and a node
+// that the broker names and is unreachable.
+func (s *settings) connect(ctx context.Context, log *service.Logger) (*dstore, error) {
+	d := &dstore{settings: s, log: log}
+	var err error
+	d.client, err = s.openClient(log, kgo.WithHooks(d), kgo.RequestTimeoutOverhead(requestTimeout), kgo.BrokerMaxReadBytes(maxResponseBytes))
+	if err != nil {
+		return nil, err
+	}
+	if err := d.findLeader(ctx); err != nil {
+		d.close()
+		return nil, err
+	}
+	d.verifiedDials, d.verifiedAt = d.dials.Load(), time.Now()
+	return d, nil
+}
+
+// OnBrokerConnect is a hook of the client.
+func (d *dstore) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) { d.dials.Add(1) }
+
+func (d *dstore) close() { d.client.Close() }
+
+func (d *dstore) findLeader(ctx context.Context) error {
+	metadata, err := d.metadata(ctx, d.client.SeedBrokers()[0])
+	if err != nil {
+		return d.diagnoseBroker(ctx, err)
+	}
+	node, err := d.leaderIn(metadata)
+	if err != nil {
+		return kafkaclient.Classify("looking up topic "+d.topic, err)
+	}
+	d.cluster, d.leader = clusterOf(metadata), d.client.Broker(int(node.NodeID))
+	if metadata, err = d.metadata(ctx, d.leader); err != nil {
+		address := net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port)))
+		return failure.Retryf("the broker %s answers, but the node that it advertises, %s, is unreachable: %w", d.broker, address, err).
+			WithFix("let this machine reach that address too, or use the endpoint for this network (public or VPC)")
+	}
+	return d.sameCluster(clusterOf(metadata))
+}
+
+func (d *dstore) diagnoseBroker(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return cause
+	}
+	conn, err := (&net.Dialer{Timeout: stepTimeout / 2}).DialContext(ctx, "tcp", d.broker)
+	if err != nil {
+		return failure.Retryf("the broker address %s is unreachable: %w", d.broker, err).
+			WithFix("compare broker with the endpoint in the DTS console, and check this machine's DNS, routes and firewall")
+	}
+	_ = conn.Close()
+	const fix = "compare user, sid and password with the consumer group in the DTS console"
+	if errors.Is(cause, kerr.SaslAuthenticationFailed) {
+		return failure.Stopf("%w: %s refused %s-%s", errNoLogin, d.broker, d.user, d.sid).WithFix(fix)
+	}
+	// DTS shows a failed login only by not answering.
+	return failure.Retryf("%w, or DTS is down: %s accepts connections but does not answer %s-%s (%w)", errNoLogin, d.broker, d.user, d.sid, cause).WithFix(fix)
+}
+
+func (d *dstore) metadata(ctx context.Context, broker *kgo.Broker) (*kmsg.MetadataResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &d.topic}}
+	return request.RequestWith(ctx, broker)
+}
+
+func clusterOf(metadata *kmsg.MetadataResponse) string {
+	if metadata.ClusterID == nil {
+		return ""
+	}
+	return *metadata.ClusterID
+}
+
+func (d *dstore) leaderIn(metadata *kmsg.MetadataResponse) (*kmsg.MetadataResponseBroker, error) {
+	for _, topic := range metadata.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return nil, failure.Retryf("%w", err).WithFix("compare topic with the task in the DTS console")
+		} else if err != nil {
+			return nil, err
+		}
+		for _, partition := range topic.Partitions {
+			for i, node := range metadata.Brokers {
+				if partition.Partition == 0 && node.NodeID == partition.Leader {
+					return &metadata.Brokers[i], nil
+				}
+			}
+		}
+	}
+	return nil, kerr.LeaderNotAvailable
+}
+
+func (d *dstore) sameCluster(cluster string) error {
+	if cluster != d.cluster {
+		return fmt.Errorf("DTS switched its DStore from %s to %s", d.cluster, cluster)
+	}
+	return nil
+}
+
+// verify confirms that what has been read so far came from this store. It asks
+// on new connections, since an old one may still lead to the old store.
+func (d *dstore) verify(ctx context.Context) error {
+	dials := d.dials.Load()
+	fresh, err := d.connect(ctx, d.log)
+	if err != nil {
+		return err
+	}
+	fresh.close()
+	d.verifiedDials, d.verifiedAt = dials, time.Now()
+	return d.sameCluster(fresh.cluster)
+}

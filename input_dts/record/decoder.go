@@ -1,0 +1,177 @@
+// Package record turns the Avro records of Aliyun DTS into change events. It
+// goes from wire bytes to JSON through a plan that is made once per table shape.
+package record
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/tablefilter"
+)
+
+// The branches of the unions `fields`, `beforeImages` and `afterImages`.
+const (
+	formNull = iota
+	formString
+	formArray
+	formCount
+)
+
+var errStringImages = errors.New("it holds a document as text, as MongoDB sources send, and only rows of columns can be read")
+
+// Decoder is for one goroutine.
+type Decoder struct {
+	catalog catalog
+
+	// These describe the record at hand.
+	reader reader
+	header header
+	plan   *plan
+
+	before, after change.Row
+	text          change.TextEncoder
+	zones         map[string]zone
+
+	// second is the first part of a position, kept as text while it lasts.
+	second     int64
+	secondText string
+}
+
+// NewDecoder makes a decoder that emits the changes of the selected tables.
+func NewDecoder(tables tablefilter.Filter) *Decoder {
+	return &Decoder{catalog: catalog{filter: tables}, zones: map[string]zone{}, second: -1}
+}
+
+// Append adds the events of the record at a Kafka offset to batch. After an
+// error the batch is as it was.
+func (d *Decoder) Append(batch *change.Batch, value []byte, offset int64) (Mark, error) {
+	d.reader = reader{data: value}
+	d.header = readHeader(&d.reader)
+	events := batch.Len()
+	var err error
+	switch d.header.op {
+	case opInsert:
+		err = d.appendRow(batch, change.Insert, offset)
+	case opUpdate:
+		err = d.appendRow(batch, change.Update, offset)
+	case opDelete:
+		err = d.appendRow(batch, change.Delete, offset)
+	case opInit:
+		err = d.appendRow(batch, change.Snapshot, offset)
+	case opDDL, opCommand:
+		err = d.appendStatement(batch, offset)
+	case opNoop:
+	default:
+		// Damaged bytes must not pass for a mark, and move the checkpoint.
+		readSubject(&d.reader)
+		skipFields(&d.reader)
+		d.reader.choice(formCount)
+	}
+	// Whatever else went wrong followed from damaged bytes.
+	if d.reader.err != nil {
+		err = d.reader.err
+	}
+	if err != nil {
+		return Mark{}, err
+	}
+	mark := d.header.mark()
+	mark.Excluded = d.header.op.isChange() && batch.Len() == events
+	return mark, nil
+}
+
+func (d *Decoder) setOrigin(batch *change.Batch, s *subject, offset int64) {
+	if second := d.header.timeMS / 1000; second != d.second {
+		d.second, d.secondText = second, strconv.FormatInt(second, 10)
+	}
+	batch.SetOrigin(change.Origin{
+		TimeMS: d.header.timeMS, File: d.secondText, Offset: uint64(offset),
+		ServerID: s.serverID, Thread: s.thread, GTID: change.GTID{Prefix: string(s.gtid)},
+	})
+}
+
+func (d *Decoder) appendRow(batch *change.Batch, op change.Op, offset int64) error {
+	s := readSubject(&d.reader)
+	if d.reader.err != nil {
+		return d.reader.err
+	}
+	object, err := d.catalog.object(s.objectName)
+	if err != nil {
+		return err
+	}
+	if object.Name == "" {
+		return fmt.Errorf("it is a row of %q, which names no table", s.objectName)
+	}
+	if !object.selected {
+		return nil
+	}
+	var before, after *change.Row
+	if d.plan, err = d.catalog.plan(object, d.header.source, s.keys, &d.reader); err == nil {
+		before, after, err = d.readImages(op)
+	}
+	if err != nil {
+		return fmt.Errorf("%s of %s.%s: %w", op, object.Database, object.Name, err)
+	}
+	d.setOrigin(batch, &s, offset)
+	batch.AddRow(op, before, after, 0)
+	return nil
+}
+
+// readImages returns the images that op has.
+func (d *Decoder) readImages(op change.Op) (before, after *change.Row, err error) {
+	start := d.reader.at
+	before, after, err = d.readBothImages()
+	if err == nil && d.plan.recompile() {
+		d.reader.at = start
+		before, after, err = d.readBothImages()
+	}
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case op == change.Delete && before != nil:
+		return before, nil, nil
+	case op == change.Delete || after == nil:
+		return nil, nil, errors.New("the record has no image of the row")
+	case op == change.Update:
+		return before, after, nil
+	}
+	return nil, after, nil
+}
+
+func (d *Decoder) readBothImages() (before, after *change.Row, err error) {
+	if before, err = d.readImage(&d.before); err == nil {
+		after, err = d.readImage(&d.after)
+	}
+	return before, after, err
+}
+
+// readImage fills and returns row, or returns nil for an image that is absent.
+func (d *Decoder) readImage(row *change.Row) (*change.Row, error) {
+	r, columns := &d.reader, d.plan.columns
+	switch r.choice(formCount) {
+	case formNull:
+		return nil, r.err
+	case formString:
+		return nil, errStringImages
+	}
+	row.Reset(d.plan.table)
+	next := 0
+	for count := r.block(); count > 0; count = r.block() {
+		if count > len(columns)-next {
+			return nil, fmt.Errorf("an image has more values than the record's %d fields", len(columns))
+		}
+		for end := next + count; next < end; next++ {
+			if err := d.readValue(row, next); err != nil {
+				return nil, fmt.Errorf("column %s: %w", columns[next].Name, err)
+			}
+		}
+	}
+	switch next {
+	case len(columns):
+		return row, r.err
+	case 0:
+		return nil, r.err
+	}
+	return nil, fmt.Errorf("an image has %d values for the record's %d fields", next, len(columns))
+}

@@ -1,0 +1,165 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// The branches of an image's value.
+const (
+	branchNull = iota
+	branchInteger
+	branchCharacter
+	branchDecimal
+	branchFloat
+	branchTimestamp
+	branchDateTime
+	branchZonedTime
+	branchBinaryGeometry
+	branchTextGeometry
+	branchBinaryObject
+	branchTextObject
+	branchEmptyObject
+	branchCount
+)
+
+var errNotUTF8 = errors.New("the text is not valid UTF-8")
+
+// readValue goes by the value's branch. The column's type code means something
+// else in each source, and only settles what the branch leaves open.
+func (d *Decoder) readValue(row *change.Row, index int) (err error) {
+	r, c := &d.reader, &d.plan.columns[index]
+	text := row.Begin(index)
+	switch r.choice(branchCount) {
+	case branchNull:
+		text = append(text, "null"...)
+	case branchInteger:
+		r.long() // precision
+		text, err = appendInteger(text, r.bytes())
+	case branchCharacter:
+		text, err = d.appendCharacter(text, c)
+	case branchDecimal:
+		text, err = d.appendDecimal(text, c)
+	case branchFloat:
+		text = jsontext.AppendFloat(text, r.double(), c.floatBits)
+		r.long() // precision
+		r.long() // scale
+	case branchTimestamp:
+		text, err = appendTimestamp(text, r.long(), r.int(), d.header.source)
+	case branchDateTime:
+		var t dateTime
+		if err = t.read(r, d.header.fractionUnit()); err == nil {
+			text, err = t.appendTo(text)
+		}
+	case branchZonedTime:
+		text, err = d.appendZonedTime(text)
+	case branchBinaryGeometry:
+		r.bytes() // type
+		text = jsontext.AppendBase64(text, r.bytes())
+	case branchTextGeometry:
+		r.bytes() // type
+		text, err = appendText(text, r.bytes())
+	case branchBinaryObject:
+		text, err = d.appendBinaryObject(text, c)
+	case branchTextObject:
+		text, err = appendTextObject(text, c, r.bytes(), r.bytes())
+	case branchEmptyObject:
+		if isLeftOut := r.choice(2) == 1; isLeftOut {
+			return nil
+		}
+		text = append(text, "null"...)
+	}
+	if err == nil {
+		row.End(index, text)
+	}
+	return err
+}
+
+// appendInteger drops the zeros of ZEROFILL, which JSON does not allow.
+func appendInteger(dst, text []byte) ([]byte, error) {
+	digits := text
+	if len(digits) > 0 && digits[0] == '-' {
+		dst, digits = append(dst, '-'), digits[1:]
+	}
+	valid := len(digits) > 0
+	for _, digit := range digits {
+		valid = valid && digit-'0' <= 9
+	}
+	if !valid {
+		return dst, fmt.Errorf("%.40q is not an integer", text)
+	}
+	for len(digits) > 1 && digits[0] == '0' {
+		digits = digits[1:]
+	}
+	return append(dst, digits...), nil
+}
+
+func (d *Decoder) appendCharacter(dst []byte, c *column) ([]byte, error) {
+	name, value := d.reader.bytes(), d.reader.bytes()
+	if string(name) != c.charsetName || len(name) == 0 {
+		refined, err := c.setCharset(string(name))
+		if err != nil {
+			return dst, err
+		}
+		d.plan.refined = d.plan.refined || refined
+	}
+	if c.charset == nil {
+		return jsontext.AppendBase64(dst, value), nil
+	}
+	return d.text.Append(dst, value, c.charset)
+}
+
+func (d *Decoder) appendDecimal(dst []byte, c *column) ([]byte, error) {
+	const mostDigits, largestScale = 65, 30 // of MySQL's DECIMAL
+	r := &d.reader
+	value := r.bytes()
+	r.long() // the precision of this value, not of its column
+	if scale := r.int(); scale > c.Scale && scale <= largestScale && c.Type == "decimal" {
+		c.Scale, c.SQLType = scale, fmt.Sprintf("decimal(%d,%d)", mostDigits, scale)
+		d.plan.refined = true
+	}
+	return appendText(dst, value)
+}
+
+func (d *Decoder) appendBinaryObject(dst []byte, c *column) ([]byte, error) {
+	d.reader.bytes() // type
+	value := d.reader.bytes()
+	if c.isJSON && d.header.source.isPostgreSQL() {
+		return appendJSON(dst, value)
+	}
+	if c.setBinary(true) {
+		d.plan.refined, c.charsetName = true, ""
+	}
+	return jsontext.AppendBase64(dst, value), nil
+}
+
+func appendTextObject(dst []byte, c *column, kind, value []byte) ([]byte, error) {
+	switch {
+	case string(kind) == "JSON":
+		return appendJSON(dst, value)
+	case c.isBool:
+		return strconv.AppendBool(dst, string(value) == "t" || string(value) == "true"), nil
+	}
+	return appendText(dst, value)
+}
+
+func appendText(dst, value []byte) ([]byte, error) {
+	quoted, valid := jsontext.AppendUTF8(dst, value)
+	if !valid {
+		return dst, errNotUTF8
+	}
+	return quoted, nil
+}
+
+// appendJSON nests a document on one line, with its numbers digit for digit.
+func appendJSON(dst, document []byte) ([]byte, error) {
+	if len(document) == 0 {
+		// MySQL stores this for a NOT NULL column with no value, and shows it as null.
+		return append(dst, "null"...), nil
+	}
+	return jsontext.AppendCompact(dst, document)
+}

@@ -1,0 +1,105 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+	_ "time/tzdata" // for an image with no zone files
+
+	"github.com/sluice/sluice/internal/change"
+)
+
+// maxZones bounds the zones that a decoder remembers.
+const maxZones = 1000
+
+var errPartsMissing = errors.New("the parts that the value has make no date, time or interval")
+
+var offsetPattern = regexp.MustCompile(`^(?:(?:GMT|UTC)?([+-])(\d\d?)(?::?([0-5]\d)(?::?([0-5]\d))?)?|GMT|UTC|Z)$`)
+
+// zone is the `timezone` of a TimestampWithTimeZone.
+type zone struct {
+	location *time.Location
+	// offset is as in "+08:00", and empty for a zone that goes by name.
+	offset string
+}
+
+func parseZone(name string) (zone, error) {
+	match := offsetPattern.FindStringSubmatch(name)
+	if match == nil {
+		location, err := time.LoadLocation(name)
+		if err != nil || name == "" || name == "Local" {
+			return zone{}, fmt.Errorf("unknown time zone %.60q", name)
+		}
+		return zone{location: location}, nil
+	}
+	seconds := 0
+	for _, part := range match[2:] {
+		n, _ := strconv.Atoi(part) // an absent part is 0
+		seconds = seconds*60 + n
+	}
+	layout := "-07:00"
+	if seconds%60 != 0 {
+		layout = "-07:00:00"
+	}
+	if match[1] == "-" {
+		seconds = -seconds
+	}
+	location := time.FixedZone(name, seconds)
+	return zone{location: location, offset: time.Time{}.In(location).Format(layout)}, nil
+}
+
+func (d *Decoder) appendZonedTime(dst []byte) ([]byte, error) {
+	var t dateTime
+	err := t.read(&d.reader, d.header.fractionUnit())
+	if err != nil {
+		return dst, err
+	}
+	name := d.reader.bytes()
+	z, known := d.zones[string(name)]
+	if !known {
+		if z, err = parseZone(string(name)); err != nil {
+			return dst, err
+		}
+		if len(d.zones) == maxZones {
+			clear(d.zones)
+		}
+		d.zones[string(name)] = z
+	}
+	switch {
+	case t.has&hasDate == hasDate:
+		instant, err := t.in(z.location)
+		m := change.MomentOf(instant, t.Digits)
+		return m.AppendTimestamp(dst), err
+	case t.has&hasDate != 0 || t.has == 0:
+		return dst, errPartsMissing
+	case z.offset == "":
+		return dst, fmt.Errorf("a time with no date has no one offset in %s", name)
+	}
+	dst = t.AppendTime(dst)
+	return append(append(dst[:len(dst)-1], z.offset...), '"'), nil
+}
+
+// in finds the one instant at which the zone's clocks showed t.
+func (t *dateTime) in(location *time.Location) (time.Time, error) {
+	wall := time.Date(t.Year, time.Month(t.Month), t.Day, t.Hour, t.Minute, t.Second, t.Nanosecond, time.UTC)
+	if int(wall.Month()) != t.Month && t.Hour < 24 && t.Second < 60 {
+		return wall, fmt.Errorf("%d-%02d-%02d is no date", t.Year, t.Month, t.Day)
+	}
+	var found time.Time
+	count := 0
+	// The offsets of the day before and the day after cover any change of clocks.
+	for _, days := range [...]int{-1, 1} {
+		_, offset := wall.AddDate(0, 0, days).In(location).Zone()
+		instant := wall.Add(-time.Duration(offset) * time.Second)
+		if _, actual := instant.In(location).Zone(); actual == offset && (count == 0 || !instant.Equal(found)) {
+			found = instant
+			count++
+		}
+	}
+	if count != 1 {
+		return wall, fmt.Errorf("clocks in %s showed %s %d times, so its instant is unknown", location, wall.Format(time.DateTime), count)
+	}
+	return found, nil
+}

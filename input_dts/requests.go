@@ -1,0 +1,93 @@
+package inputdts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+const (
+	// The times that ListOffsets takes for the two ends of the log.
+	logStart, logEnd = -2, -1
+
+	fetchBytes = 1 << 20
+	fetchWait  = time.Second
+	// DTS sends heartbeats, so a store that is silent for this long may have
+	// been replaced and left running.
+	suspiciousSilence = 10 * time.Second
+)
+
+var (
+	errNoPartition = errors.New("the answer lacks partition 0")
+	decompressor   = kgo.DefaultDecompressor()
+)
+
+// offsetAt returns the first offset at or after a time, or -1. Unlike Kafka, DTS
+// takes seconds.
+func (d *dstore) offsetAt(ctx context.Context, seconds int64) (int64, error) {
+	partition := kmsg.NewListOffsetsRequestTopicPartition()
+	partition.Timestamp = seconds
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: d.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, d.leader)
+	if err == nil {
+		err = errNoPartition
+		if len(response.Topics) == 1 && len(response.Topics[0].Partitions) == 1 {
+			answer := response.Topics[0].Partitions[0]
+			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
+				return answer.Offset, nil
+			}
+		}
+	}
+	return 0, kafkaclient.Classify("looking up an offset", err)
+}
+
+// fetched is a run of records, and the offset to go on from.
+type fetched struct {
+	records []*kgo.Record
+	next    int64
+}
+
+// fetch returns records from an offset on, or none after fetchWait. They are
+// known to be of this store.
+func (d *dstore) fetch(ctx context.Context, offset int64) (fetched, error) {
+	result, err := d.fetchUnverified(ctx, offset)
+	if err != nil {
+		return result, kafkaclient.Classify(fmt.Sprintf("fetching offset %d", offset), err)
+	}
+	if d.dials.Load() != d.verifiedDials || result.next == offset && time.Since(d.verifiedAt) > suspiciousSilence {
+		err = d.verify(ctx)
+	}
+	return result, err
+}
+
+func (d *dstore) fetchUnverified(ctx context.Context, offset int64) (fetched, error) {
+	for limit := fetchBytes; limit <= maxResponseBytes; limit *= 4 {
+		partition := kmsg.NewFetchRequestTopicPartition()
+		partition.FetchOffset, partition.PartitionMaxBytes = offset, int32(limit)
+		request := kmsg.NewPtrFetchRequest()
+		request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(fetchWait.Milliseconds()), 1, int32(limit)
+		request.Topics = []kmsg.FetchRequestTopic{{Topic: d.topic, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+		response, err := request.RequestWith(ctx, d.leader)
+		if err != nil {
+			return fetched{}, err
+		}
+		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+			return fetched{}, errors.Join(kerr.ErrorForCode(response.ErrorCode), errNoPartition)
+		}
+		answer := &response.Topics[0].Partitions[0]
+		parsed, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset}, answer, decompressor, nil)
+		// Kafka sends a first batch whole, whatever the limit. DTS is not known to.
+		if isCutShort := next == offset && len(answer.RecordBatches) >= limit; !isCutShort || parsed.Err != nil {
+			return fetched{records: parsed.Records, next: next}, parsed.Err
+		}
+	}
+	return fetched{}, fmt.Errorf("the record is larger than %d bytes", maxResponseBytes)
+}

@@ -1,0 +1,73 @@
+package inputdts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/input_dts/record"
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+// serverStore is the group's committed offset. As with the SDK, that is the last
+// record's own offset, and its metadata is the time.
+type serverStore struct {
+	*settings
+	// client commits as the group's member if it is one, and else with no generation.
+	client *kafkaclient.Client
+}
+
+func (serverStore) String() string { return "the DTS server" }
+
+func (s serverStore) load(ctx context.Context) (*position, error) {
+	const work = "reading the position on the DTS server"
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, kafkaclient.RequestTimeout)
+	defer cancel()
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = s.sid
+	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: s.topic, Partitions: []int32{0}}}
+	response, err := request.RequestWith(ctx, s.client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, nil
+	}
+	if err != nil || len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
+		return nil, kafkaclient.Classify(work, s.client.Explain(err, started))
+	}
+	answer := response.Topics[0].Partitions[0]
+	if answer.ErrorCode != 0 || answer.Metadata == nil || *answer.Metadata == "" {
+		return nil, kafkaclient.Classify(work, kerr.ErrorForCode(answer.ErrorCode))
+	}
+	digits, _, _ := strings.Cut(*answer.Metadata, "|")
+	timestamp, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil || timestamp <= 0 {
+		return nil, damaged(s, fmt.Errorf("its metadata %.60q is not a time", *answer.Metadata))
+	}
+	return &position{seconds: record.Seconds(timestamp), offset: answer.Offset}, nil
+}
+
+func (s serverStore) save(ctx context.Context, p position) error {
+	partition := kmsg.NewOffsetCommitRequestTopicPartition()
+	partition.Offset, partition.Metadata = max(p.offset, 0), new(strconv.FormatInt(p.seconds, 10))
+	request := kmsg.NewPtrOffsetCommitRequest()
+	request.Group = s.sid
+	request.MemberID, request.Generation = s.client.GroupMetadata()
+	request.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: s.topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return errNoPartition
+	}
+	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+}
