@@ -1,0 +1,97 @@
+package inputkafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/failure"
+)
+
+type positions map[partitionID]kgo.EpochOffset
+
+func (m *member) commitPeriodically(ctx context.Context) {
+	for ticks := time.Tick(m.commitPeriod); ; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+		switch err := m.commitOwned(ctx); {
+		case err == nil || isRebalance(err) || ctx.Err() != nil:
+		case failure.ClassOf(err) == failure.Retry:
+			m.log.Warnf("Failed and will retry: %v", err)
+		default:
+			m.in.Stop(err)
+		}
+	}
+}
+
+func isRebalance(err error) bool {
+	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.UnknownMemberID)
+}
+
+func (m *member) commitOwned(ctx context.Context) error {
+	m.commitMu.Lock()
+	defer m.commitMu.Unlock()
+	started := time.Now()
+	err := m.commit(ctx, m.owned())
+	if err == nil {
+		m.storedAt.Store(&started)
+	}
+	return err
+}
+
+// commit stores the positions that have moved. The caller holds commitMu.
+func (m *member) commit(ctx context.Context, partitions []*partition) error {
+	moved := positions{}
+	for _, p := range partitions {
+		if position := *p.delivered.Load(); position.Offset != p.committed {
+			moved[p.partitionID] = position
+		}
+	}
+	if err := m.store(ctx, moved); err != nil {
+		return err
+	}
+	for _, p := range partitions {
+		if position, ok := moved[p.partitionID]; ok {
+			p.committed = position.Offset
+		}
+	}
+	return nil
+}
+
+func (m *member) store(ctx context.Context, moved positions) error {
+	if len(moved) == 0 {
+		return nil
+	}
+	return m.client.Do(ctx, "committing the offsets of group "+m.group, func(ctx context.Context) (result error) {
+		m.client.CommitOffsetsSync(ctx, moved.byTopic(), func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+			if result = err; err != nil {
+				return
+			}
+			for _, topic := range response.Topics {
+				for _, partition := range topic.Partitions {
+					result = cmp.Or(result, kerr.ErrorForCode(partition.ErrorCode))
+				}
+			}
+		})
+		return result
+	})
+}
+
+func (p positions) byTopic() map[string]map[int32]kgo.EpochOffset {
+	topics := map[string]map[int32]kgo.EpochOffset{}
+	for id, position := range p {
+		if topics[id.topic] == nil {
+			topics[id.topic] = map[int32]kgo.EpochOffset{}
+		}
+		topics[id.topic][id.number] = position
+	}
+	return topics
+}

@@ -1,0 +1,119 @@
+package inputkafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/channel"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/preflight"
+)
+
+const (
+	shutdownHookTimeout = 10 * time.Second
+	// maxBatchBytes is the most that one record batch may decompress to.
+	maxBatchBytes = 256 << 20
+)
+
+// consumer is the input's life: hooks, channel and replay around a group member.
+type consumer struct {
+	settings
+	channel               *channel.Channel
+	res                   *service.Resources
+	onStartup, onShutdown delivery.Handler
+	replay                *replay // nil unless enabled
+
+	// These are set by Run, and last through its retries.
+	started bool
+	member  atomic.Pointer[member]
+}
+
+func (c *consumer) Run(ctx context.Context, in *delivery.Input) error {
+	if !c.started {
+		if err := runHook(ctx, fieldOnStartup, c.onStartup); err != nil {
+			return err
+		}
+		c.started = true
+		c.channel.Open(in)
+		if c.replay != nil {
+			if err := c.replay.serve(c.res, &c.settings, in); err != nil {
+				return err
+			}
+		}
+	}
+	if c.member.Load() == nil {
+		joined, err := join(ctx, &c.settings, c.res.Logger(), in)
+		if err != nil {
+			return err
+		}
+		c.member.Store(joined)
+	}
+	return c.member.Load().read(ctx)
+}
+
+// State tells how the member is doing.
+func (c *consumer) State() delivery.SourceState {
+	if m := c.member.Load(); m != nil {
+		return m.state()
+	}
+	return delivery.SourceState{}
+}
+
+func (c *consumer) Close(ctx context.Context) (err error) {
+	if m := c.member.Load(); m != nil {
+		err = m.leave(ctx)
+	}
+	err = errors.Join(err, c.channel.Close(ctx))
+	if c.replay != nil {
+		c.replay.close()
+	}
+	// A slow last commit must not use up the hook's time.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownHookTimeout)
+	defer cancel()
+	if c.started {
+		err = errors.Join(err, runHook(ctx, fieldOnShutdown, c.onShutdown))
+	}
+	return errors.Join(err, c.onStartup.Close(ctx), c.onShutdown.Close(ctx))
+}
+
+func runHook(ctx context.Context, name string, hook delivery.Handler) error {
+	_, _, err := hook.Run(ctx, service.MessageBatch{service.NewMessage([]byte("{}"))})
+	switch {
+	case err == nil:
+		return nil
+	case failure.ClassOf(err) == failure.Retry:
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return failure.Stopf("%s: %w", name, err)
+}
+
+// Check looks at the topics and the group's offsets, without joining.
+func (c *consumer) Check(ctx context.Context) (findings preflight.Findings) {
+	_, findings = takeSurvey(ctx, &c.settings, c.res.Logger(), false)
+	if c.replay != nil && c.replay.guard != nil {
+		if _, err := c.replay.guard.discover(ctx); err != nil {
+			findings.Warn(err)
+		}
+	}
+	return findings
+}
+
+// fetchOptions are shared by the group member and replay.
+func fetchOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		// Without the markers, a position would stay short of a transaction's end.
+		kgo.KeepControlRecords(),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchMaxBytes(1 << 20), kgo.MaxDecompressBatchBytes(maxBatchBytes),
+		// A resumed partition waits this long for the fetch that went without it.
+		kgo.FetchMaxWait(250 * time.Millisecond),
+	}
+}

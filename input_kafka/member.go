@@ -1,0 +1,250 @@
+package inputkafka
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+// handoverTimeout is how long a revoked partition's batch may take. With the
+// commit after it, that stays well within the group's 60 s for a rebalance.
+const handoverTimeout = 20 * time.Second
+
+// member is this process's place in the group. The client sends heartbeats by
+// itself, so a stuck output never costs the membership.
+type member struct {
+	*settings
+	survey
+	log    *service.Logger
+	in     *delivery.Input
+	client *kafkaclient.Client
+	// opened is closed once client is set; callbacks can come sooner.
+	opened chan struct{}
+	// abort ends the client at once, and the periodic commits.
+	abort      context.CancelFunc
+	committing sync.WaitGroup
+
+	// commitMu is held from reading the positions until they are committed, so
+	// that a partition is never committed after it has passed to another member.
+	commitMu sync.Mutex
+
+	mu         sync.Mutex // guards all below, and survey.ends
+	partitions map[partitionID]*partition
+	// overdue holds revoked partitions whose batch is still out. If one comes
+	// back, it is not read until that batch is answered.
+	overdue map[partitionID]bool
+	// settled is set while the member has its assignment.
+	settled bool
+
+	// heardAt and storedAt are when every leader last answered, and when the
+	// group last had every position.
+	heardAt, storedAt atomic.Pointer[time.Time]
+
+	// Each has room for one signal that something was delivered or assigned.
+	wakeReader, wakeTender chan struct{}
+}
+
+func join(ctx context.Context, s *settings, log *service.Logger, in *delivery.Input) (*member, error) {
+	found, findings := takeSurvey(ctx, s, log, in.StopAtEnd())
+	if err := findings.Err(); errors.Is(err, errNoTopic) && in.StopAtEnd() {
+		return nil, failure.Stopf("%w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	findings.LogWarnings(log)
+	if !s.start.at.IsZero() && len(found.starts) > 0 {
+		log.Infof("Topics that group %s has not read start at %v", s.group, s.start.at)
+	}
+	m := &member{
+		settings: s, survey: found, log: log, in: in, opened: make(chan struct{}),
+		partitions: map[partitionID]*partition{}, overdue: map[partitionID]bool{},
+		wakeReader: make(chan struct{}, 1), wakeTender: make(chan struct{}, 1),
+	}
+	m.heardAt.Store(new(time.Now()))
+	m.storedAt.Store(new(time.Now()))
+	life, abort := context.WithCancel(context.WithoutCancel(ctx))
+	options := slices.Concat(fetchOptions(), s.topics.options(), []kgo.Opt{
+		kgo.WithContext(life), kgo.MetadataMaxAge(s.topicRefresh),
+		kgo.ConsumerGroup(s.group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
+		kgo.SessionTimeout(s.sessionTimeout), kgo.HeartbeatInterval(min(s.sessionTimeout/10, 3*time.Second)),
+		kgo.OnPartitionsAssigned(m.assigned), kgo.AdjustFetchOffsetsFn(m.adopt),
+		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost),
+	})
+	if s.instanceID != "" {
+		options = append(options, kgo.InstanceID(s.instanceID))
+	}
+	client, err := s.connection.Open(log, options...)
+	if err != nil {
+		abort()
+		return nil, err
+	}
+	m.client, m.abort = client, abort
+	close(m.opened)
+	m.committing.Go(func() { m.commitPeriodically(life) })
+	return m, nil
+}
+
+func (m *member) wake() {
+	for _, waiter := range [...]chan struct{}{m.wakeReader, m.wakeTender} {
+		select {
+		case waiter <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (m *member) settle(settled bool) {
+	m.mu.Lock()
+	if m.settled = settled; settled {
+		m.heardAt.Store(new(time.Now()))
+	}
+	m.mu.Unlock()
+	m.wake()
+}
+
+// assigned covers the member that gains nothing, for which adopt is not called.
+func (m *member) assigned(_ context.Context, _ *kgo.Client, gained map[string][]int32) {
+	if len(gained) == 0 {
+		m.settle(true)
+	}
+}
+
+// adopt gives each gained partition an exact position and a lane. A first
+// position is committed before anything is read, or a restart would apply
+// start_from again and skip what came between.
+func (m *member) adopt(ctx context.Context, gained map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	<-m.opened
+	topics := slices.Collect(maps.Keys(gained))
+	described := m.describe(ctx, topics)
+	earliest, listErr := listOffsets(ctx, m.client, kadm.NewClient(m.client.Client).ListStartOffsets, topics...)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	all, first := positions{}, positions{}
+	for topic, numbers := range gained {
+		for number, offset := range numbers {
+			id, position := partitionID{topic, number}, offset.EpochOffset()
+			oldest, listed := earliest[id]
+			switch {
+			case position.Offset >= 0 && position.Offset < oldest:
+				return nil, gone(m.group, id, position.Offset)
+			case position.Offset < 0 && !listed:
+				return nil, errors.Join(failure.Retryf("the start of topic %s partition %d is not known yet", topic, number), listErr)
+			case position.Offset < 0:
+				position = kgo.EpochOffset{Epoch: -1, Offset: max(oldest, m.starts[id])}
+				first[id], numbers[number] = position, kgo.NewOffset().At(position.Offset)
+			}
+			all[id] = position
+		}
+	}
+	// Not under ctx: the next rebalance cancels that, and would lose the position.
+	if err := m.store(context.WithoutCancel(ctx), first); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	for id, position := range all {
+		if m.partitions[id] == nil {
+			m.partitions[id] = m.newPartition(id, described[id.topic].ID, position)
+		}
+	}
+	m.log.Infof("Group %s gave this member %d partitions, %d of them never read before; it now has %d", m.group, len(all), len(first), len(m.partitions))
+	m.mu.Unlock()
+	m.settle(true)
+	return gained, nil
+}
+
+func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string][]int32) {
+	if len(revoked) == 0 {
+		return
+	}
+	released := m.release(ctx, revoked)
+	m.commitMu.Lock()
+	defer m.commitMu.Unlock()
+	if err := m.commit(ctx, released); err != nil && ctx.Err() == nil {
+		m.log.Warnf("The next owner will repeat some records: %v", err)
+	}
+}
+
+// lost commits nothing, since others may have moved on.
+func (m *member) lost(ctx context.Context, _ *kgo.Client, lost map[string][]int32) {
+	m.settle(false)
+	m.release(ctx, lost)
+}
+
+// release drops what the partitions have queued and waits for their batches in
+// flight, so that those do not land after the next owner's writes.
+func (m *member) release(ctx context.Context, ids map[string][]int32) (released []*partition) {
+	<-m.opened
+	m.mu.Lock()
+	for topic, numbers := range ids {
+		for _, number := range numbers {
+			if p := m.partitions[partitionID{topic, number}]; p != nil {
+				released = append(released, p)
+				delete(m.partitions, p.partitionID)
+			}
+		}
+	}
+	m.mu.Unlock()
+	m.client.ResumeFetchPartitions(ids)
+
+	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
+	defer cancel()
+	var closing sync.WaitGroup
+	for _, p := range released {
+		closing.Go(func() {
+			if errors.Is(p.lane.Close(ctx), context.DeadlineExceeded) {
+				m.giveUp(p)
+			}
+		})
+	}
+	closing.Wait()
+	return released
+}
+
+func (m *member) giveUp(p *partition) {
+	m.log.Warnf("Handing over topic %s partition %d although the output has not answered its last batch for %v", p.topic, p.number, handoverTimeout)
+	m.mu.Lock()
+	m.overdue[p.partitionID] = true
+	m.mu.Unlock()
+	go func() {
+		_ = p.lane.Close(context.Background())
+		m.mu.Lock()
+		delete(m.overdue, p.partitionID)
+		m.mu.Unlock()
+		m.wake()
+	}()
+}
+
+func (m *member) owned() []*partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.partitions))
+}
+
+// leave makes the last commit and leaves the group.
+func (m *member) leave(ctx context.Context) error {
+	defer context.AfterFunc(ctx, m.abort)()
+	err := m.commitOwned(ctx)
+	if isRebalance(err) {
+		err = nil // revoked tries again, and says so if it fails
+	}
+	if err != nil {
+		m.abort()
+	}
+	m.client.CloseAllowingRebalance()
+	m.abort()
+	m.committing.Wait()
+	return err
+}

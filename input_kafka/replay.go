@@ -1,0 +1,178 @@
+package inputkafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+const (
+	fieldReplay        = "replay"
+	fieldEnabled       = "enabled"
+	fieldPath          = "path"
+	fieldMaxCount      = "max_count"
+	fieldReplayTimeout = "timeout"
+
+	maxRequestBytes = 4096
+)
+
+func replayField() *service.ConfigField {
+	return service.NewObjectField(fieldReplay, append([]*service.ConfigField{
+		service.NewBoolField(fieldEnabled).Description("Serve replay requests.").Default(false),
+		service.NewStringField(fieldPath).Description("The route on the HTTP server.").Default("/message/replay").Advanced(),
+		service.NewIntField(fieldMaxCount).Description("The largest `count` that a request may ask for.").Default(10000),
+		fields.NewDuration(fieldReplayTimeout).Description("How long a request may take.").Default("1m").Advanced(),
+	}, guardFields()...)...).
+		Description("An HTTP route that sends chosen records through the pipeline again, without moving the group.")
+}
+
+// replay is the HTTP route.
+type replay struct {
+	path     string
+	maxCount int
+	timeout  time.Duration
+	guard    *guard // nil if anyone may ask
+	// turn admits one replay at a time, which bounds their memory.
+	turn chan struct{}
+
+	// serve sets these.
+	*settings
+	log   *service.Logger
+	in    *delivery.Input
+	route route
+}
+
+func readReplay(f fields.Reader) *replay {
+	if !f.Bool(fieldEnabled) {
+		return nil
+	}
+	r := &replay{
+		path: f.String(fieldPath), maxCount: f.IntAtLeast(fieldMaxCount, 1),
+		timeout: f.DurationAtLeast(fieldReplayTimeout, 100*time.Millisecond),
+		guard:   readGuard(f), turn: make(chan struct{}, 1),
+	}
+	if !strings.HasPrefix(r.path, "/") {
+		f.Check(fieldPath, errors.New("must start with /"))
+	}
+	return r
+}
+
+type route struct{ stream, path string }
+
+// routes holds each route's owner: Benthos lets a second replace the first in silence.
+var routes sync.Map
+
+func (r *replay) serve(res *service.Resources, s *settings, in *delivery.Input) error {
+	r.settings, r.log, r.in, r.route = s, res.Logger(), in, route{engine.StreamName(res), r.path}
+	if _, taken := routes.LoadOrStore(r.route, r); taken {
+		return failure.Stopf("two inputs serve replay at %s", r.path).WithFix("give one of them another %s.%s", fieldReplay, fieldPath)
+	}
+	engine.RegisterEndpoint(res, r.path, "Sends Kafka records through the pipeline again.", r.ServeHTTP)
+	return nil
+}
+
+func (r *replay) close() { routes.CompareAndDelete(r.route, r) }
+
+type replayRequest struct {
+	Topic     string `json:"topic"`
+	Partition *int32 `json:"partition"`
+	Offset    *int64 `json:"offset"`
+	Count     int    `json:"count"`
+}
+
+type replayAnswer struct {
+	Delivered int `json:"delivered"`
+	// NextOffset is where a further request would go on.
+	NextOffset *int64 `json:"next_offset,omitempty"`
+	Error      string `json:"error,omitempty"`
+}
+
+func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	var answer replayAnswer
+	status, err := r.handle(w.Header(), request, &answer)
+	if err != nil {
+		answer.Error = err.Error()
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(answer)
+}
+
+func (r *replay) handle(reply http.Header, request *http.Request, answer *replayAnswer) (status int, err error) {
+	if request.Method != http.MethodPost {
+		reply.Set("Allow", http.MethodPost)
+		return http.StatusMethodNotAllowed, errors.New("use POST")
+	}
+	ctx, cancel := context.WithTimeout(request.Context(), r.timeout)
+	defer cancel()
+	caller := "anyone"
+	if r.guard != nil {
+		if caller, err = r.guard.identify(ctx, request.Header); errors.Is(err, errUnauthorized) {
+			reply.Set("WWW-Authenticate", "Bearer")
+			return http.StatusUnauthorized, err
+		} else if err != nil {
+			r.log.Warnf("A replay was refused: %v", err)
+			return http.StatusServiceUnavailable, errors.New("tokens cannot be checked now; the log says why")
+		}
+	}
+	asked, err := parseReplayRequest(http.MaxBytesReader(nil, request.Body, maxRequestBytes), r.maxCount)
+	if err != nil {
+		return http.StatusBadRequest, err
+	}
+	if !r.topics.contains(asked.Topic) || strings.HasPrefix(asked.Topic, "__") {
+		return http.StatusForbidden, fmt.Errorf("only the input's own topics can be replayed: %s", r.topics)
+	}
+
+	id := partitionID{asked.Topic, *asked.Partition}
+	answer.NextOffset = new(*asked.Offset)
+	answer.Delivered, err = r.run(ctx, id, answer.NextOffset, asked.Count)
+	r.log.Infof("Replayed %d records of topic %s partition %d from offset %d, for %q", answer.Delivered, id.topic, id.number, *asked.Offset, caller)
+	switch {
+	case err == nil:
+		return http.StatusOK, nil
+	case kafkaclient.IsMissingTopic(err) && answer.Delivered == 0:
+		return http.StatusNotFound, err
+	case failure.ClassOf(err) == failure.Reject:
+		return http.StatusUnprocessableEntity, err
+	}
+	return http.StatusServiceUnavailable, err
+}
+
+func parseReplayRequest(body io.Reader, maxCount int) (replayRequest, error) {
+	const form = `send one object such as {"topic":"orders","partition":0,"offset":500,"count":10}`
+	asked := replayRequest{Count: 1}
+	content, err := io.ReadAll(body)
+	if err != nil {
+		return asked, fmt.Errorf("%w; %s", err, form)
+	}
+	text := strings.TrimPrefix(string(content), "\ufeff")
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	switch err := decoder.Decode(&asked); {
+	case err != nil:
+		return asked, fmt.Errorf("%w; %s", err, form)
+	case strings.TrimSpace(text[decoder.InputOffset():]) != "":
+		return asked, errors.New("there is text after the object; " + form)
+	case !kafkaclient.IsLegalTopic(asked.Topic) || asked.Partition == nil || asked.Offset == nil:
+		return asked, errors.New("a legal topic, a partition and an offset are required; " + form)
+	case *asked.Partition < 0 || *asked.Offset < 0:
+		return asked, errors.New("partition and offset may not be negative")
+	case asked.Count < 1 || asked.Count > maxCount:
+		return asked, fmt.Errorf("count must be from 1 to %d, the input's %s.%s", maxCount, fieldReplay, fieldMaxCount)
+	}
+	return asked, nil
+}

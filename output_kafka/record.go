@@ -1,0 +1,161 @@
+package outputkafka
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+// framingBytes is the most that a batch and its one record add to the data.
+const framingBytes = 96
+
+// layout says how a message becomes a record.
+type layout struct {
+	topic, key *service.InterpolatedString
+	partition  partitioner
+	headers    *service.MetadataFilter
+	tombstones bool
+}
+
+// appendRecords converts the whole batch before any of it is sent, so that a
+// reject leaves nothing written.
+func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch, lookUp func(string) (*topic, error)) ([]kgo.Record, error) {
+	now := time.Now().Truncate(time.Millisecond)
+	var target *topic
+	for _, msg := range batch {
+		name, err := evaluate(fieldTopic, l.topic, msg)
+		if err == nil && (target == nil || target.name != name) {
+			target, err = lookUp(name)
+		}
+		if err != nil {
+			return nil, delivery.Blame(msg, err)
+		}
+		if records, err = l.appendRecord(records, msg, target, now); err != nil {
+			return nil, delivery.Blame(msg, err)
+		}
+	}
+	return records, nil
+}
+
+func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target *topic, now time.Time) (_ []kgo.Record, err error) {
+	record := kgo.Record{Topic: target.name, Timestamp: now, Headers: l.headersOf(msg)}
+	if record.Key, err = l.keyOf(msg); err != nil {
+		return nil, err
+	}
+	if record.Value, err = valueOf(msg); err != nil {
+		return nil, err
+	}
+	first := len(records)
+	if records, err = l.partition(records, msg, record, target.partitions); err != nil {
+		return nil, err
+	}
+	for i := first; i < len(records); i++ {
+		if size := sizeOf(&records[i]); size > target.maxBytes {
+			return nil, failure.Rejectf("a record of %d bytes is over the limit of %d for topic %s", size, target.maxBytes, target.name).
+				WithFix("raise the topic's max.message.bytes, and %s if it is set", fieldMaxRecordBytes)
+		}
+	}
+	if l.tombstones && record.Key != nil && record.Value != nil {
+		if op, _ := msg.MetaGet(change.MetaOp); op == change.OpNames[change.Delete] {
+			records = append(records, records[first])
+			records[len(records)-1].Value = nil
+		}
+	}
+	return records, nil
+}
+
+// valueOf gives null, which deletes the key, only for a tombstone that no
+// processor has given a body.
+func valueOf(msg *service.Message) ([]byte, error) {
+	value, err := msg.AsBytes()
+	if err != nil {
+		return nil, failure.Rejectf("reading the message: %w", err)
+	}
+	if len(value) > 0 {
+		return value, nil
+	}
+	if flag, _ := msg.MetaGet(kafkaclient.MetaTombstone); flag == "true" {
+		return nil, nil
+	}
+	return []byte{}, nil
+}
+
+func (l *layout) headersOf(msg *service.Message) []kgo.RecordHeader {
+	if l.headers.IsEmpty() {
+		return nil
+	}
+	var headers []kgo.RecordHeader
+	_ = l.headers.Walk(msg, func(name, value string) error {
+		headers = append(headers, kgo.RecordHeader{Key: name, Value: bytesOf(value)})
+		return nil
+	})
+	slices.SortFunc(headers, func(a, b kgo.RecordHeader) int { return cmp.Compare(a.Key, b.Key) })
+	return headers
+}
+
+func sizeOf(record *kgo.Record) int {
+	size := framingBytes + len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		size += len(header.Key) + len(header.Value) + 2*binary.MaxVarintLen32
+	}
+	return size
+}
+
+func (l *layout) keyOf(msg *service.Message) ([]byte, error) {
+	if l.key != nil {
+		key, err := evaluate(fieldKey, l.key, msg)
+		if key == "" {
+			return nil, err
+		}
+		return bytesOf(key), err
+	}
+	key, found := msg.MetaGet(change.MetaKey)
+	if !found || isHeader(msg, key) {
+		key, found = msg.MetaGet(kafkaclient.MetaKey)
+	}
+	if !found {
+		return nil, nil
+	}
+	return bytesOf(key), nil
+}
+
+// isHeader reports whether the metadata `key` is only a consumed record's header
+// of that name, which must not move the record away from others of its own key.
+func isHeader(msg *service.Message, key string) bool {
+	if _, consumed := msg.MetaGetMut(kafkaclient.MetaOffset); !consumed {
+		return false
+	}
+	chunk, index, ok := delivery.SourceOf(msg)
+	if !ok {
+		return false
+	}
+	header, found := chunk.Message(context.Background(), index).MetaGet(change.MetaKey)
+	return found && header == key
+}
+
+func evaluate(field string, expression *service.InterpolatedString, msg *service.Message) (string, error) {
+	text, err := expression.TryString(msg)
+	if err != nil {
+		return "", failure.Rejectf("evaluating %s: %w", field, err)
+	}
+	return text, nil
+}
+
+// bytesOf shares text's memory, which the client only reads. It is never nil.
+func bytesOf(text string) []byte {
+	if text == "" {
+		return []byte{}
+	}
+	return unsafe.Slice(unsafe.StringData(text), len(text))
+}

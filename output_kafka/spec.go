@@ -1,0 +1,93 @@
+// Package outputkafka is the kafka_producer output.
+package outputkafka
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/kafkaclient"
+)
+
+const (
+	fieldTopic          = "topic"
+	fieldKey            = "key"
+	fieldPartition      = "partition"
+	fieldMetadata       = "metadata"
+	fieldTombstones     = "tombstones_on_delete"
+	fieldCompression    = "compression"
+	fieldMaxRecordBytes = "max_record_bytes"
+	fieldTimeout        = "timeout"
+)
+
+var (
+	codecs = map[string]kgo.CompressionCodec{
+		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
+		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}
+	codecNames = slices.Sorted(maps.Keys(codecs))
+)
+
+func init() {
+	spec := service.NewConfigSpec().
+		Categories("Services").
+		Summary("Writes messages to Kafka in order, idempotently, and waits for all in-sync replicas.").
+		Description("An empty message whose metadata `kafka_tombstone` is true is written with a null value.").
+		Fields(
+			service.NewInterpolatedStringField(fieldTopic).
+				Description("The topic. One that does not exist is created only if the brokers create topics automatically.").
+				Example("cdc.${! @database }.${! @table }"),
+			service.NewInterpolatedStringField(fieldKey).
+				Description("The record's key; an empty result means none. By default it is the metadata `key`, or else `kafka_key`.").
+				Optional(),
+			service.NewInterpolatedStringField(fieldPartition).
+				Description("The partition's number. By default the key is hashed as Java's client does, and records with no key stay together by table or by source partition.").
+				Optional(),
+			canalField(),
+			service.NewMetadataFilterField(fieldMetadata).Description("The metadata to write as headers."),
+			service.NewBoolField(fieldTombstones).
+				Description("Follow each delete with a null value under the same key, so that compaction removes the key.").
+				Default(false),
+			fields.NewEnum(fieldCompression, codecNames...).Description("How to compress record batches.").Default("snappy"),
+			service.NewIntField(fieldMaxRecordBytes).
+				Description("The largest record before compression; a larger one is a reject. By default it is the topic's `max.message.bytes`, or Kafka's default for that if the user may not read it.").
+				Optional().Advanced(),
+			fields.NewDuration(fieldTimeout).
+				Description("How long a batch may take before it is reported as failed and sent again.").
+				Default("10s").Advanced(),
+		).
+		Fields(kafkaclient.Fields()...)
+	delivery.RegisterOutput("kafka_producer", spec, newProducer)
+}
+
+func newProducer(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+	connection, err := kafkaclient.ReadConnection(conf)
+	f := fields.Read(conf)
+	p := &producer{
+		connection: connection, log: res.Logger(),
+		codec:   codecs[f.Enum(fieldCompression, codecNames...)],
+		timeout: f.DurationAtLeast(fieldTimeout, 100*time.Millisecond),
+		topics:  topics{maxRecordBytes: f.IntAtLeast(fieldMaxRecordBytes, 1024)},
+		layout: layout{
+			topic:      readText(f, fieldTopic),
+			key:        readText(f, fieldKey),
+			partition:  readPartitioner(f),
+			headers:    fields.Get(f, fieldMetadata, (*service.ParsedConfig).FieldMetadataFilter),
+			tombstones: f.Bool(fieldTombstones),
+		},
+	}
+	if f.String(fieldTopic) == "" {
+		f.Check(fieldTopic, errors.New("is empty"))
+	}
+	return p, errors.Join(err, f.Err())
+}
+
+func readText(f fields.Reader, name string) *service.InterpolatedString {
+	return fields.Get(f, name, (*service.ParsedConfig).FieldInterpolatedString)
+}
