@@ -1,0 +1,200 @@
+package changeformat
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// groupBytes ends a message of several rows well under Kafka's default limit.
+const groupBytes = 256 << 10
+
+var canalOps = [...]string{change.Insert: "INSERT", change.Update: "UPDATE", change.Delete: "DELETE", change.Snapshot: "INSERT"}
+
+// canal writes canal's flat JSON.
+type canal struct {
+	zone    *time.Location // nil for the source's
+	maxRows int
+
+	plans   plans
+	scratch scratch
+	// id numbers the batches, as canal's does.
+	id, nowMS int64
+
+	// The open message has rows rows, the first from msg and event. data and old
+	// hold them, each after a comma. last has each column's latest value, which
+	// decides its sqlType.
+	rows      int
+	msg       *service.Message
+	event     change.Event
+	plan      *plan
+	data, old []byte
+	last      image
+
+	body            []byte
+	row, other, key image
+}
+
+func (c *canal) converters(msg *service.Message) func(*change.Column) converter {
+	zone := c.zone
+	chunk, _, _ := delivery.SourceOf(msg)
+	if source, ok := chunk.(interface{ CanalZone() *time.Location }); ok && zone == nil {
+		zone = source.CanalZone()
+	}
+	return canalValues{zone: cmp.Or(zone, time.UTC), scratch: &c.scratch}.converterFor
+}
+
+func (c *canal) begin(now time.Time) {
+	c.id, c.nowMS = c.id+1, now.UnixMilli()
+	c.rows, c.event = 0, change.Event{}
+}
+
+func (c *canal) add(out service.MessageBatch, msg *service.Message, e *change.Event) (service.MessageBatch, error) {
+	sameEvent := e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
+	if e.Op > change.Snapshot {
+		// A statement comes once for each table that it names, and canal sends it once.
+		if sameEvent && e.SQL == c.event.SQL {
+			return out, nil
+		}
+		out = c.end(out)
+		c.event = *e
+		return append(out, withBody(msg, c.statement(e))), nil
+	}
+	p, err := c.plans.of(msg, e, c)
+	if err != nil {
+		return nil, err
+	}
+	if !sameEvent || p != c.plan || e.Table != c.event.Table || e.Database != c.event.Database ||
+		c.rows >= c.maxRows || len(c.data)+len(c.old) >= groupBytes {
+		out = c.end(out)
+	}
+	if c.rows == 0 {
+		c.msg, c.event, c.plan = msg, *e, p
+		c.data, c.old, c.last = emptied(c.data), emptied(c.old), c.last[:0]
+	}
+	c.rows++
+	return out, c.addRow(e)
+}
+
+func (c *canal) addRow(e *change.Event) (err error) {
+	p, object := c.plan, e.After
+	if e.Op == change.Delete {
+		object = e.Before
+	}
+	c.row = p.split(object, c.row)
+	if slices.ContainsFunc(p.table.Key, func(i int) bool { return c.row[i] == "" }) {
+		// A consumer finds the key only among the row's columns.
+		c.key = p.split(e.Key, c.key)
+		for _, i := range p.table.Key {
+			c.row[i] = cmp.Or(c.row[i], c.key[i])
+		}
+	}
+	if c.data, err = p.appendObject(append(c.data, ','), c.row); err != nil {
+		return err
+	}
+	if e.Op == change.Update {
+		c.other = p.split(e.Before, c.other)
+		for i, before := range c.other {
+			if after := c.row.get(i); after == before || after == "" {
+				c.other[i] = ""
+			}
+		}
+		c.old, err = p.appendObject(append(c.old, ','), c.other)
+	}
+	for i, value := range c.last {
+		c.row[i] = cmp.Or(c.row[i], value)
+	}
+	c.row, c.last = c.last, c.row
+	return err
+}
+
+// end closes the open message, if there is one.
+func (c *canal) end(out service.MessageBatch) service.MessageBatch {
+	if c.rows == 0 {
+		return out
+	}
+	e, types := &c.event, c.plan.describeForCanal()
+	body := c.appendHead(appendRows(append(emptied(c.body), `{"data":`...), c.data), e)
+	body = append(body, `,"isDdl":false,"mysqlType":`...)
+	start := len(body)
+	for i, value := range c.last {
+		if value != "" {
+			body = append(body, types[i].mysqlType...)
+		}
+	}
+	body = appendRows(append(enclose(body, start, '{', '}'), `,"old":`...), c.old)
+	body = append(c.appendKeyNames(append(body, `,"pkNames":`...)), `,"sql":"","sqlType":`...)
+	start = len(body)
+	for i, value := range c.last {
+		if value != "" {
+			body = append(body, types[i].sqlTypeOf(value)...)
+		}
+	}
+	c.body = c.appendTail(enclose(body, start, '{', '}'), e, canalOps[e.Op])
+
+	result := withBody(c.msg, c.body)
+	if c.maxRows > 1 {
+		// Even from a lone row, or a key's changes would go to two partitions.
+		result.MetaDelete(change.MetaKey)
+	}
+	c.rows, c.msg = 0, nil
+	return append(out, result)
+}
+
+func appendRows(dst, rows []byte) []byte {
+	if len(rows) == 0 {
+		return append(dst, null...)
+	}
+	return enclose(append(dst, rows...), len(dst), '[', ']')
+}
+
+// appendKeyNames lists the key in table order, as canal does.
+func (c *canal) appendKeyNames(dst []byte) []byte {
+	start := len(dst)
+	for i, value := range c.last {
+		if label := c.plan.columns[i].label; value != "" && c.plan.canalTypes[i].isKey {
+			dst = append(dst, label[:len(label)-1]...)
+		}
+	}
+	if len(dst) == start {
+		return append(dst, null...)
+	}
+	return enclose(dst, start, '[', ']')
+}
+
+func (c *canal) statement(e *change.Event) []byte {
+	body := c.appendHead(append(emptied(c.body), `{"data":null`...), e)
+	body = jsontext.AppendString(append(body, `,"isDdl":true,"mysqlType":null,"old":null,"pkNames":null,"sql":`...), e.SQL)
+	c.body = c.appendTail(append(body, `,"sqlType":null`...), e, statementType(e))
+	return c.body
+}
+
+func (c *canal) appendHead(dst []byte, e *change.Event) []byte {
+	dst = jsontext.AppendString(append(dst, `,"database":`...), e.Database)
+	dst = strconv.AppendInt(append(dst, `,"es":`...), e.TimeMS, 10)
+	var gtid change.GTID
+	if e.Origin != nil {
+		gtid = e.Origin.GTID
+	}
+	return strconv.AppendInt(append(appendGTID(append(dst, `,"gtid":`...), gtid), `,"id":`...), c.id, 10)
+}
+
+func (c *canal) appendTail(dst []byte, e *change.Event, kind string) []byte {
+	dst = jsontext.AppendString(append(dst, `,"table":`...), e.Table)
+	dst = strconv.AppendInt(append(dst, `,"ts":`...), c.nowMS, 10)
+	return append(append(append(dst, `,"type":"`...), kind...), `"}`...)
+}
+
+func appendGTID(dst []byte, gtid change.GTID) []byte {
+	if dst = jsontext.AppendString(dst, gtid.Prefix); gtid.Sequence != 0 {
+		dst = append(strconv.AppendUint(dst[:len(dst)-1], gtid.Sequence, 10), '"')
+	}
+	return dst
+}

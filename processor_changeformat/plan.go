@@ -1,0 +1,220 @@
+package changeformat
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+const (
+	// maxPlannedColumns bounds memory when tables are made or altered without end.
+	maxPlannedColumns = 250_000
+	// maxAddedColumns is how many columns of users' processors a plan remembers.
+	maxAddedColumns = 4096
+)
+
+const null = "null"
+
+// converter appends a value in a format's form. It is given JSON text other than
+// null, and fails if that is not of the column's type.
+type converter func(dst []byte, value string) (_ []byte, ok bool)
+
+type column struct {
+	change.Column
+	label   string // `,"name":`
+	convert converter
+}
+
+// plan converts the rows of one table. A column that a processor added follows
+// the table's own, and has no type.
+type plan struct {
+	table        *change.Table
+	columns      []column
+	byName       map[string]int
+	converterFor func(*change.Column) converter
+
+	canalTypes []canalType
+}
+
+// plans holds the plan of each table that a format has seen.
+type plans struct {
+	known   map[*change.Table]*plan
+	columns int
+}
+
+// converterMaker makes the converters for the table of msg.
+type converterMaker interface {
+	converters(msg *service.Message) func(*change.Column) converter
+}
+
+func (all *plans) of(msg *service.Message, e *change.Event, maker converterMaker) (*plan, error) {
+	if !e.HasOwnShape() {
+		return nil, failure.Stopf("change_format lacks the column types of %s.%s, which travel beside a change and not in its JSON", e.Database, e.Table).
+			WithFix("put change_format in the pipeline of the mysql_binlog, canal_server or aliyun_dts input, with no archive before it")
+	}
+	p := all.known[e.Shape]
+	if p != nil && len(p.columns) <= len(e.Shape.Columns)+maxAddedColumns {
+		return p, nil
+	}
+	if all.known == nil || all.columns > maxPlannedColumns {
+		*all = plans{known: map[*change.Table]*plan{}}
+	}
+	p = newPlan(e.Shape, maker.converters(msg))
+	all.known[e.Shape] = p
+	all.columns += len(p.columns) + 1
+	return p, nil
+}
+
+func newPlan(table *change.Table, converterFor func(*change.Column) converter) *plan {
+	p := &plan{table: table, byName: map[string]int{}, converterFor: converterFor}
+	for _, c := range table.Columns {
+		p.add(c)
+	}
+	return p
+}
+
+func (p *plan) add(c change.Column) {
+	p.byName[c.Name] = len(p.columns)
+	label := append(jsontext.AppendString([]byte{','}, c.Name), ':')
+	p.columns = append(p.columns, column{Column: c, label: string(label), convert: p.converterFor(&c)})
+}
+
+// image holds each column's JSON text, or "" for one that the row lacks.
+type image []string
+
+func (m image) get(column int) string {
+	if column < len(m) {
+		return m[column]
+	}
+	return ""
+}
+
+// split takes apart a valid JSON object, or "", reusing the memory of into.
+func (p *plan) split(object string, into image) image {
+	values := slices.Grow(into[:0], len(p.columns))[:len(p.columns)]
+	clear(values)
+	if object == "" || p.splitInOrder(object, values) {
+		return values
+	}
+	clear(values)
+	gjson.Parse(object).ForEach(func(name, value gjson.Result) bool {
+		i, known := p.byName[name.Str]
+		if !known {
+			i, values = len(p.columns), append(values, "")
+			p.add(change.Column{Name: strings.Clone(name.Str)})
+		}
+		values[i] = value.Raw
+		return true
+	})
+	return values
+}
+
+// splitInOrder reads an object as sources write it: in table order, with no spaces.
+func (p *plan) splitInOrder(object string, values image) (ok bool) {
+	rest := object[1:]
+	for i := range p.columns {
+		after, found := strings.CutPrefix(rest, p.columns[i].label[1:])
+		if !found {
+			continue
+		}
+		size := valueSize(after)
+		if size == 0 || after[size] != ',' && after[size] != '}' {
+			return false
+		}
+		if values[i], rest = after[:size], after[size+1:]; rest == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// valueSize measures the valid JSON value that text starts with.
+func valueSize(text string) int {
+	switch text[0] {
+	case '"':
+		return stringSize(text)
+	case '{', '[':
+		for i, depth := 0, 0; ; i++ {
+			switch text[i] {
+			case '"':
+				i += stringSize(text[i:]) - 1
+			case '{', '[':
+				depth++
+			case '}', ']':
+				if depth--; depth == 0 {
+					return i + 1
+				}
+			}
+		}
+	}
+	size := 0
+	for text[size] > ' ' && text[size] != ',' && text[size] != '}' {
+		size++
+	}
+	return size
+}
+
+func stringSize(text string) int {
+	const short = 16 // below this a loop beats IndexByte
+	end := 1
+	for end < short && text[end] != '"' && text[end] != '\\' {
+		end++
+	}
+	if text[end] == '"' {
+		return end + 1
+	}
+	for ; ; end++ {
+		end += strings.IndexByte(text[end:], '"')
+		slashes := 0
+		for text[end-1-slashes] == '\\' {
+			slashes++
+		}
+		if slashes%2 == 0 {
+			return end + 1
+		}
+	}
+}
+
+// appendObject writes the columns that values has, in table order.
+func (p *plan) appendObject(dst []byte, values image) ([]byte, error) {
+	start := len(dst)
+	for i, value := range values {
+		var err error
+		if dst, err = p.appendMember(dst, i, value); err != nil {
+			return nil, err
+		}
+	}
+	return enclose(dst, start, '{', '}'), nil
+}
+
+func (p *plan) appendMember(dst []byte, i int, value string) ([]byte, error) {
+	c := &p.columns[i]
+	switch value {
+	case "":
+		return dst, nil
+	case null:
+		return append(append(dst, c.label...), null...), nil
+	}
+	dst, ok := c.convert(append(dst, c.label...), value)
+	if !ok {
+		// The value stays out of the error, which is logged.
+		return nil, failure.Rejectf("change_format: column %s of %s.%s holds no valid %.60s", c.Name, p.table.Database, p.table.Name, c.SQLType).
+			WithFix("correct the row or the processor that changed the value, or drop the column with change_filter")
+	}
+	return dst, nil
+}
+
+// enclose brackets the items from start on, each of which begins with a comma.
+func enclose(dst []byte, start int, open, close byte) []byte {
+	if len(dst) == start {
+		return append(dst, open, close)
+	}
+	dst[start] = open
+	return append(dst, close)
+}

@@ -1,0 +1,28 @@
+package condition
+
+import (
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+func init() {
+	spec := bloblang.NewPluginSpec().Category("Parsing").
+		Description("Lists the faults in the text of a `where` or `filter`. `connect lint` uses it.")
+	bloblang.MustRegisterMethodV2("sluice_condition_faults", spec, func(*bloblang.ParsedParams) (bloblang.Method, error) {
+		return bloblang.StringMethod(func(source string) (any, error) {
+			faults := []any{}
+			if _, err := Compile(source, Rows); err != nil && strings.TrimSpace(source) != "" {
+				faults = append(faults, err.Error())
+			}
+			return faults, nil
+		}), nil
+	})
+}
+
+// NewField is a config field for a condition. A Bloblang field would refuse a
+// number beyond int64.
+func NewField(name string) *service.ConfigField {
+	return service.NewStringField(name).LintRule(`root = this.string().sluice_condition_faults()`).Optional()
+}

@@ -1,0 +1,135 @@
+package eventfilter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/change"
+)
+
+// stages cuts a batch wherever giving each rule its changes at once could leave
+// a store that two rules share with a row's older state. Within a stage, all the
+// changes of a row go to the same rules, so whichever runs last ends on the newest.
+func stages(chosen []choice) iter.Seq[[]choice] {
+	type row struct {
+		table tableName
+		key   string
+	}
+	sameRule := func(a, b choice) bool { return a.rule == b.rule }
+	return func(yield func([]choice) bool) {
+		var seen map[row][]choice
+		start, afterStatement := 0, false
+		for i, end := 0, 0; i < len(chosen); i = end {
+			for end++; end < len(chosen) && !chosen[end].opens; {
+				end++
+			}
+			c, copies := &chosen[i], chosen[i:end]
+			if len(c.table.rules) == 1 {
+				continue
+			}
+			id := row{c.table.name, c.key}
+			earlier, statement := seen[id], isStatement(c.op)
+			if i > start && (statement || afterStatement || earlier != nil && !slices.EqualFunc(earlier, copies, sameRule)) {
+				if !yield(chosen[start:i]) {
+					return
+				}
+				start, seen = i, nil
+			}
+			if seen == nil {
+				seen = map[row][]choice{}
+			}
+			seen[id], afterStatement = copies, statement
+		}
+		yield(chosen[start:])
+	}
+}
+
+// call is what one handler gets at once.
+type call struct {
+	rule  *rule
+	batch service.MessageBatch
+	// places has each message's index in the stage.
+	places []int
+	// run counts the changes of table before the call's last message.
+	run int
+	op  change.Op
+}
+
+// callsOf returns the calls in the order of their first messages.
+func callsOf(stage []choice) (calls []*call) {
+	open, run := map[*rule]*call{}, 0
+	for i := range stage {
+		c := &stage[i]
+		if i > 0 && c.table != stage[i-1].table {
+			run++
+		}
+		current := open[c.rule]
+		if current == nil || c.rule.level != levelBatch && current.run != run || c.rule.level == levelOperation && current.op != c.op {
+			current = &call{rule: c.rule, run: run, op: c.op}
+			open[c.rule], calls = current, append(calls, current)
+		}
+		current.batch, current.places = append(current.batch, c.msg), append(current.places, i)
+	}
+	return calls
+}
+
+// placed is a message's context, which tells where its results belong.
+type placed struct {
+	context.Context
+	call  *call
+	place int
+}
+
+func (p *placed) Value(key any) any {
+	if key == p.call {
+		return p
+	}
+	return p.Context.Value(key)
+}
+
+// handle runs a stage's handlers, and appends their results in source order.
+func handle(ctx context.Context, result service.MessageBatch, stage []choice, skips *skips) (service.MessageBatch, error) {
+	type output struct {
+		msg   *service.Message
+		place int
+	}
+	calls := callsOf(stage)
+	interleaved := slices.ContainsFunc(calls, func(c *call) bool { return c.places[len(c.places)-1]-c.places[0] >= len(c.places) })
+	outputs := make([]output, 0, len(stage))
+	for _, c := range calls {
+		hasHandler := len(c.rule.handler) > 0
+		if interleaved && hasHandler {
+			contexts := make([]placed, len(c.batch))
+			for i, msg := range c.batch {
+				contexts[i] = placed{msg.Context(), c, c.places[i]}
+				c.batch[i] = msg.WithContext(&contexts[i])
+			}
+		}
+		handled, skipped, err := c.rule.handler.Run(ctx, c.batch)
+		if err != nil {
+			return nil, fmt.Errorf("rule %s: %w", c.rule.name, err)
+		}
+		skips[skippedByHandler] += skipped
+		place := c.places[0]
+		for i, msg := range handled {
+			if !hasHandler {
+				place = c.places[i]
+			} else if from, ok := msg.Context().Value(c).(*placed); ok {
+				place = max(place, from.place) // the handler's own order stands
+			}
+			outputs = append(outputs, output{msg, place})
+		}
+	}
+	if interleaved {
+		slices.SortStableFunc(outputs, func(a, b output) int { return cmp.Compare(a.place, b.place) })
+	}
+	for _, o := range outputs {
+		result = append(result, o.msg)
+	}
+	return result, nil
+}

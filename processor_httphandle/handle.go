@@ -1,0 +1,93 @@
+package httphandle
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/point"
+	"github.com/sluice/sluice/internal/preflight"
+)
+
+type handle struct {
+	client *httpclient.Client
+	res    *service.Resources
+
+	packing                   packing
+	headerCheck, readsReplies bool
+	times                     point.TimeFormat
+	pipeline                  *bloblang.Executor
+	attemptsOn500             int
+
+	// slots has an element for each request that is out, of any batch.
+	slots chan struct{}
+
+	skipped, requests *service.MetricCounter
+}
+
+func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+	all, err := h.gather(batch)
+	if err != nil {
+		return nil, err
+	}
+	if threads := cap(h.slots); threads > 1 && !h.packing.raw && len(batch) > 0 {
+		delivery.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
+	}
+	points, err := h.sendAll(ctx, h.packing.split(all))
+	if left := len(batch) - len(all.items); err == nil && left > 0 {
+		h.skipped.Incr(int64(left), fieldHeaderCheck)
+	}
+	return points, err
+}
+
+// sendAll starts each pack when there is room for it. A pack keeps its place
+// through retries, so with one thread the handle sees the input's order.
+func (h *handle) sendAll(ctx context.Context, packs []pack) (service.MessageBatch, error) {
+	// After a failure, requests that are out run to their end: a handle that is
+	// not thread-safe would still be busy with one that we had hung up on.
+	retrying, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	results := make([]service.MessageBatch, len(packs))
+	places := make(chan struct{}, cap(h.slots))
+	var running sync.WaitGroup
+	for i, p := range packs {
+		body := h.packing.body(p.items) // ready while the packs before it are out
+		places <- struct{}{}
+		if retrying.Err() != nil {
+			break
+		}
+		running.Go(func() {
+			defer func() { <-places }()
+			var err error
+			if results[i], err = (exchange{h, ctx, retrying}).send(p, body); err != nil {
+				giveUp(err)
+			}
+		})
+	}
+	running.Wait()
+	if err := context.Cause(retrying); err != nil {
+		return nil, err
+	}
+	return slices.Concat(results...), nil
+}
+
+// Check asks with HEAD, which gives the handle nothing to work on.
+func (h *handle) Check(ctx context.Context) (findings preflight.Findings) {
+	reply, err := h.client.Do(ctx, httpclient.Request{Method: http.MethodHead})
+	findings.Fail(err)
+	if reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden {
+		findings.Warn(h.client.Failure(reply))
+	}
+	return findings
+}
+
+func (h *handle) Close(context.Context) error {
+	h.client.Close()
+	return nil
+}
