@@ -1,0 +1,135 @@
+package lineproto
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/point"
+	"github.com/sluice/sluice/internal/preflight"
+)
+
+const (
+	skipEmpty     = "empty"
+	skipTextField = "text_field"
+)
+
+type output struct {
+	target      target
+	times       point.TimeFormat
+	declared    map[string]point.Kind
+	measurement *service.InterpolatedString
+	columns     *columns // nil when messages are points
+	category    string
+
+	clock  *clock
+	server *server      // nil for stdout
+	limits *limitsProbe // nil but for VictoriaMetrics
+
+	stdoutMu sync.Mutex
+	stdout   io.Writer
+
+	res     *service.Resources
+	skipped *service.MetricCounter
+
+	warnedOfText, warnedOfCategory sync.Once
+}
+
+func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	e := &encoder{output: o, stamper: &stamper{clock: o.clock}, hints: hintCache{}, skips: map[string]int64{}}
+	if err := e.write(ctx, batch); err != nil {
+		// After a last attempt, a later point with the same text would take the
+		// time, and overwrite what this one stored.
+		if failure.ClassOf(err) != failure.Reject || !delivery.HasOneSource(batch) {
+			e.stamper.hold()
+		}
+		return err
+	}
+	for reason, count := range e.skips {
+		o.skipped.Incr(count, reason)
+	}
+	if e.skips[skipTextField] > 0 {
+		o.warnedOfText.Do(func() {
+			o.res.Logger().Warnf("%s stores only numbers, so fields that hold text are left out; make them tags to keep them", o.target.product)
+		})
+	}
+	return nil
+}
+
+// write sends nothing unless the whole batch can be encoded.
+func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
+	if e.limits != nil {
+		err := delivery.Persist(ctx, e.res, batch[0], func() (err error) {
+			e.bounds, err = e.limits.current(ctx)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if e.columns == nil {
+		for _, msg := range batch {
+			body, _ := msg.AsBytes() // add reports the error
+			e.room += len(body)
+		}
+	}
+	for _, msg := range batch {
+		if err := e.add(msg); err != nil {
+			return delivery.Blame(msg, err)
+		}
+	}
+	for _, group := range e.groups {
+		if err := e.send(ctx, batch[0], group); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *output) send(ctx context.Context, first *service.Message, group *lines) error {
+	if o.server != nil {
+		return o.server.write(ctx, first, group)
+	}
+	o.stdoutMu.Lock()
+	defer o.stdoutMu.Unlock()
+	if _, err := o.stdout.Write(group.text); err != nil {
+		return failure.Stopf("writing to stdout: %w", err)
+	}
+	return nil
+}
+
+// Check writes no point, which still tests the address, the credentials and
+// the database.
+func (o *output) Check(ctx context.Context) (findings preflight.Findings) {
+	if o.server == nil {
+		return nil
+	}
+	var category string
+	if o.target.byCategory {
+		category = o.category
+	}
+	// Some servers refuse an empty body, once they have admitted the request.
+	if err := o.server.post(ctx, category, nil); failure.ClassOf(err) != failure.Reject {
+		findings.Fail(err)
+	}
+	if o.limits != nil && len(findings) == 0 {
+		if found, err := o.limits.ask(ctx); err == nil && found.retention == 0 {
+			findings.Warn(errUnknownRetention)
+		}
+	}
+	return findings
+}
+
+func (o *output) Close(context.Context) error {
+	if o.server != nil {
+		o.server.client.Close()
+	}
+	return nil
+}

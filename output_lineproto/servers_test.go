@@ -1,0 +1,265 @@
+package lineproto
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+// hostilePoint has one tag and one field.
+type hostilePoint struct{ measurement, tagKey, tagValue, fieldKey, text string }
+
+var hostilePieces = []string{
+	"a", "b", "Z", "1", "i", "é", "温", "😀", " ", ",", "=", `"`, "'", `\`, `\`, `\\`, `\n`, "#", "\n", "\r", "\t", "\x00", "\x7f", "\u2028", "\uFEFF",
+	"time", "_", "{", "}", "/", "\nevil f=1 1\n", `",evil="`, " evil=1 ", ",evil=1",
+}
+
+func hostilePoints() []hostilePoint {
+	random, count := rand.New(rand.NewPCG(6, 1)), 1500
+	if os.Getenv("SLUICE_LONG") != "" {
+		count = 10000
+	}
+	text := func() (s string) {
+		if random.IntN(2) == 0 {
+			return "k" + strconv.Itoa(random.IntN(count/10))
+		}
+		for range 1 + random.IntN(4) {
+			s += hostilePieces[random.IntN(len(hostilePieces))]
+		}
+		return s
+	}
+	points := make([]hostilePoint, count)
+	for i := range points {
+		points[i] = hostilePoint{text(), text(), text(), text(), text()}
+	}
+	return points
+}
+
+func (p hostilePoint) json(value any, at int64) string {
+	body, _ := json.Marshal(map[string]any{
+		"measurement": p.measurement, "tags": map[string]string{p.tagKey: p.tagValue}, "fields": map[string]any{p.fieldKey: value}, "time": at,
+	})
+	return string(body)
+}
+
+// writeAccepted writes together the points that o can encode, so that one which
+// broke out of its line would harm its neighbours. It returns their indexes.
+func writeAccepted(t *testing.T, o *output, bodies []string) (accepted map[int]bool) {
+	accepted = map[int]bool{}
+	var good []string
+	for i, body := range bodies {
+		e := &encoder{output: o, hints: hintCache{}}
+		if err := e.add(batchOf(body)[0]); err != nil {
+			require.Equal(t, failure.Reject, failure.ClassOf(err))
+			continue
+		}
+		accepted[i], good = true, append(good, body)
+	}
+	require.Greater(t, len(good), len(bodies)/3)
+	require.NoError(t, o.Write(t.Context(), batchOf(good...)))
+	return accepted
+}
+
+func TestInfluxDB(t *testing.T) {
+	t.Parallel()
+	influx := testserver.StartInfluxDB(t, "max-body-size = 2000")
+	start := func(t *testing.T, database, options string) *output {
+		influx.Query(t, "", "CREATE DATABASE "+database+options)
+		return build(t, "{target: influxdb_v1, url: %q, database: %s}", influx.URL, database)
+	}
+	column := func(t *testing.T, database, field string) (values []string) {
+		for _, series := range influx.Query(t, database, "SELECT "+field+" FROM m") {
+			for _, row := range series.Values {
+				values = append(values, fmt.Sprint(row[1]))
+			}
+		}
+		return values
+	}
+
+	t.Run("hostile text reads back the same", func(t *testing.T) {
+		o, points := start(t, "hostile", ""), hostilePoints()
+		var bodies []string
+		for i, p := range points {
+			// GROUP BY would merge series whose tags differ only in their keys.
+			body := p.json(p.text, int64(1_700_000_000+i))
+			bodies = append(bodies, strings.Replace(body, `"tags":{`, fmt.Sprintf(`"tags":{"serial":"%d",`, i), 1))
+		}
+		missing := writeAccepted(t, o, bodies)
+		for _, name := range influx.Query(t, "hostile", "SHOW MEASUREMENTS")[0].Values {
+			quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(name[0].(string))
+			source := `"` + quoted + `"`
+			if strings.Contains(quoted, "\r") { // which InfluxQL cannot spell
+				source = fmt.Sprintf("/^%s$/", escapeRunes(name[0].(string)))
+			}
+			for _, series := range influx.Query(t, "hostile", "SELECT *::field FROM "+source+" GROUP BY *") {
+				for _, row := range series.Values {
+					at, _ := row[0].(json.Number).Int64()
+					got := hostilePoint{measurement: series.Name}
+					for key, value := range series.Tags {
+						if value != "" && key != "serial" {
+							got.tagKey, got.tagValue = got.tagKey+key, got.tagValue+value
+						}
+					}
+					for i, value := range row[1:] {
+						if value != nil {
+							got.fieldKey, got.text = got.fieldKey+series.Columns[i+1], got.text+value.(string)
+						}
+					}
+					index := int(at/1e9 - 1_700_000_000)
+					require.True(t, missing[index], "%#v was not written", got)
+					if got != points[index] {
+						t.Errorf("wrote %q, read %q", points[index], got)
+					}
+					delete(missing, index)
+				}
+			}
+		}
+		for index := range missing {
+			t.Errorf("lost %q", points[index])
+		}
+	})
+
+	t.Run("20 then 20.5", func(t *testing.T) {
+		o := start(t, "types", "")
+		for i, temp := range []string{"20", "20.5", "2e1", "-0", "1E+2"} {
+			require.NoError(t, o.Write(t.Context(), batchOf(fmt.Sprintf(`{"measurement":"m","fields":{"temp":%s},"time":%d}`, temp, i+1))))
+		}
+		require.Equal(t, []string{"20", "20.5", "20", "-0", "100"}, column(t, "types", "temp"))
+		requireReject(t, o.Write(t.Context(), batchOf(`{"measurement":"m","fields":{"temp":"hot"},"time":9}`)), "to match the type that is stored")
+	})
+
+	t.Run("100 points over the body limit", func(t *testing.T) {
+		o := start(t, "large", "")
+		var bodies, want []string
+		for i := range 100 {
+			want = append(want, strings.Repeat("line\n", i)+`\`)
+			bodies = append(bodies, hostilePoint{measurement: "m", fieldKey: "s"}.json(want[i], int64(i+1)))
+		}
+		require.NoError(t, o.Write(t.Context(), batchOf(bodies...)))
+		require.Equal(t, want, column(t, "large", "s"))
+		requireReject(t, o.Write(t.Context(), batchOf(hostilePoint{measurement: "m", fieldKey: "s"}.json(strings.Repeat("x", 3000), 1))), "raise the server's limit")
+	})
+
+	t.Run("points with no time, beside one beyond retention", func(t *testing.T) {
+		o := start(t, "recent", " WITH DURATION 1d")
+		const timeless, old = `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":2},"time":1624550216}`
+		batch := batchOf(timeless, timeless, timeless, old)
+		for i, msg := range batch {
+			batch[i] = msg.WithContext(delivery.MergedContext(batch))
+		}
+		requireReject(t, o.Write(t.Context(), batch), "beyond retention")
+		require.NoError(t, o.Write(t.Context(), batchOf(timeless, timeless)))
+		require.NoError(t, o.Write(t.Context(), batchOf(timeless)))
+		require.Equal(t, []string{"1", "1", "1"}, column(t, "recent", "n"), "the retry overwrote what the partial write stored")
+
+		requireReject(t, o.Write(t.Context(), batchOf(timeless, old)), "beyond retention")
+		require.NoError(t, o.Write(t.Context(), batchOf(timeless)))
+		require.Len(t, column(t, "recent", "n"), 5, "after a message's last attempt, the same text is a new point")
+	})
+
+	t.Run("check", func(t *testing.T) {
+		require.Empty(t, start(t, "checked", "").Check(t.Context()))
+		err := build(t, "{target: influxdb_v1, url: %q, database: absent}", influx.URL).Check(t.Context()).Err()
+		require.ErrorContains(t, err, "database not found")
+		require.Equal(t, failure.Retry, failure.ClassOf(err))
+	})
+}
+
+func escapeRunes(text string) (pattern string) {
+	for _, r := range text {
+		pattern += fmt.Sprintf(`\x{%x}`, r)
+	}
+	return pattern
+}
+
+func TestVictoriaMetrics(t *testing.T) {
+	t.Parallel()
+	vm := testserver.StartVictoriaMetrics(t, "-retentionPeriod", "10d")
+	start := func(database string) *output {
+		return build(t, "{target: victoriametrics, url: %q, database: %s, integer_fields: [id]}", vm.URL, database)
+	}
+	await := func(t *testing.T, database string, count int) (all []testserver.Samples) {
+		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+			found := 0
+			all = vm.Export(t, fmt.Sprintf("{db=%q}", database))
+			for _, series := range all {
+				found += len(series.Values)
+			}
+			if found >= count {
+				break
+			}
+		}
+		return all
+	}
+	now := time.Now().Unix()
+
+	t.Run("hostile text reads back the same", func(t *testing.T) {
+		points := hostilePoints()
+		var bodies []string
+		for i, p := range points {
+			bodies = append(bodies, p.json(i, now-int64(i)))
+		}
+		missing := writeAccepted(t, start("hostile"), bodies)
+		for _, series := range await(t, "hostile", len(missing)) {
+			for _, index := range series.Values {
+				p := points[int(index)]
+				if want := (map[string]string{"db": "hostile", "__name__": p.measurement + "_" + p.fieldKey, p.tagKey: p.tagValue}); fmt.Sprint(want) != fmt.Sprint(series.Metric) {
+					t.Errorf("wrote %q, read %q", p, series.Metric)
+				}
+				delete(missing, int(index))
+			}
+		}
+		for index := range missing {
+			t.Errorf("lost %q", points[index])
+		}
+	})
+
+	t.Run("points with no time, and text", func(t *testing.T) {
+		const body = `{"measurement":"m","tags":{"drive":"D:\\"},"fields":{"note":"a\nb","n":"12.5","path":"C:\\"}}`
+		require.NoError(t, start("plain").Write(t.Context(), batchOf(body, body, body)))
+		all := await(t, "plain", 3)
+		require.Len(t, all, 1)
+		require.Equal(t, map[string]string{"__name__": "m_n", "db": "plain", "drive": `D:\`}, all[0].Metric)
+		require.Equal(t, []float64{12.5, 12.5, 12.5}, all[0].Values)
+		first := all[0].Timestamps[0]
+		require.Equal(t, []int64{first, first + 1, first + 2}, all[0].Timestamps)
+	})
+
+	t.Run("what it would drop in silence", func(t *testing.T) {
+		o := start("dropped")
+		tags := func(count int) (text string) {
+			for i := range count {
+				text += fmt.Sprintf(`,"t%d":"v"`, i)
+			}
+			return `"tags":{` + text[1:] + `},"fields":{"n":1}`
+		}
+		for rest, want := range map[string]string{
+			fmt.Sprintf(`"fields":{"n":1},"time":%d`, now-11*86400):              "beyond the retention of 240h",
+			fmt.Sprintf(`"fields":{"n":1},"time":%d`, now+3*86400):               "ahead",
+			`"fields":{"id":9007199254740993}`:                                   "has only floats",
+			`"fields":{"note":"text"}`:                                           "takes no text",
+			`"fields":{"n":1},"tags":{"t":"` + strings.Repeat("x", 16385) + `"}`: "would cut the tag",
+			tags(29): "the server keeps 28",
+		} {
+			requireReject(t, o.Write(t.Context(), batchOf(`{"measurement":"m",`+rest+`}`)), want)
+		}
+		require.NoError(t, o.Write(t.Context(), batchOf(fmt.Sprintf(`{"measurement":"m",%s,"time":%d}`, tags(28), now-9*86400))))
+		require.Len(t, await(t, "dropped", 1)[0].Metric, 30)
+	})
+
+	t.Run("check", func(t *testing.T) {
+		require.Empty(t, start("d").Check(t.Context()))
+		require.ErrorContains(t, build(t, "{target: victoriametrics, url: %s/wrong}", vm.URL).Check(t.Context()).Err(), "url ends before /write")
+	})
+}

@@ -1,0 +1,134 @@
+// Package lineproto is the line_protocol output.
+package lineproto
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/point"
+)
+
+const (
+	fieldTarget          = "target"
+	fieldURL             = "url"
+	fieldDatabase        = "database"
+	fieldRetentionPolicy = "retention_policy"
+	fieldOrg             = "org"
+	fieldBucket          = "bucket"
+	fieldCategory        = "category"
+	fieldRetention       = "retention"
+	fieldMeasurement     = "measurement"
+	fieldTagColumns      = "tag_columns"
+	fieldFieldColumns    = "field_columns"
+	fieldTimeColumn      = "time_column"
+	fieldIntegerFields   = "integer_fields"
+	fieldUnsignedFields  = "unsigned_fields"
+	fieldFloatFields     = "float_fields"
+	fieldStringFields    = "string_fields"
+	fieldMaxBodyBytes    = "max_body_bytes"
+	fieldGzip            = "gzip"
+)
+
+func spec() *service.ConfigSpec {
+	text := func(name, description string) *service.ConfigField {
+		return service.NewStringField(name).Description(description).Default("")
+	}
+	names := func(name, description string) *service.ConfigField {
+		return service.NewStringListField(name).Description(description).Default([]string{})
+	}
+	connection := httpclient.Fields("The server's address, without the path of its write API. Every target but `stdout` needs it.")
+	connection[0] = connection[0].Default("")
+	return service.NewConfigSpec().
+		Categories("Services").
+		Summary("Writes points as line protocol to InfluxDB, VictoriaMetrics or DataKit.").
+		Description("A message is a point, `{measurement, tags, fields, time}`, or with `field_columns` a change event. Numbers are floats unless they are declared, here or in the metadata that `http_handle` sets. A point that the server would change or drop in silence is a reject.").
+		Field(fields.NewEnum(fieldTarget, targetNames...).Description("The kind of server. `stdout` prints the lines.")).
+		Fields(connection...).
+		Fields(
+			text(fieldDatabase, "The database, for InfluxDB 1 and 3. VictoriaMetrics stores it as the label `db`."),
+			text(fieldRetentionPolicy, "The retention policy, for InfluxDB 1.").Advanced(),
+			text(fieldOrg, "The organization, for InfluxDB 2."),
+			text(fieldBucket, "The bucket, for InfluxDB 2."),
+			fields.NewEnum(fieldCategory, categories...).
+				Description("For DataKit, the category of a message with no metadata `category`.").
+				Default("metric").Advanced(),
+			fields.NewDuration(fieldRetention).
+				Description("For VictoriaMetrics, the age beyond which a point is a reject. If unset, the server is asked for its own retention.").
+				Optional().Advanced(),
+			names(fieldIntegerFields, "Fields to write as integers."),
+			names(fieldUnsignedFields, "Fields to write as unsigned integers. InfluxDB 1 has none, and gets signed ones.").Advanced(),
+			names(fieldFloatFields, "Fields to write as floats even if that rounds them, or if they are strings, as DECIMAL columns are."),
+			names(fieldStringFields, "Fields to write as strings."),
+			service.NewInterpolatedStringField(fieldMeasurement).
+				Description("The measurement of every point. If unset, it is the point's own, or a change's table.").
+				Example("${! @database }_${! @table }").Optional(),
+			names(fieldFieldColumns, "The columns to write as fields. With these, each message must be a change event: an insert, update or snapshot gives a point, and the rest are skipped."),
+			names(fieldTagColumns, "The columns to write as tags."),
+			text(fieldTimeColumn, "The column with the point's time, or `ts_ms` for the time of the commit. If empty, it is the time of the write."),
+			service.NewIntField(fieldMaxBodyBytes).
+				Description("The most bytes in a request, before compression. It falls by itself when the server answers 413.").
+				Default(5_000_000).Advanced(),
+			service.NewBoolField(fieldGzip).Description("Compress requests.").Default(false).Advanced(),
+		).
+		Fields(point.TimeFields()...)
+}
+
+func init() {
+	delivery.RegisterOutput("line_protocol", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+		return newOutput(conf, res)
+	})
+}
+
+func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, error) {
+	f := fields.Read(conf)
+	t := targets[f.Enum(fieldTarget, targetNames...)]
+	o := &output{
+		target: t, res: res, skipped: delivery.NewSkipCounter(res),
+		clock: newClock(t.tick()), stdout: os.Stdout,
+		times:       point.ReadTimeFormat(f),
+		declared:    readDeclared(f),
+		measurement: fields.Get(f, fieldMeasurement, (*service.ParsedConfig).FieldInterpolatedString),
+		columns:     readColumns(f),
+		category:    f.Enum(fieldCategory, categories...),
+	}
+	query := t.readQuery(f)
+	if f.Err() != nil || t.path == "" {
+		return o, f.Err()
+	}
+	client, err := httpclient.New(conf, httpclient.Options{Peer: t.product, TokenScheme: t.tokenScheme})
+	if err != nil {
+		return nil, err
+	}
+	o.server = &server{
+		target: t, client: client, res: res, query: query, gzip: f.Bool(fieldGzip),
+		requests: res.Metrics().NewCounter("sluice_line_protocol_requests_total", "status"),
+	}
+	o.server.maxBytes.Store(int64(f.IntAtLeast(fieldMaxBodyBytes, 1)))
+	if t.onlyFloats {
+		o.limits = &limitsProbe{client: client, log: res.Logger(), retention: f.DurationAtLeast(fieldRetention, 1), ownLabels: 1 + len(query["db"])}
+	} else if f.Has(fieldRetention) {
+		f.Check(fieldRetention, errors.New("it is only for victoriametrics, as other servers say when a point is too old"))
+	}
+	return o, f.Err()
+}
+
+func readDeclared(f fields.Reader) map[string]point.Kind {
+	declared := map[string]point.Kind{}
+	for list, kind := range map[string]point.Kind{
+		fieldIntegerFields: point.Integer, fieldUnsignedFields: point.Unsigned, fieldFloatFields: point.Number, fieldStringFields: point.String,
+	} {
+		for _, name := range f.Strings(list) {
+			if other, ok := declared[name]; ok && other != kind {
+				f.Check(list, fmt.Errorf("%q is declared with another type too", name))
+			}
+			declared[name] = kind
+		}
+	}
+	return declared
+}

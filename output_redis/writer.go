@@ -1,0 +1,95 @@
+// Package redis is the redis_writer output.
+package redis
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/redisclient"
+	"github.com/sluice/sluice/internal/rowsink"
+)
+
+const (
+	fieldKey   = "key"
+	fieldMode  = "mode"
+	fieldValue = "value"
+	fieldTTL   = "ttl"
+
+	modeInvalidate = "invalidate"
+	modeSet        = "set"
+	modeHash       = "hash"
+)
+
+var modes = []string{modeInvalidate, modeSet, modeHash}
+
+func spec() *service.ConfigSpec {
+	return service.NewConfigSpec().
+		Categories("Services").
+		Summary("Keeps a Redis cache in step with change events.").
+		Description("Each batch is one pipeline, in order. A delete deletes the key. So does a row of which the source sent only a part, since no right value can be made of it. DDL is skipped.").
+		Fields(redisclient.Fields()...).
+		Fields(
+			service.NewInterpolatedStringField(fieldKey).
+				Description("The row's key in Redis. A null in it is a reject. It is worked out for the old and for the new row, each seen as `this.after`, so a key built from a column that changes leaves nothing behind.").
+				Example("product:${! this.key.id }").Example("${! @table }:by-email:${! this.after.email }"),
+			fields.NewEnum(fieldMode, modes...).
+				Description("`invalidate` deletes the key on every change. `set` stores the row as a JSON string. `hash` stores a field for each column that is not NULL.").
+				Default(modeInvalidate),
+			service.NewBloblangField(fieldValue).
+				Description("Makes the stored value from the row, which is `this`. `deleted()` deletes the key. For `set` and `hash`.").
+				Example(`root = this.without("password_hash")`).Optional(),
+			fields.NewDuration(fieldTTL).
+				Description("How long a key lives after its last write; `0s` is for ever. For `set` and `hash`.").
+				Default("0s"),
+		).
+		Fields(rowsink.Fields("deletes every key that `key` can give for the table, with any text in place of the row's values; in `set` and `hash` modes it still stops at a RENAME or a partition, and in all at DROP DATABASE.")...)
+}
+
+func init() {
+	delivery.RegisterOutput("redis_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+		return newWriter(conf, res)
+	})
+}
+
+type writer struct {
+	*rowsink.Sink
+	client *redisclient.Client
+	mode   string
+	ttl    time.Duration
+
+	log     *service.Logger
+	skips   *service.MetricCounter
+	partial sync.Once
+}
+
+func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, error) {
+	f := fields.Read(conf)
+	w := &writer{mode: f.Enum(fieldMode, modes...), ttl: f.DurationAtLeast(fieldTTL, 0), log: res.Logger(), skips: delivery.NewSkipCounter(res)}
+	key := rowsink.ReadName(f, fieldKey)
+	layout := rowsink.Layout{
+		Mapping: fields.Get(f, fieldValue, (*service.ParsedConfig).FieldBloblang),
+		Escape:  globEscaper.Replace, Disposable: w.mode == modeInvalidate,
+	}
+	layout.Names[0] = key
+	switch {
+	case w.mode != modeInvalidate:
+		f.Check(fieldKey, key.TellsRowsApart())
+	case layout.Mapping != nil || w.ttl != 0:
+		f.Check(fieldMode, errors.New("invalidate stores nothing, so it takes no value or ttl: remove them, or choose set or hash"))
+	}
+	if w.ttl != 0 {
+		w.ttl = f.DurationAtLeast(fieldTTL, time.Millisecond)
+	}
+	w.Sink = rowsink.New(f, res, layout, w)
+	var err error
+	w.client, err = redisclient.Read(f)
+	return w, err
+}
+
+func (w *writer) Close(context.Context) error { return w.client.Close() }

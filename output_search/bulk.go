@@ -1,0 +1,200 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/rowsink"
+)
+
+const (
+	maxIDBytes = 512
+	// actionBytes is about the length of an action line.
+	actionBytes = 128
+	unversioned = -1
+
+	fixPartial = "have the source log whole rows (binlog_row_image=FULL, or REPLICA IDENTITY FULL)"
+)
+
+// bulk is one request.
+type bulk struct {
+	body  []byte
+	items []item
+}
+
+type item struct {
+	write   *rowsink.Write
+	version int64
+}
+
+func (w *writer) applyInOrder(ctx context.Context, writes []rowsink.Write) error {
+	for len(writes) > 0 {
+		count, size := 0, 0
+		for ; count < len(writes) && size < w.maxRequestBytes; count++ {
+			size += actionBytes + len(writes[count].Value)
+		}
+		request := bulk{body: make([]byte, 0, size), items: make([]item, 0, count)}
+		for i := range writes[:count] {
+			if err := w.add(&request, &writes[i]); err != nil {
+				return delivery.Blame(writes[i].Message, err)
+			}
+		}
+		if err := w.send(ctx, &request); err != nil {
+			return err
+		}
+		writes = writes[count:]
+	}
+	return nil
+}
+
+func (w *writer) add(request *bulk, write *rowsink.Write) error {
+	write.Place[placeIndex] = strings.ToLower(write.Place[placeIndex])
+	version, err := w.versionOf(write.Message)
+	if err != nil {
+		return err
+	}
+	it := item{write, version}
+	if err := it.validate(w.hasMapping); err != nil {
+		return err
+	}
+	switch write.Action {
+	case rowsink.Delete:
+		request.addAction("delete", it)
+	case rowsink.Put:
+		request.addAction("index", it)
+		request.addLine("", write.Value, "")
+	default:
+		request.addPatch(it)
+	}
+	return nil
+}
+
+func (w *writer) versionOf(msg *service.Message) (int64, error) {
+	value, present := msg.MetaGetMut(change.MetaVersion)
+	if !present || !w.externalVersion {
+		return unversioned, nil
+	}
+	if version, ok := value.(int64); ok && version >= 0 {
+		return version, nil
+	}
+	text, _ := msg.MetaGet(change.MetaVersion) // a Kafka header is text
+	version, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return 0, failure.Rejectf("the metadata `version` is %.40q, not a whole number from 0 up", text).
+			WithFix("if it is not a change's version, set %s: false", fieldExternalVersion)
+	}
+	return int64(version), nil
+}
+
+// validate refuses what would fail the whole request, or spoil a document.
+func (it item) validate(mapped bool) error {
+	write := it.write
+	for _, name := range write.Place {
+		if !utf8.ValidString(name) {
+			return failure.Rejectf("%s: its index, id or routing is not UTF-8", it).WithFix(`add .encode("hex") to the expression`)
+		}
+	}
+	switch {
+	case len(write.Place[placeID]) > maxIDBytes:
+		return failure.Rejectf("%s: the id is over the server's limit of %d bytes", it, maxIDBytes).
+			WithFix(`set %s: ${! @key.hash("sha256").encode("hex") }, and load the index again`, fieldID)
+	case write.Action == rowsink.Incomplete:
+		return failure.Rejectf("%s: the source left columns out of a row that has moved or goes through %s", it, fieldDocument).WithFix(fixPartial)
+	case write.Action == rowsink.Patch && it.version != unversioned:
+		return failure.Rejectf("%s: the source left columns out of the row, and the server cannot merge them under an external version", it).
+			WithFix("%s, or set %s: false", fixPartial, fieldExternalVersion)
+	case write.Action == rowsink.Put && mapped && (!gjson.Parse(write.Value).IsObject() || !gjson.Valid(write.Value)):
+		return failure.Rejectf("%s: it is not a JSON object", it).WithFix("have %s give an object", fieldDocument)
+	}
+	return nil
+}
+
+func (it item) String() string {
+	return fmt.Sprintf("the document %.100q in %.255q", it.write.Place[placeID], it.write.Place[placeIndex])
+}
+
+func (b *bulk) addAction(action string, it item) {
+	place := &it.write.Place
+	line := append(append(append(b.body, `{"`...), action...), `":{"_index":`...)
+	line = jsontext.AppendString(line, place[placeIndex])
+	line = jsontext.AppendString(append(line, `,"_id":`...), place[placeID])
+	if place[placeRouting] != "" {
+		line = jsontext.AppendString(append(line, `,"routing":`...), place[placeRouting])
+	}
+	if it.version != unversioned {
+		// Not "external", which refuses an equal version. One change can take two
+		// actions on one document, as when its routing changes, and a retry must
+		// be able to do both again.
+		line = strconv.AppendInt(append(line, `,"version_type":"external_gte","version":`...), it.version, 10)
+	}
+	b.body, b.items = append(line, "}}\n"...), append(b.items, it)
+}
+
+// addLine puts JSON on one line. Valid JSON has line breaks only as spacing.
+func (b *bulk) addLine(prefix, json, suffix string) {
+	b.body = append(append(b.body, prefix...), strings.ReplaceAll(json, "\n", " ")...)
+	b.body = append(append(b.body, suffix...), '\n')
+}
+
+// addPatch sets the columns that a partial row has. It creates a document that
+// is missing, since a replay may come after the row's delete.
+func (b *bulk) addPatch(it item) {
+	update := func(columns string) {
+		b.addAction("update", it)
+		b.addLine(`{"doc_as_upsert":true,"doc":`, columns, "}")
+	}
+	// The server merges objects, which would keep the old members of a JSON column.
+	var objects []string
+	gjson.Parse(it.write.Value).ForEach(func(name, value gjson.Result) bool {
+		if value.IsObject() {
+			objects = append(objects, name.Raw+":null")
+		}
+		return true
+	})
+	if objects != nil {
+		update("{" + strings.Join(objects, ",") + "}")
+	}
+	update(it.write.Value)
+}
+
+func (w *writer) send(ctx context.Context, request *bulk) error {
+	if err := w.keepTombstones(ctx, request.items); err != nil {
+		return err
+	}
+	reply, err := w.client.Do(ctx, httpclient.Request{Path: "_bulk", Query: w.bulkQuery, ContentType: "application/x-ndjson", Body: request.body})
+	if err != nil {
+		return err
+	}
+	if !reply.OK() {
+		return w.requestFailure(reply)
+	}
+	if err := w.readItems(reply.Body, request.items); err != nil {
+		return err
+	}
+	return w.keepTombstones(ctx, request.items) // in the indexes that the request created
+}
+
+// checkIndexName applies the server's rules, but for letter case.
+func checkIndexName(name string) error {
+	if name == "" || strings.ContainsAny(name, `\/*?"<>| ,#:`) || strings.ContainsAny(name[:1], "_-+") || name == "." || name == ".." {
+		return fmt.Errorf(`%q is not an index name: leave out spaces and \/*?"<>|,#: and do not start with _, - or +`, name)
+	}
+	return nil
+}
+
+// indexPath is the path of an index or a pattern of them, and what follows it.
+func indexPath(index, rest string) string {
+	return strings.ReplaceAll(url.PathEscape(index), "%2A", "*") + "/" + rest
+}
