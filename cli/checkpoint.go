@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	ucli "github.com/urfave/cli/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/delivery"
+)
+
+func checkpointCommand() *ucli.Command {
+	moveFlags := func() []ucli.Flag {
+		return append(configFlags(), jsonFlag(), &ucli.BoolFlag{Name: "dry-run", Usage: "say what would happen, and change nothing"})
+	}
+	return &ucli.Command{
+		Name:  "checkpoint",
+		Usage: "Show, move or import the stored position of a config's input",
+		Subcommands: []*ucli.Command{{
+			Name: "show", Usage: "Print the stored position", ArgsUsage: "CONFIG",
+			Flags:  append(configFlags(), jsonFlag(), &ucli.StringFlag{Name: "as", Usage: "print it as the file of `PRODUCT`: canal or dts"}),
+			Action: showCheckpoint,
+		}, {
+			Name: "set", Usage: "Move the stored position of a stopped pipeline", ArgsUsage: "CONFIG POSITION",
+			Description: "POSITION is anything that the input's start_from takes.",
+			Flags:       moveFlags(),
+			Action:      setCheckpoint,
+		}, {
+			Name: "import", Usage: "Go on from where another product stopped", ArgsUsage: "CONFIG FILE",
+			Description: "FILE is canal's meta.dat, Debezium's offset JSON or the DTS SDK's localCheckpointStore; - is standard input.",
+			Flags:       moveFlags(),
+			Action:      importCheckpoint,
+		}},
+	}
+}
+
+func editCheckpoint(c *ucli.Context, edit func(editor checkpoint.Editor, args []string) error) error {
+	args, err := operands(c)
+	if err != nil {
+		return err
+	}
+	return inspectSource(c, args[0], func(source delivery.Source) error {
+		editor, ok := source.(checkpoint.Editor)
+		if !ok {
+			return errors.New("this input stores no checkpoint: its server keeps the position")
+		}
+		return edit(editor, args)
+	})
+}
+
+func showCheckpoint(c *ucli.Context) error {
+	return editCheckpoint(c, func(editor checkpoint.Editor, _ []string) error {
+		if c.IsSet("as") {
+			return exportCheckpoint(c, editor)
+		}
+		summary, err := editor.ShowCheckpoint(c.Context)
+		if err != nil {
+			return err
+		}
+		if c.Bool("json") {
+			return json.NewEncoder(c.App.Writer).Encode(summary)
+		}
+		return printSummary(c.App.Writer, summary)
+	})
+}
+
+func exportCheckpoint(c *ucli.Context, editor checkpoint.Editor) error {
+	exporter, ok := editor.(checkpoint.Exporter)
+	if !ok {
+		return errors.New("this input's checkpoint has no form in another product")
+	}
+	file, err := exporter.ExportCheckpoint(c.Context, strings.ToLower(c.String("as")))
+	if err == nil {
+		_, err = fmt.Fprintf(c.App.Writer, "%s\n", bytes.TrimSpace(file))
+	}
+	return err
+}
+
+func setCheckpoint(c *ucli.Context) error {
+	return editCheckpoint(c, func(editor checkpoint.Editor, args []string) error {
+		move, err := editor.SetCheckpoint(c.Context, args[1], c.Bool("dry-run"))
+		if err != nil {
+			return err
+		}
+		return printMove(c, move)
+	})
+}
+
+func importCheckpoint(c *ucli.Context) error {
+	return editCheckpoint(c, func(editor checkpoint.Editor, args []string) error {
+		importer, ok := editor.(checkpoint.Importer)
+		if !ok {
+			return errors.New("this input cannot import a checkpoint; use `connect checkpoint set`")
+		}
+		file, err := readImport(args[1], c.App.Reader)
+		if err != nil {
+			return err
+		}
+		move, err := importer.ImportCheckpoint(c.Context, file, c.Bool("dry-run"))
+		if err != nil {
+			return fmt.Errorf("importing %s: %w", args[1], err)
+		}
+		return printMove(c, move)
+	})
+}
+
+func readImport(path string, from io.Reader) ([]byte, error) {
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		from = file
+	}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), checkpoint.MaxImportBytes+1))
+	if len(text) > checkpoint.MaxImportBytes {
+		return nil, fmt.Errorf("%s has more than %d bytes, so it is not a checkpoint file", path, checkpoint.MaxImportBytes)
+	}
+	return text, err
+}
+
+func printMove(c *ucli.Context, move checkpoint.Move) error {
+	if c.Bool("json") {
+		return json.NewEncoder(c.App.Writer).Encode(move)
+	}
+	outcome := "Stored in " + move.To.Store + "."
+	if !move.Applied {
+		outcome = "Dry run: nothing was changed."
+	}
+	_, err := fmt.Fprintf(c.App.Writer, "from: %s\nto:   %s\n%s\n%s\n", positionOf(move.From), positionOf(move.To), move.Effect, outcome)
+	return err
+}
+
+func positionOf(summary checkpoint.Summary) string {
+	if summary.Position == "" {
+		return "nothing stored"
+	}
+	return summary.Position
+}
+
+func printSummary(w io.Writer, summary checkpoint.Summary) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "input\t%s\nstore\t%s\nposition\t%s\n", summary.Input, summary.Store, positionOf(summary))
+	for _, name := range slices.Sorted(maps.Keys(summary.Details)) {
+		fmt.Fprintf(table, "%s\t%s\n", name, summary.Details[name])
+	}
+	return table.Flush()
+}

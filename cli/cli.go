@@ -1,0 +1,151 @@
+// Package cli is the `connect` command, without any plugin. A binary that wants
+// only some of Sluice's plugins imports those, and calls Main.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	ucli "github.com/urfave/cli/v2"
+
+	// Benthos's own components.
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+const (
+	modulePath     = "github.com/sluice/sluice"
+	defaultAddress = "127.0.0.1:4195"
+)
+
+// Main runs the command in os.Args and exits.
+func Main(options ...service.CLIOptFunc) {
+	spaceOutCollections()
+	code, err := run(context.Background(), os.Args, options)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, secret.Redact(err.Error()))
+	}
+	os.Exit(code)
+}
+
+func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int, error) {
+	if asksForVersion(args) {
+		return 0, printVersion(os.Stdout)
+	}
+	describeSluice()
+	delivery.Install()
+	command, operands := splitCommand(args)
+	var stopped atomic.Pointer[error]
+	supervisor := delivery.Supervisor{OnStop: func(cause error) {
+		// In streams mode the other streams run on.
+		if command != "streams" && stopped.CompareAndSwap(nil, &cause) {
+			go ensureShutdown()
+		}
+	}}
+	learnFiles(operands...)
+	var monitor monitor
+	// Those that come after a custom binary's options cannot be replaced by them.
+	options = slices.Concat(baseOptions(args), commandOptions(command), options, watchOptions(supervisor),
+		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnStreamStart(monitor.started)})
+	code, err := service.RunCLIToCode(ctx, options...)
+
+	if command == "lint" {
+		err = errors.Join(err, lintDelivery(operands))
+	}
+	if code != 0 {
+		err = errors.Join(err, adviseOn(operands, err))
+	}
+	if cause := stopped.Load(); cause != nil {
+		err = errors.Join(err, fmt.Errorf("stopped: %w", *cause))
+	}
+	if err != nil {
+		code = max(code, 1)
+	}
+	return code, err
+}
+
+// ensureShutdown ends a process that a stop did not end by itself, as behind a
+// stock input or under --watcher. Only a signal makes Benthos shut down
+// gracefully; cancelling its context would skip the last checkpoint.
+func ensureShutdown() {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	for range time.Tick(time.Second) {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+	}
+}
+
+func commandOptions(running string) (options []service.CLIOptFunc) {
+	for _, command := range []*ucli.Command{checkpointCommand(), doctorCommand(), snapshotCommand(), statusCommand()} {
+		options = append(options, service.CLIOptAddCommand(command))
+	}
+	if running == "echo" || running == "lint" || running == "test" {
+		options = append(options, engine.PrintTo(redactedWriter{os.Stdout, secret.RedactDocument}, redactedWriter{os.Stderr, secret.Redact}))
+	}
+	return options
+}
+
+func watchOptions(supervisor delivery.Supervisor) []service.CLIOptFunc {
+	return []service.CLIOptFunc{
+		engine.FilterLog(secret.Redact),
+		engine.OnConfigParse(func(conf *service.ParsedConfig) error {
+			delivery.Supervise(conf.Resources(), supervisor)
+			return nil
+		}),
+	}
+}
+
+func baseOptions(args []string) []service.CLIOptFunc {
+	return []service.CLIOptFunc{
+		service.CLIOptSetArgs(withPlainEnvFiles(args)...),
+		service.CLIOptSetBinaryName("connect"),
+		service.CLIOptSetProductName("Sluice"),
+		service.CLIOptSetVersion(version()),
+		service.CLIOptSetMainSchemaFrom(configSchema),
+		service.CLIOptSetEnvVarLookup(lookUpAndLearn),
+	}
+}
+
+func configSchema() *service.ConfigSchema {
+	schema := service.GlobalEnvironment().FullConfigSchema(version())
+	schema.SetFieldDefault(listenAddress(), "http", "address")
+	schema.SetFieldDefault(map[string]any{"@service": "sluice"}, "logger", "static_fields")
+	schema.SetFieldDefault(map[string]any{metrics.Name: map[string]any{}}, "metrics")
+	schema.SetFieldDefault(map[string]any{defaultTracer: map[string]any{}}, "tracer")
+	return schema
+}
+
+// version is Sluice's module version, and the time of its commit if known.
+func version() (name, date string) {
+	name, date = "(devel)", "unknown"
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		return name, date
+	}
+	for _, module := range append(build.Deps, &build.Main) {
+		if module.Path == modulePath {
+			name = cmp.Or(release, module.Version)
+		}
+	}
+	for _, setting := range build.Settings {
+		if setting.Key == "vcs.time" {
+			date = setting.Value
+		}
+	}
+	return name, date
+}

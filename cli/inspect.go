@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	ucli "github.com/urfave/cli/v2"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+var errInspected = errors.New("inspected")
+
+// configFlags are those of `run` that change what a config means.
+func configFlags() []ucli.Flag {
+	return []ucli.Flag{
+		&ucli.StringSliceFlag{Name: "resources", Aliases: []string{"r"}, Usage: "read resources from a `FILE` too"},
+		&ucli.StringSliceFlag{Name: "env-file", Aliases: []string{"e"}, Usage: "read environment variables from a `FILE`"},
+		&ucli.StringSliceFlag{Name: "set", Aliases: []string{"s"}, Usage: "override a field, as `PATH=VALUE`"},
+		&ucli.BoolFlag{Name: "stream", Usage: "CONFIG is a stream's file, as `connect streams` runs it"},
+	}
+}
+
+func jsonFlag() ucli.Flag { return &ucli.BoolFlag{Name: "json", Usage: "print JSON"} }
+
+// build builds a config as `run` would, with its lint, variables and resources.
+// The supervisor or an option must keep it from running.
+func build(c *ucli.Context, config string, supervisor delivery.Supervisor, options ...service.CLIOptFunc) error {
+	args := []string{"connect", "run"}
+	if c.Bool("stream") {
+		args[1] = "streams"
+	}
+	args = append(args, "--set", "http.enabled=false", "--set", `logger.file.path=""`, "--log.level", "error")
+	for _, flag := range []string{"resources", "env-file", "set"} {
+		for _, value := range c.StringSlice(flag) {
+			args = append(args, "--"+flag, value)
+		}
+	}
+	learnFiles(append(c.StringSlice("resources"), config)...)
+	options = slices.Concat(baseOptions(append(args, config)), watchOptions(supervisor), options)
+	_, err := service.RunCLIToCode(c.Context, append(options, engine.PrintTo(c.App.ErrWriter, c.App.ErrWriter))...)
+	return err
+}
+
+// inspectSource hands a config's input to inspect in place of running it.
+func inspectSource(c *ucli.Context, config string, inspect func(delivery.Source) error) error {
+	if _, err := os.Stat(config); err != nil {
+		return err
+	}
+	if !hasOurInput(config) {
+		return fmt.Errorf("%s is not a config with one of Sluice's inputs", config)
+	}
+
+	var result error
+	inspected := false
+	supervisor := delivery.Supervisor{Inspect: func(source delivery.Source) error {
+		inspected, result = true, inspect(source)
+		return errInspected
+	}}
+	err := build(c, config, supervisor)
+	if !inspected {
+		return err
+	}
+	return result
+}

@@ -1,0 +1,6 @@
+// Command connect runs Sluice pipelines.
+package main
+
+import "github.com/sluice/sluice"
+
+func main() { sluice.Main() }

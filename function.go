@@ -1,0 +1,90 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
+	eventfilter "github.com/sluice/sluice/processor_eventfilter"
+)
+
+// RegisterHook makes a processor for `on_startup` or `on_shutdown` of a
+// kafka_consumer. Like the other Register functions, it must be called before
+// [Main], and panics if the name is invalid or is another processor's.
+func RegisterHook(name string, hook func(context.Context) error) {
+	register(name, function{call: func(ctx context.Context, _ service.MessageBatch) error { return hook(ctx) }})
+}
+
+// function is a processor that calls the user's code, and passes on the messages
+// that it did not skip.
+type function struct {
+	call func(context.Context, service.MessageBatch) error
+	// takesBatch is set if call may get several messages.
+	takesBatch bool
+
+	name    string
+	log     *service.Logger
+	skipped *service.MetricCounter
+}
+
+func register(name string, f function) {
+	if _, taken := service.GlobalEnvironment().GetProcessorConfig(name); taken {
+		panic(fmt.Sprintf("sluice: there is a processor named %q already: choose another name", name))
+	}
+	spec := service.NewConfigSpec().Summary("A function of this program.").Field(service.NewObjectField("").Default(map[string]any{}))
+	delivery.RegisterProcessor(name, spec, func(_ *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
+		built := f
+		built.name, built.log, built.skipped = name, res.Logger(), delivery.NewSkipCounter(res)
+		return &built, nil
+	})
+}
+
+func (f *function) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+	// A skip of several is asked again for each, so that it takes no neighbours along.
+	if f.takesBatch && len(batch) > 1 {
+		if err := f.attempt(ctx, batch); !errors.Is(err, delivery.ErrSkip) {
+			return batch, err
+		}
+	}
+	kept := make(service.MessageBatch, 0, len(batch))
+	for i, msg := range batch {
+		switch err := f.attempt(ctx, batch[i:i+1]); {
+		case err == nil:
+			kept = append(kept, msg)
+		case errors.Is(err, delivery.ErrSkip):
+			f.log.Debugf("%v", err)
+		default:
+			return nil, delivery.Blame(msg, err)
+		}
+	}
+	if skipped := len(batch) - len(kept); skipped > 0 {
+		f.skipped.Incr(int64(skipped), eventfilter.SkippedByHandler)
+	}
+	return kept, nil
+}
+
+func (f *function) attempt(ctx context.Context, batch service.MessageBatch) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = failure.Stopf("%s panicked: %v\n%s", f.name, cause, debug.Stack())
+		}
+	}()
+	if err = f.call(ctx, batch); err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		// The shutdown may be what made it fail, and is no reason to drop the message.
+		return failure.Retryf("%s was interrupted: %s", f.name, err.Error())
+	}
+	if _, classified := errors.AsType[*failure.Error](err); !classified {
+		err = Reject(err)
+	}
+	return fmt.Errorf("%s: %w", f.name, err)
+}
+
+func (*function) Close(context.Context) error { return nil }
