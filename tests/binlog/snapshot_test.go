@@ -1,0 +1,190 @@
+package binlog_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/testbinary"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+func TestSnapshotUnderLoad(t *testing.T) {
+	minimal := setup{"minimal-images", testserver.MySQL84, append([]string{"--binlog-row-image=MINIMAL"}, gtidFlags...)}
+	onSetups(t, append(allSetups, minimal), func(t *testing.T, s setup) {
+		d, sink := newDatabase(t, s.start(t), workloadTable, fill("t", "n, 0, 'old'", workloadKeys)), newSink(t)
+		d.configure("start_from: snapshot, snapshot: {max_chunk_rows: 40, max_rows_per_second: 1000}", sink.batchOutput())
+		alters := 0
+		stop := d.startWorkload(7, time.Millisecond, func(*rand.Rand) string {
+			if alters++; alters == 5 {
+				return "ALTER TABLE " + d.name + ".t ADD extra INT FIRST"
+			}
+			return "DO 1"
+		})
+		stopOther := d.startWorkload(8, time.Millisecond, nil)
+		snapshotRows := func() int {
+			return len(slices.DeleteFunc(slices.Clone(sink.received()), func(e event) bool { return e.Op != "snapshot" }))
+		}
+		for range 2 {
+			process, enough := d.Start(), snapshotRows()+600
+			process.Await("more rows", func() bool { return snapshotRows() >= enough })
+			process.Kill()
+		}
+		d.catchUp().Succeeds()
+		stop()
+		stopOther()
+		d.catchUp().Succeeds()
+		sink.requireEqual(d, "t")
+
+		// A snapshot row says what the stream last said of its key, unless a kill
+		// has made the stream start over from earlier.
+		last, seen := map[string]event{}, map[string]bool{}
+		for _, e := range sink.received() {
+			if previous, known := last[string(e.Key)]; e.Op != "snapshot" {
+				if last[string(e.Key)] = e; seen[e.Op+e.Position] {
+					clear(last)
+					clear(seen)
+				}
+				seen[e.Op+e.Position] = true
+			} else if known && !previous.Partial && positionOf(e).Compare(positionOf(previous)) > 0 {
+				require.NotEqual(t, "delete", previous.Op, "a deleted row returned: %s", e.Key)
+				require.Equal(t, gjson.GetBytes(previous.After, "n").Raw, gjson.GetBytes(e.After, "n").Raw)
+			}
+		}
+	})
+}
+
+// TestSnapshotWaitsForALoggedCommit holds a commit between the binlog and the
+// table, as semi-synchronous replication does when no replica answers.
+func TestSnapshotWaitsForALoggedCommit(t *testing.T) {
+	onSetups(t, allSetups, func(t *testing.T, s setup) {
+		hold := "SET GLOBAL rpl_semi_sync_source_timeout = 4000, GLOBAL rpl_semi_sync_source_enabled = ON"
+		flags := []string{"--plugin-load-add=semisync_source.so"}
+		if s.flavor == testserver.MariaDB {
+			hold, flags = "SET GLOBAL rpl_semi_sync_master_timeout = 4000, GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, GLOBAL rpl_semi_sync_master_enabled = ON", nil
+		}
+		d := newDatabase(t, s.start(t, flags...), workloadTable, fill("t", "n, 0, 'old'", 3), hold)
+		before := d.server.Position(t)
+		committed := make(chan error)
+		go func() {
+			_, err := d.server.Admin.Exec("UPDATE " + d.name + ".t SET id = id + 10, n = 1 WHERE id = 2")
+			committed <- err
+		}()
+		require.Eventually(t, func() bool { return d.server.Position(t) != before }, testbinary.Patience, time.Millisecond)
+		require.Equal(t, "0", d.server.Query(t, "SELECT SUM(n) FROM "+d.name+".t")[0][0], "logged, and not visible")
+		sink := newSink(t)
+		d.configure("start_from: snapshot", sink.batchOutput()).catchUp().Succeeds()
+		require.NoError(t, <-committed)
+		sink.requireEqual(d, "t")
+	})
+}
+
+func TestSnapshotKeys(t *testing.T) {
+	onFlavors(t, testserver.MainFlavors, func(t *testing.T, server *testserver.MySQL) {
+		const rows = 60
+		const words = "CONCAT(ELT(1+n%6, 'a', 'B', 'ä', 'Z', 'o''; --', 'x\\\\'), n)"
+		tables := [][2]string{
+			{"a INT, b VARCHAR(20), PRIMARY KEY (b, a)", "n, ELT(1+n%3, 'x', 'Y', '')"},
+			{"a INT, b INT, PRIMARY KEY (a DESC, b)", "n%7, n"},
+			{"a BIGINT UNSIGNED PRIMARY KEY", "18446744073709551615 - n"},
+			{"a VARCHAR(20) COLLATE utf8mb4_swedish_ci PRIMARY KEY", words},
+			{"a VARCHAR(20) COLLATE latin1_german2_ci PRIMARY KEY", words},
+			{"a CHAR(20) CHARSET utf16 PRIMARY KEY", words},
+			{"a VARCHAR(20) CHARSET gbk PRIMARY KEY", "CONCAT(ELT(1+n%3, '中', '啊', '做'), n)"},
+			{"a BINARY(4) PRIMARY KEY", "UNHEX(HEX(n*260))"},
+			{"a ENUM('z', 'm', 'a'), b INT, PRIMARY KEY (a, b)", "1+n%3, n"},
+			{"a DECIMAL(30,10) PRIMARY KEY", "10000000000000000000 + n/10000"},
+			{"a FLOAT PRIMARY KEY", "n/7e0 - 3"},
+			{"a BIT(16), b TIME(2), PRIMARY KEY (a, b)", "n%5*255, SEC_TO_TIME(n*1000.25 - 30000)"},
+			{"a TIMESTAMP(3), b DATE, c YEAR, PRIMARY KEY (c, b, a)", "FROM_UNIXTIME(1e9 + n/8), '2020-01-01' + INTERVAL n%3 DAY, 2000 + n%2"},
+			{"a INT NOT NULL UNIQUE, b INT INVISIBLE", "n"},
+			{"a TEXT, PRIMARY KEY (a(20))", words},
+			{"a INT", "n"},
+		}
+		if server.Flavor == testserver.MariaDB {
+			tables = append(tables, [2]string{"a UUID PRIMARY KEY", "CONCAT(LEFT(MD5(n), 12), '1', MID(MD5(n), 14, 3), '8', RIGHT(MD5(n), 15))"})
+		}
+		d := newDatabase(t, server).mark()
+		for i, table := range tables {
+			d.exec(fmt.Sprintf("CREATE TABLE `t'%d` (%s)", i, table[0]), fill(fmt.Sprintf("`t'%d`", i), table[1], rows))
+		}
+		images := func(op string) (all []string) {
+			for _, e := range parse(t, d.catchUp().Succeeds().Lines()) {
+				if e.Op == op {
+					all = append(all, e.Table+string(e.Key)+string(e.After))
+				}
+			}
+			slices.Sort(all)
+			return all
+		}
+		inserted := images("insert")
+		require.Len(t, inserted, rows*len(tables))
+		d.configure("start_from: snapshot, snapshot: {max_chunk_rows: 7}, checkpoint: {path: other}")
+		require.Equal(t, inserted, images("snapshot"))
+	})
+}
+
+func TestSnapshotResumes(t *testing.T) {
+	t.Parallel()
+	const rows = 1000
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MySQL84), workloadTable, fill("t", "n, 0, ''", rows))
+	process := d.configure("start_from: snapshot, snapshot: {max_rows_per_second: 200, max_chunk_rows: 10}").Start()
+	process.AwaitLines(rows * 7 / 10)
+	process.Await("a checkpoint near there", func() bool { return gjson.Get(d.stored(), "state.snapshot.rows").Int() >= rows*6/10 })
+	process.Kill()
+	rest := d.configure("start_from: snapshot").changes()
+	require.LessOrEqual(t, len(rest), rows*4/10)
+	require.Len(t, slices.Compact(slices.Sorted(slices.Values(append(rest, brief(t, process.Lines())...)))), rows)
+}
+
+func TestSnapshotOfRowsThatGrow(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB), "CREATE TABLE t (id INT PRIMARY KEY, pad LONGTEXT)",
+		fill("t", "n, REPEAT('x', IF(n > 100, 1 << 20, 1))", 125))
+	events := parse(t, d.configure("start_from: snapshot").catchUp().Succeeds().Lines())
+	require.Len(t, events, 125)
+	for i, e := range events {
+		require.Equal(t, fmt.Sprintf(`{"id":%d}`, i+1), string(e.Key))
+	}
+}
+
+func TestSnapshotRequestsAndNewTables(t *testing.T) {
+	onFlavors(t, testserver.MainFlavors, func(t *testing.T, server *testserver.MySQL) {
+		d := newDatabase(t, server, "CREATE TABLE a (a INT PRIMARY KEY)", "CREATE TABLE b (b INT PRIMARY KEY)", "INSERT INTO a VALUES (1)", "INSERT INTO b VALUES (2)")
+		a, b := `snapshot {"a":1}`, `snapshot {"b":2}`
+		request := func(table string) *testbinary.Process {
+			return d.Command("snapshot", testbinary.ConfigFile, d.name+"."+table)
+		}
+		require.Equal(t, []string{a}, d.configure("start_from: snapshot, tables: ["+d.name+".a]").changes())
+		request("b").FailsWith("matches no table that the config follows")
+		require.Equal(t, []string{b}, d.configure("start_from: snapshot").changes())
+		require.Empty(t, d.changes())
+
+		request("a").Succeeds()
+		process := d.Start()
+		process.AwaitLines(1)
+		request("b").Succeeds()
+		process.AwaitLines(2)
+		d.exec("DELETE FROM a")
+		require.Equal(t, []string{a, b, `delete {"a":1}`}, brief(t, process.AwaitLines(3)))
+		require.Equal(t, 2, strings.Count(process.Stop().Log(), "is complete: 1 rows"))
+		require.Empty(t, d.changes())
+	})
+}
+
+func TestSnapshotFollowsARename(t *testing.T) {
+	t.Parallel()
+	d, sink := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB), workloadTable, fill("t", "n, 0, ''", 300)), newSink(t)
+	process := d.configure("start_from: snapshot, snapshot: {max_rows_per_second: 10}", sink.batchOutput()).Start()
+	sink.awaitMore(process, 1)
+	d.exec("RENAME TABLE t TO u")
+	process.Stop()
+	d.configure("start_from: snapshot", sink.batchOutput()).catchUp().Succeeds()
+	sink.requireEqual(d, "u")
+}

@@ -1,0 +1,13 @@
+package canal_test
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	peers.Serve()
+	defer testserver.StopShared()
+	m.Run()
+}
