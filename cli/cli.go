@@ -8,11 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -55,14 +53,14 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 	supervisor := delivery.Supervisor{OnStop: func(cause error) {
 		// In streams mode the other streams run on.
 		if command != "streams" && stopped.CompareAndSwap(nil, &cause) {
-			go ensureShutdown()
+			go requestShutdown(time.Second) // behind a stock input or under --watcher, it would run on
 		}
 	}}
 	learnFiles(operands...)
 	var monitor monitor
 	// Those that come after a custom binary's options cannot be replaced by them.
 	options = slices.Concat(baseOptions(args), commandOptions(command), options, watchOptions(supervisor),
-		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnStreamStart(monitor.started)})
+		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnConfigParse(holdSignals), engine.OnStreamStart(monitor.started)})
 	code, err := service.RunCLIToCode(ctx, options...)
 
 	if command == "lint" {
@@ -78,16 +76,6 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 		code = max(code, 1)
 	}
 	return code, err
-}
-
-// ensureShutdown ends a process that a stop did not end by itself, as behind a
-// stock input or under --watcher. Only a signal makes Benthos shut down
-// gracefully; cancelling its context would skip the last checkpoint.
-func ensureShutdown() {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
-	for range time.Tick(time.Second) {
-		_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
-	}
 }
 
 func commandOptions(running string) (options []service.CLIOptFunc) {
