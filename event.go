@@ -8,8 +8,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/channel"
+	"github.com/sluice/sluice/internal/jsonscan"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
 )
 
 // Object is the text of a JSON object, or empty for null.

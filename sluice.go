@@ -20,5 +20,5 @@ func init() { delivery.Install() }
 
 // Main runs the `connect` command with every registered plugin, and exits.
 func Main(options ...service.CLIOptFunc) {
-	cli.Main(append([]service.CLIOptFunc{engine.AfterConfigParse(serveRoutes)}, options...)...)
+	cli.Main(append([]service.CLIOptFunc{engine.OnConfigParse(serveRoutes)}, options...)...)
 }

@@ -65,10 +65,8 @@ func (c *candidate) Await(ctx context.Context, notify func(error)) (checkpoint.L
 		}
 		mayBeEmptied = mayBeEmptied || !errors.Is(err, checkpoint.ErrInUse)
 		notify(err)
-		select {
-		case <-time.After(c.pollEvery()):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := failure.Sleep(ctx, c.pollEvery()); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -49,12 +49,7 @@ func (l *lease) lose(format string, args ...any) {
 }
 
 func (l *lease) keep() {
-	for pause := l.renewEvery(); ; {
-		select {
-		case <-time.After(pause):
-		case <-l.ctx.Done():
-			return
-		}
+	for pause := l.renewEvery(); failure.Sleep(l.ctx, pause) == nil; {
 		_, err := l.use(l.ctx)
 		if err != nil && pause == l.renewEvery() && l.ctx.Err() == nil {
 			l.log.Warnf("Renewing the lease failed and will be retried: %v", err)

@@ -95,7 +95,7 @@ func (s *session) checkHasTransactions(p *place, which string) error {
 		if time.Now().After(deadline) {
 			return s.behind(p, fmt.Sprintf("%d transactions %s (it has %q, and the position is %q)", missing, which, executed, p.gtids))
 		}
-		if err := sleep(s.ctx, 100*time.Millisecond); err != nil {
+		if err := failure.Sleep(s.ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}

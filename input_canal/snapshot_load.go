@@ -81,7 +81,7 @@ func (r *reader) advanceSnapshot() (err error) {
 		r.load.table, r.load.limit = nil, 0
 	case wait > 0:
 		if err = r.catchUp(); err == nil {
-			err = sleep(r.ctx, min(wait, pollInterval))
+			err = failure.Sleep(r.ctx, min(wait, pollInterval))
 		}
 	case r.load.table == nil:
 		err = r.describe()

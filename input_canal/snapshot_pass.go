@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/input_canal/snapshot"
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/failure"
 )
 
 // loadInOnePass reads a table that has no key to walk by, in one transaction,
@@ -64,7 +65,7 @@ func (r *reader) streamRows(table *snapshot.Table) error {
 		}
 		r.editProgress(func(p *tableProgress) { p.Rows = int64(count) })
 		r.noteFacts()
-		err := sleep(r.ctx, time.Until(r.load.due))
+		err := failure.Sleep(r.ctx, time.Until(r.load.due))
 		started = time.Now()
 		return err
 	}

@@ -113,7 +113,7 @@ func (s *source) becomeReady(ctx context.Context, in *delivery.Input) error {
 
 func (s *source) keepSaving(ctx context.Context, in *delivery.Input) {
 	pause := failure.NewBackoff()
-	for sleep(ctx, saveInterval) == nil {
+	for failure.Sleep(ctx, saveInterval) == nil {
 		switch err := errors.Join(s.tracker.Load().save(ctx, false), s.pollRequests(ctx)); {
 		case err == nil || ctx.Err() != nil:
 			pause.Reset()
@@ -123,15 +123,6 @@ func (s *source) keepSaving(ctx context.Context, in *delivery.Input) {
 			in.Retrying("Storing the position", err)
 			_ = pause.Wait(ctx, err) // the loop sees ctx end
 		}
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

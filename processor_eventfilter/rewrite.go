@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // copyFor makes a rule's copy of the change at hand.

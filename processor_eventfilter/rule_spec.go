@@ -46,8 +46,8 @@ func init() {
 			condition.NewField(fieldWhere).
 				Description("A Bloblang condition on the row. An update of a row that stops satisfying it becomes a delete, and of one that starts to an insert, whatever `changed` says. Comparisons of DECIMAL and 64-bit values are exact.").
 				Example(`this.status == "live" && this.price >= 9.99`),
-			list(fieldOps, "The operations to take, as they are after `where`: "+opNames+". `insert` also takes `snapshot`. The default is all.").
-				LintRule(fmt.Sprintf(`root = if this.type() == "string" && !%q.split(", ").contains(this.lowercase()) { [ "%%q is not one of %s".format(this) ] }`, opNames, opNames)),
+			engine.LintRule(list(fieldOps, "The operations to take, as they are after `where`: "+opNames+". `insert` also takes `snapshot`. The default is all."),
+				fmt.Sprintf(`root = if this.type() == "string" && !%q.split(", ").contains(this.lowercase()) { [ "%%q is not one of %s".format(this) ] }`, opNames, opNames)),
 			list(fieldChanged, "An update passes only if one of these columns changed."),
 			list(fieldColumns, "The only columns to keep in `before` and `after`. `key` is always kept whole."),
 			list(fieldExcludeColumns, "Columns to drop from `before` and `after`."),

@@ -9,8 +9,8 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
 )
 
 // maxPlans bounds the memory that ever new table names can take.

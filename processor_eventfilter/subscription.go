@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
 )
 
 // subscription refers to each field by its slot in an event.

@@ -14,9 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsontext"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
 )
 
 const (
@@ -37,7 +37,7 @@ const (
 
 func init() {
 	valuesField := func(name string) *service.ConfigField {
-		return service.NewAnyMapField(name).Default(map[string]any{}).LintRule(`
+		return engine.LintRule(service.NewAnyMapField(name).Default(map[string]any{}), `
 root = if this.type() == "array" && this.any(v -> ["null", "object", "array"].contains(v.type())) {
   [ "list only strings, numbers and booleans" ]
 }`)

@@ -10,7 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/delivery"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // subscriptions is the event_subscription processor.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // unmentioned is the slot of every column that no rule names.

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"time"
-	"unicode/utf8"
+
+	"github.com/segmentio/asm/utf8"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
@@ -159,19 +161,22 @@ func (v *values) appendText(dst, text []byte) ([]byte, error) {
 }
 
 func (v *values) damaged(text []byte) bool {
-	return !v.acceptReplacement && bytes.Contains(text, []byte(string(utf8.RuneError)))
+	return !v.acceptReplacement && bytes.Contains(text, []byte("\uFFFD"))
 }
 
 // readBytes puts in scratch the bytes that canal sent as one character each.
 func (v *values) readBytes(text []byte) (ok bool) {
-	v.scratch = v.scratch[:0]
-	for _, r := range string(text) {
-		if r > math.MaxUint8 {
-			return false
-		}
-		v.scratch = append(v.scratch, byte(r))
+	// Binary data leaves a branch no pattern to learn, so this loop has none.
+	data, size := slices.Grow(v.scratch[:0], len(text)+1)[:len(text)+1], 0
+	var lead, leads byte
+	for _, c := range text {
+		data[size] = c&0x7F | lead
+		isLead := c >> 7 & (c >> 6)
+		lead, leads = -isLead&(0x80|c<<6), leads|-isLead&c
+		size += int(1 - isLead)
 	}
-	return true
+	v.scratch = data[:size]
+	return leads <= 0xC3 && utf8.Valid(text)
 }
 
 func (v *values) binary(dst []byte, c *cell, column *change.Column) ([]byte, error) {

@@ -3,16 +3,17 @@ package canalserver
 import (
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/internal/jsonscan"
+
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/jsontext"
 )
 
 func (v *values) json(dst []byte, c *cell, _ *change.Column) ([]byte, error) {
 	if len(c.value) == 0 {
 		return append(dst, "null"...), nil
 	}
-	dst, err := jsontext.AppendCompact(dst, c.value)
+	dst, err := jsonscan.AppendCompact(dst, c.value)
 	switch {
 	case v.damaged(c.value) || err != nil && !utf8.Valid(c.value):
 		return nil, errDamagedText

@@ -34,7 +34,7 @@ func TestShortFloatsNeedNoParsing(t *testing.T) {
 
 func TestDeepJSONIsRejected(t *testing.T) {
 	_, err := new(values).json(nil, &cell{value: []byte(strings.Repeat("[", 1<<20))}, nil)
-	require.ErrorContains(t, err, "nests more than")
+	require.ErrorContains(t, err, "nested more than")
 }
 
 func FuzzJSONValue(f *testing.F) {

@@ -98,10 +98,8 @@ func poll(ctx context.Context, isDone func() (bool, error)) error {
 		if done, err := isDone(); done || err != nil {
 			return err
 		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := failure.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/jsonscan"
+
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/sluice/sluice/input_canal/binlog"
@@ -183,7 +185,7 @@ func (r *Reader) appendValue(dst []byte, c *column, value []byte) ([]byte, error
 	case binaryForm:
 		return jsontext.AppendBase64(dst, value), nil
 	case jsonForm:
-		return jsontext.AppendCompact(dst, value)
+		return jsonscan.AppendCompact(dst, value)
 	case vectorForm:
 		return rows.AppendVector(dst, value)
 	}

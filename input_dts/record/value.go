@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/jsonscan"
+
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsontext"
 )
@@ -161,5 +163,5 @@ func appendJSON(dst, document []byte) ([]byte, error) {
 		// MySQL stores this for a NOT NULL column with no value, and shows it as null.
 		return append(dst, "null"...), nil
 	}
-	return jsontext.AppendCompact(dst, document)
+	return jsonscan.AppendCompact(dst, document)
 }

@@ -1,6 +1,9 @@
 package charset
 
-import "unicode/utf8"
+import (
+	"encoding/binary"
+	"unicode/utf8"
+)
 
 // A table gives the code point of each byte sequence, or 0 for none. One byte
 // is its own slot and two are theirs as a big-endian number. Longer sequences
@@ -26,6 +29,11 @@ func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
 	c.build.Do(c.buildTable)
 	table, plainASCII := c.table, c.ASCIICompatible()
 	for len(src) > 0 {
+		if c.maxBytes > 1 {
+			if dst, src = appendPairs(dst, src, (*[firstLongSlot]uint16)(table)); len(src) == 0 {
+				break
+			}
+		}
 		if src[0] < utf8.RuneSelf && plainASCII {
 			n := asciiPrefix(src)
 			dst, src = append(dst, src[:n]...), src[n:]
@@ -43,6 +51,20 @@ func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
 		dst, src = utf8.AppendRune(dst, r), src[size:]
 	}
 	return dst, src
+}
+
+// appendPairs takes a run of two-byte characters that are three bytes in UTF-8,
+// as nearly all of a Chinese, Japanese or Korean text is.
+func appendPairs(dst, src []byte, table *[firstLongSlot]uint16) (out, rest []byte) {
+	i := 0
+	for ; i+1 < len(src) && src[i] >= utf8.RuneSelf; i += 2 {
+		r := table[binary.BigEndian.Uint16(src[i:])]
+		if r < 0x800 {
+			break
+		}
+		dst = append(dst, 0xE0|byte(r>>12), 0x80|byte(r>>6)&0x3F, 0x80|byte(r)&0x3F)
+	}
+	return dst, src[i:]
 }
 
 // decodeLong reads a character of three or four bytes, or returns 0.

@@ -62,3 +62,9 @@ func RegisterEndpoint(res *service.Resources, path, description string, handler 
 	ourRoutes.Store(description, true)
 	managerOf(res).(router).RegisterEndpoint(path, description, handler)
 }
+
+// RegisterGuardedEndpoint is RegisterEndpoint for a route that GuardEndpoints
+// covers, like Benthos's own.
+func RegisterGuardedEndpoint(res *service.Resources, path, description string, handler http.HandlerFunc) {
+	managerOf(res).(router).RegisterEndpoint(path, description, handler)
+}

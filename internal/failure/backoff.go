@@ -30,8 +30,13 @@ func (b Backoff) Wait(ctx context.Context, cause error) error {
 	if classified, ok := errors.AsType[*Error](cause); ok {
 		delay = max(delay, classified.After)
 	}
+	return Sleep(ctx, delay)
+}
+
+// Sleep returns early, with an error, if ctx ends.
+func Sleep(ctx context.Context, duration time.Duration) error {
 	select {
-	case <-time.After(delay):
+	case <-time.After(duration):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

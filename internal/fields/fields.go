@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/engine"
+
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
@@ -96,7 +98,7 @@ func (r Reader) DurationAtLeast(name string, least time.Duration) time.Duration 
 // NewDuration is service.NewDurationField with a lint rule, so that a mistyped
 // value is refused with its line.
 func NewDuration(name string) *service.ConfigField {
-	return service.NewDurationField(name).LintRule(`
+	return engine.LintRule(service.NewDurationField(name), `
 root = if this.string().parse_duration().catch(null) == null {
   [ "%q is not a duration: write a number and one of ms, s, m, h, as in 500ms or 1m30s".format(this.string()) ]
 }`)
@@ -104,7 +106,7 @@ root = if this.string().parse_duration().catch(null) == null {
 
 // NewEnum is service.NewStringEnumField with a lint rule that lists the choices.
 func NewEnum(name string, choices ...string) *service.ConfigField {
-	return service.NewStringEnumField(name, choices...).LintRule(fmt.Sprintf(`
+	return engine.LintRule(service.NewStringEnumField(name, choices...), fmt.Sprintf(`
 root = if !%q.split(", ").contains(this.string().lowercase()) { [ "%%q is not one of %s".format(this.string()) ] }`,
 		strings.ToLower(strings.Join(choices, ", ")), strings.Join(choices, ", ")))
 }

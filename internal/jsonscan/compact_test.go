@@ -1,4 +1,4 @@
-package jsontext
+package jsonscan
 
 import (
 	"bytes"
@@ -35,5 +35,5 @@ func TestCompactLimitsNesting(t *testing.T) {
 	_, err := AppendCompact(nil, nested(MaxDepth))
 	require.NoError(t, err)
 	_, err = AppendCompact(nil, nested(MaxDepth+1))
-	require.ErrorContains(t, err, "nests more than")
+	require.ErrorContains(t, err, "nested more than")
 }

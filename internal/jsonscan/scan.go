@@ -1,14 +1,15 @@
-// Package jsonscan checks JSON and finds an object's members in one pass,
-// without decoding or copying their values.
+// Package jsonscan checks JSON in one pass, without decoding it. On the way it
+// can find an object's members, or drop the white space.
 package jsonscan
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math/bits"
+	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/segmentio/asm/utf8"
 )
 
 // MaxDepth is the deepest nesting accepted, the same as Benthos's.
@@ -37,200 +38,159 @@ func String(text []byte) string { return unsafe.String(unsafe.SliceData(text), l
 // Members appends the members of the object that is all of text.
 func Members(members []Member, text string) ([]Member, error) {
 	s := scanner{text: text, members: members}
-	start := s.skipSpace(0)
-	end := s.value(start, 0)
-	switch {
-	case start == len(text):
-		return members, errEmpty
-	case strings.HasPrefix(text, "\ufeff"):
-		return members, errBOM
-	case s.tooDeep:
-		return members, errTooDeep
-	case end < 0:
-		return members, fmt.Errorf("it is not valid JSON at byte %d", s.faultAt)
-	case s.skipSpace(end) < len(text):
-		return members, fmt.Errorf("more text follows the JSON value, at byte %d", end)
-	case text[start] == '[':
+	switch first, err := s.document(); {
+	case err != nil:
+		return members, err
+	case first == '[':
 		return members, ErrArray
-	case text[start] != '{':
+	case first != '{':
 		return members, errScalar
 	}
 	return s.members, nil
 }
 
-// scanner's methods take the index where something starts, and return the index
-// after it, or -1.
+// AppendCompact appends a document without its white space, and all else byte
+// for byte. It refuses what is not JSON in UTF-8. It is json.Compact at several
+// times the speed, which matters because JSON columns can be most of a stream.
+func AppendCompact(dst, document []byte) ([]byte, error) {
+	if !utf8.Valid(document) {
+		return dst, errors.New("the JSON is not valid UTF-8")
+	}
+	room := len(document) + shortRun
+	s := scanner{text: String(document), out: slices.Grow(dst, room)[:len(dst)+room], written: len(dst)}
+	if _, err := s.document(); err != nil {
+		return dst, fmt.Errorf("the value is not JSON: %w", err)
+	}
+	return append(s.out[:s.written], document[s.copied:]...), nil
+}
+
+// scanner lists members, unless it has an out to compact the text into.
 type scanner struct {
 	text    string
 	members []Member
-	faultAt int
-	tooDeep bool
+
+	// out holds, up to written, what is kept of text up to copied.
+	out             []byte
+	written, copied int
 }
 
-func (s *scanner) fault(i int) int {
-	s.faultAt = i
-	return -1
+// document checks all of the text, and returns the first byte of its value.
+func (s *scanner) document() (first byte, err error) {
+	start := s.dropSpace(0)
+	if start == len(s.text) {
+		return 0, errEmpty
+	}
+	if strings.HasPrefix(s.text, "\ufeff") {
+		return 0, errBOM
+	}
+	end, err := s.value(start)
+	if err == nil && s.dropSpace(end) < len(s.text) {
+		err = fmt.Errorf("more text follows the JSON value, at byte %d", end)
+	}
+	return s.text[start], err
 }
 
-func (s *scanner) at(i int) byte {
-	if uint(i) < uint(len(s.text)) {
-		return s.text[i]
-	}
-	return 0
-}
+func invalidAt(i int) error { return fmt.Errorf("it is not valid JSON at byte %d", i) }
 
-func (s *scanner) skipSpace(i int) int {
-	for ; i < len(s.text); i++ {
-		if c := s.text[i]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
-			break
-		}
-	}
-	return i
-}
-
-func (s *scanner) value(i, depth int) int {
-	switch s.at(i) {
-	case '"':
-		end, _ := s.string(i)
-		return end
-	case '{':
-		return s.container(i, depth+1, '}')
-	case '[':
-		return s.container(i, depth+1, ']')
-	case 't':
-		return s.word(i, "true")
-	case 'f':
-		return s.word(i, "false")
-	case 'n':
-		return s.word(i, "null")
-	}
-	return s.number(i)
-}
-
-func (s *scanner) word(i int, word string) int {
-	if !strings.HasPrefix(s.text[i:], word) {
-		return s.fault(i)
-	}
-	return i + len(word)
-}
-
-func (s *scanner) container(i, depth int, closer byte) int {
-	if s.tooDeep = depth > MaxDepth; s.tooDeep {
-		return s.fault(i)
-	}
-	if i = s.skipSpace(i + 1); s.at(i) == closer {
-		return i + 1
-	}
+// value returns the end of the value at i. It is one loop, since calls would
+// take most of its time.
+func (s *scanner) value(i int) (end int, err error) {
+	text := s.text
+	// closer is the bracket that the innermost container waits for, and outer has the others'.
+	closer, outer := byte(0), make([]byte, 0, 64)
+	var member struct{ start, nameEnd, value int }
 	for {
 		if closer == '}' {
-			i = s.member(i, depth)
-		} else {
-			i = s.value(i, depth)
+			start, nameEnd := i, ^i
+			if at(text, i) == '"' {
+				nameEnd = stringEnd(text, i)
+			}
+			if i = nameEnd; i < 0 {
+				return 0, invalidAt(^i)
+			}
+			if at(text, i) != ':' {
+				if i = s.dropSpace(i); at(text, i) != ':' {
+					return 0, invalidAt(i)
+				}
+			}
+			if i++; at(text, i) <= ' ' {
+				i = s.dropSpace(i)
+			}
+			if len(outer) == 1 {
+				member.start, member.nameEnd, member.value = start, nameEnd, i
+			}
+		}
+
+		switch first := at(text, i); first {
+		case '"':
+			i = stringEnd(text, i)
+		case '{', '[':
+			if len(outer) == MaxDepth {
+				return 0, errTooDeep
+			}
+			if i++; at(text, i) <= ' ' {
+				i = s.dropSpace(i)
+			}
+			if at(text, i) != first+2 { // for both kinds of bracket
+				closer, outer = first+2, append(outer, closer)
+				continue
+			}
+			i++
+		case 't':
+			i = wordEnd(text, i, "true")
+		case 'f':
+			i = wordEnd(text, i, "false")
+		case 'n':
+			i = wordEnd(text, i, "null")
+		default:
+			i = numberEnd(text, i)
 		}
 		if i < 0 {
-			return i
+			return 0, invalidAt(^i)
 		}
-		switch i = s.skipSpace(i); s.at(i) {
-		case ',':
-			i = s.skipSpace(i + 1)
-		case closer:
-			return i + 1
-		default:
-			return s.fault(i)
+
+		for ; len(outer) > 0; i++ {
+			if len(outer) == 1 && closer == '}' && s.out == nil {
+				s.members = append(s.members, Member{Unquote(text[member.start:member.nameEnd]), text[member.start:i], text[member.value:i]})
+			}
+			if at(text, i) <= ' ' {
+				i = s.dropSpace(i)
+			}
+			if at(text, i) != closer {
+				break
+			}
+			closer, outer = outer[len(outer)-1], outer[:len(outer)-1]
+		}
+		if len(outer) == 0 {
+			return i, nil
+		}
+		if at(text, i) != ',' {
+			return 0, invalidAt(i)
+		}
+		if i++; at(text, i) <= ' ' {
+			i = s.dropSpace(i)
 		}
 	}
 }
 
-func (s *scanner) member(start, depth int) int {
-	if s.at(start) != '"' {
-		return s.fault(start)
+// shortRun is copied whole, whatever part of it is wanted, which saves a call.
+const shortRun = 16
+
+// dropSpace returns the end of any white space at i.
+func (s *scanner) dropSpace(i int) int {
+	text, end := bytesOf(s.text), i
+	for end < len(text) && isSpace[text[end]] {
+		end++
 	}
-	nameEnd, escaped := s.string(start)
-	if nameEnd < 0 {
-		return nameEnd
-	}
-	colon := s.skipSpace(nameEnd)
-	if s.at(colon) != ':' {
-		return s.fault(colon)
-	}
-	valueStart := s.skipSpace(colon + 1)
-	end := s.value(valueStart, depth)
-	if end >= 0 && depth == 1 {
-		name := s.text[start+1 : nameEnd-1]
-		if escaped {
-			name = Unquote(s.text[start:nameEnd])
+	if s.out != nil {
+		if kept := text[s.copied:]; i-s.copied <= shortRun && len(kept) >= shortRun {
+			*(*[shortRun]byte)(s.out[s.written:]) = [shortRun]byte(kept)
+		} else {
+			copy(s.out[s.written:], text[s.copied:i])
 		}
-		s.members = append(s.members, Member{Name: name, Text: s.text[start:end], Value: s.text[valueStart:end]})
+		s.written, s.copied = s.written+i-s.copied, end
 	}
 	return end
 }
 
-// plainRun skips to the first quote, backslash or control byte, eight at a time.
-func plainRun(text string, i int) int {
-	const low, high = 0x0101010101010101, 0x8080808080808080
-	data := unsafe.Slice(unsafe.StringData(text), len(text))
-	for ; i+8 <= len(data); i += 8 {
-		word := binary.LittleEndian.Uint64(data[i:])
-		if found := ((word - low*0x20) | (word ^ low*'"' - low) | (word ^ low*'\\' - low)) &^ word & high; found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
-	}
-	for i < len(data) && data[i] >= 0x20 && data[i] != '"' && data[i] != '\\' {
-		i++
-	}
-	return i
-}
-
-func (s *scanner) string(i int) (end int, escaped bool) {
-	for i++; ; escaped = true {
-		if i = plainRun(s.text, i); s.at(i) == '"' {
-			return i + 1, escaped
-		}
-		if s.at(i) != '\\' {
-			return s.fault(i), false
-		}
-		switch s.at(i + 1) {
-		case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
-			i += 2
-		case 'u':
-			if i+6 > len(s.text) || strings.Trim(s.text[i+2:i+6], "0123456789abcdefABCDEF") != "" {
-				return s.fault(i), false
-			}
-			i += 6
-		default:
-			return s.fault(i), false
-		}
-	}
-}
-
-func (s *scanner) digits(start int) int {
-	i := start
-	for s.at(i)-'0' <= 9 {
-		i++
-	}
-	if i == start {
-		return s.fault(i)
-	}
-	return i
-}
-
-func (s *scanner) number(i int) int {
-	if s.at(i) == '-' {
-		i++
-	}
-	if s.at(i) == '0' {
-		i++
-	} else {
-		i = s.digits(i)
-	}
-	if s.at(i) == '.' {
-		i = s.digits(i + 1)
-	}
-	if s.at(i)|0x20 == 'e' {
-		if i++; s.at(i) == '+' || s.at(i) == '-' {
-			i++
-		}
-		i = s.digits(i)
-	}
-	return i
-}
+var isSpace = [256]bool{' ': true, '\n': true, '\r': true, '\t': true}

@@ -65,10 +65,7 @@ func (v Value) Equal(other Value) bool {
 }
 
 // IsNumber reports whether text is a JSON number.
-func IsNumber(text string) bool {
-	s := scanner{text: text}
-	return s.number(0) == len(text)
-}
+func IsNumber(text string) bool { return numberEnd(text, 0) == len(text) }
 
 // CompareNumbers orders two JSON numbers exactly, whatever their length.
 func CompareNumbers(left, right string) int {

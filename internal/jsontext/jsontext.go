@@ -2,12 +2,15 @@
 package jsontext
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"math"
+	"math/bits"
+	"slices"
 	"strconv"
-	"unicode/utf8"
 	"unsafe"
+
+	"github.com/segmentio/asm/base64"
+	"github.com/segmentio/asm/utf8"
 )
 
 const (
@@ -15,10 +18,11 @@ const (
 	highBits = 0x8080808080808080
 )
 
-// needsEscape tests eight bytes at once for a control byte, quote or backslash.
-func needsEscape(word uint64) bool {
+// Special tests eight bytes at once for a control byte, quote or backslash. The
+// lowest bit that it sets is in the first of them.
+func Special(word uint64) uint64 {
 	quotes, backslashes := word^(lowBits*'"'), word^(lowBits*'\\')
-	return ((word-lowBits*0x20)|(quotes-lowBits)|(backslashes-lowBits))&^word&highBits != 0
+	return ((word - lowBits*0x20) | (quotes - lowBits) | (backslashes - lowBits)) &^ word & highBits
 }
 
 // AppendString appends s, which must be UTF-8, as a JSON string.
@@ -42,25 +46,39 @@ func AppendConverted(dst, text []byte) []byte {
 func appendQuoted(dst, text []byte) (quoted []byte, ascii bool) {
 	dst = append(dst, '"')
 	var seen uint64
-	copied, i := 0, 0
-	for i < len(text) {
+	copied := 0
+	for i := 0; i < len(text); {
+		var word uint64
 		if i+8 <= len(text) {
-			if word := binary.LittleEndian.Uint64(text[i:]); !needsEscape(word) {
-				seen |= word
-				i += 8
-				continue
-			}
+			word = binary.LittleEndian.Uint64(text[i:])
+		} else {
+			word = lastWord(text, i)
 		}
-		for end := min(i+8, len(text)); i < end; i++ {
-			c := text[i]
-			seen |= uint64(c)
-			if c < 0x20 || c == '"' || c == '\\' {
-				dst = appendEscape(append(dst, text[copied:i]...), c)
-				copied = i + 1
-			}
+		seen |= word
+		special := Special(word)
+		if special == 0 {
+			i += 8
+			continue
 		}
+		i += bits.TrailingZeros64(special) / 8
+		dst = appendEscape(append(dst, text[copied:i]...), text[i])
+		i++
+		copied = i
 	}
 	return append(append(dst, text[copied:]...), '"'), seen&highBits == 0
+}
+
+// lastWord pads with spaces the bytes from i on, which are fewer than eight.
+func lastWord(text []byte, i int) (word uint64) {
+	size := uint(8 * (len(text) - i))
+	if len(text) >= 8 {
+		word = binary.LittleEndian.Uint64(text[len(text)-8:]) >> (64 - size)
+	} else {
+		for n, c := range text[i:] {
+			word |= uint64(c) << (8 * n & 63)
+		}
+	}
+	return word | lowBits*' '<<size
 }
 
 func appendEscape(dst []byte, c byte) []byte {
@@ -84,12 +102,15 @@ func appendEscape(dst []byte, c byte) []byte {
 
 // AppendBase64 appends data as a string of padded standard base64.
 func AppendBase64(dst, data []byte) []byte {
-	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
+	start, size := len(dst)+1, base64.StdEncoding.EncodedLen(len(data))
+	dst = append(slices.Grow(dst, size+2), '"')[:start+size]
+	base64.StdEncoding.Encode(dst[start:], data)
+	return append(dst, '"')
 }
 
 // AppendFloat appends the shortest number that reads back as f at a width of
 // 32 or 64 bits. What JSON has no number for becomes a string, such as "NaN".
-func AppendFloat(dst []byte, f float64, bits int) []byte {
+func AppendFloat(dst []byte, f float64, width int) []byte {
 	switch size := math.Abs(f); {
 	case math.IsNaN(f):
 		return append(dst, `"NaN"`...)
@@ -98,7 +119,7 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 	case math.IsInf(f, -1):
 		return append(dst, `"-Infinity"`...)
 	case size != 0 && (size < 1e-6 || size >= 1e21):
-		return strconv.AppendFloat(dst, f, 'e', -1, bits)
+		return strconv.AppendFloat(dst, f, 'e', -1, width)
 	}
-	return strconv.AppendFloat(dst, f, 'f', -1, bits)
+	return strconv.AppendFloat(dst, f, 'f', -1, width)
 }

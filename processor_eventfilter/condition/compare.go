@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // Dialect says how values of different kinds compare.

@@ -15,7 +15,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // Condition is safe for concurrent use.

@@ -12,8 +12,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
-	"github.com/sluice/sluice/processor_eventfilter/jsonscan"
 )
 
 const row = `{"id":18446744073709551615,"n":3,"m":-2,"price":"10.50","cost":"9.75","huge":"12345678901234567890.01","gift":1,

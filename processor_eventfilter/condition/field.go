@@ -3,6 +3,8 @@ package condition
 import (
 	"strings"
 
+	"github.com/sluice/sluice/internal/engine"
+
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -24,5 +26,5 @@ func init() {
 // NewField is a config field for a condition. A Bloblang field would refuse a
 // number beyond int64.
 func NewField(name string) *service.ConfigField {
-	return service.NewStringField(name).LintRule(`root = this.string().sluice_condition_faults()`).Optional()
+	return engine.LintRule(service.NewStringField(name), `root = this.string().sluice_condition_faults()`).Optional()
 }

@@ -1,0 +1,99 @@
+package jsonscan
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"strings"
+	"unsafe"
+
+	"github.com/sluice/sluice/internal/jsontext"
+)
+
+// Each function here takes the index where a token starts. It returns the index
+// after the token, or the complement (^i) of that of a fault.
+
+func at(text string, i int) byte {
+	if uint(i) < uint(len(text)) {
+		return text[i]
+	}
+	return 0
+}
+
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
+func wordEnd(text string, i int, word string) int {
+	if !strings.HasPrefix(text[i:], word) {
+		return ^i
+	}
+	return i + len(word)
+}
+
+func stringEnd(text string, i int) int {
+	for i++; i < len(text); {
+		if i+8 <= len(text) {
+			special := jsontext.Special(binary.LittleEndian.Uint64(bytesOf(text)[i:]))
+			if special == 0 {
+				i += 8
+				continue
+			}
+			i += bits.TrailingZeros64(special) / 8
+		}
+		switch c := text[i]; {
+		case c == '"':
+			return i + 1
+		case c == '\\':
+			if i = escapeEnd(text, i); i < 0 {
+				return i
+			}
+		case c < ' ':
+			return ^i
+		default:
+			i++
+		}
+	}
+	return ^i
+}
+
+func escapeEnd(text string, i int) int {
+	switch at(text, i+1) {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return i + 2
+	case 'u':
+		if i+6 <= len(text) && strings.Trim(text[i+2:i+6], "0123456789abcdefABCDEF") == "" {
+			return i + 6
+		}
+	}
+	return ^i
+}
+
+func digitsEnd(text string, start int) int {
+	i := start
+	for at(text, i)-'0' <= 9 {
+		i++
+	}
+	if i == start {
+		return ^i
+	}
+	return i
+}
+
+func numberEnd(text string, i int) int {
+	if at(text, i) == '-' {
+		i++
+	}
+	if at(text, i) == '0' {
+		i++
+	} else {
+		i = digitsEnd(text, i)
+	}
+	if at(text, i) == '.' {
+		i = digitsEnd(text, i+1)
+	}
+	if at(text, i)|0x20 == 'e' {
+		if i++; at(text, i) == '+' || at(text, i) == '-' {
+			i++
+		}
+		i = digitsEnd(text, i)
+	}
+	return i
+}
