@@ -31,47 +31,57 @@ func (r *reader) emit(content, commit *binlog.Group) error {
 		case r.event.Ordinal < r.done.Ordinal:
 			return nil
 		}
-		err := r.emitRows(commit.Start, origin)
-		if errors.Is(err, rows.ErrDamaged) {
-			return binlog.Damaged(binlog.Position{File: origin.File, Offset: origin.Offset}, "a rows event cannot be read: %v", err)
-		}
-		return err
+		return r.emitRows(commit.Start, origin)
 	})
 }
 
-func (r *reader) emitRows(group binlog.Position, origin change.Origin) error {
-	t := r.plans.byID[binlog.TableID(r.event.Body)]
-	event, err := r.event.Rows()
-	if err != nil || t == nil {
-		return errors.Join(rows.ErrDamaged, err)
+func (r *reader) emitRows(group binlog.Position, origin change.Origin) (err error) {
+	e := rowsEvent{table: r.plans.byID[binlog.TableID(r.event.Body)], origin: origin, group: group}
+	if e.rows, err = r.event.Rows(); err != nil || e.table == nil {
+		return e.explain(errors.Join(rows.ErrDamaged, err))
 	}
-	if t.plan == nil || t.catalog != r.place.catalog {
-		if err := r.plan(t, group, nil); err != nil {
+	if e.table.plan == nil || e.table.catalog != r.place.catalog {
+		if err := r.plan(e.table, group, nil); err != nil {
 			return err
 		}
 	}
-	if err := r.decoder.Start(t.plan, event); err != nil {
+	skip := 0
+	if r.event.Ordinal == r.done.Ordinal {
+		skip = r.done.Messages
+	}
+	r.step(step{kind: rowsBegan, facts: r.place.facts, position: group, ordinal: r.event.Ordinal, messages: int32(skip)})
+	if skip == 0 && len(e.rows.Images) <= chunkText && !r.place.snapshots.isActive() {
+		return r.addToDraft(e)
+	}
+	if err := r.settleDrafts(); err != nil {
 		return err
 	}
-	if r.out.skip = 0; r.event.Ordinal == r.done.Ordinal {
-		r.out.skip = r.done.Messages
+	return r.addRows(&e, skip)
+}
+
+func (e *rowsEvent) explain(err error) error {
+	if errors.Is(err, rows.ErrDamaged) {
+		return binlog.Damaged(binlog.Position{File: e.origin.File, Offset: e.origin.Offset}, "a rows event cannot be read: %v", err)
 	}
-	r.step(step{kind: rowsBegan, facts: r.place.facts, position: group, ordinal: r.event.Ordinal, messages: int32(r.out.skip)})
-	r.out.batch.SetOrigin(origin)
-	isLoading := r.place.snapshots.isLoading(t.name, r.dialect)
-	for number := 0; r.decoder.More(); number++ {
-		c, err := r.nextRow(t, group)
-		if err == nil && !c.History {
+	return err
+}
+
+// addRows decodes an event into the outbox, but for its first skip messages.
+func (r *reader) addRows(e *rowsEvent, skip int) error {
+	err := r.decoder.Start(e.table.plan, e.rows)
+	r.out.skip = skip
+	r.out.batch.SetOrigin(e.origin)
+	isLoading := r.place.snapshots.isLoading(e.table.name, r.dialect)
+	for number := 0; err == nil && r.decoder.More(); number++ {
+		var c rows.Change
+		if c, err = r.nextRow(e.table, e.group); err == nil && !c.History {
 			if isLoading {
 				r.observe(c)
 			}
 			err = r.addRow(c, number)
 		}
-		if err != nil {
-			return err
-		}
 	}
-	return nil
+	return e.explain(err)
 }
 
 func (r *reader) nextRow(t *table, group binlog.Position) (rows.Change, error) {
@@ -100,6 +110,9 @@ func (r *reader) addRow(c rows.Change, number int) error {
 }
 
 func (r *reader) emitStatement(g, commit *binlog.Group, origin change.Origin) error {
+	if err := r.settleDrafts(); err != nil {
+		return err
+	}
 	statement, sql, err := r.parse(g, &r.event)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package inputcanal
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/input_canal/rows"
 	"github.com/sluice/sluice/internal/change"
@@ -24,6 +25,16 @@ type outbox struct {
 	steps []step
 	// skip counts messages of the present rows event that an earlier run delivered.
 	skip int
+	// impatience is set while a long wait for the lane would do harm.
+	impatience *impatience
+	// failed is set once a part of the stream is lost, so that nothing after it is sent.
+	failed error
+}
+
+// impatience has giveUp called before any wait that goes on after from.
+type impatience struct {
+	from   time.Time
+	giveUp func()
 }
 
 func (o *outbox) addStep(s step) {
@@ -69,9 +80,27 @@ func (o *outbox) flush() error {
 	return o.push(o.batch.Take(), nil)
 }
 
+func (o *outbox) pushDraft(d *draft) error {
+	if err := o.flush(); err != nil {
+		return err
+	}
+	o.steps = append(o.steps, d.steps...)
+	return o.push(d.batch, nil)
+}
+
+// fail sends what came before a failure, which is good, and nothing more.
+func (o *outbox) fail(cause error) error {
+	_ = o.flush() // the next session reads again what is not delivered
+	o.failed = cause
+	return cause
+}
+
 // push queues a batch with the steps gathered so far. With a reason, the batch
 // is one message that can never succeed.
 func (o *outbox) push(batch change.Batch, reason error) (err error) {
+	if o.failed != nil {
+		return o.failed
+	}
 	c := &chunk{Batch: batch, tracker: o.tracker, steps: slices.Clone(o.steps)}
 	if o.steps = o.steps[:0]; len(c.steps) > 0 {
 		if open := c.steps[len(c.steps)-1]; open.kind == rowsBegan {
@@ -81,14 +110,28 @@ func (o *outbox) push(batch change.Batch, reason error) (err error) {
 	}
 	if c.Len() > 0 {
 		if c.FirstVersion, err = o.tracker.takeVersions(o.ctx, change.VersionStep*c.Len()); err != nil {
+			o.failed = err
 			return err
 		}
 	}
-	if reason == nil {
-		return o.lane.Push(o.ctx, c)
+	if err = o.awaitRoom(); err != nil {
+		return err
 	}
-	if err = o.lane.WaitBelow(o.ctx, delivery.QueueBytes); err == nil {
+	if reason == nil {
+		o.lane.Add(c)
+	} else {
 		o.lane.AddRejected(c, reason)
 	}
-	return err
+	return nil
+}
+
+func (o *outbox) awaitRoom() error {
+	if o.impatience != nil {
+		patient, cancel := context.WithDeadline(o.ctx, o.impatience.from)
+		defer cancel()
+		if o.lane.WaitBelow(patient, delivery.QueueBytes) != nil {
+			o.impatience.giveUp()
+		}
+	}
+	return o.lane.WaitBelow(o.ctx, delivery.QueueBytes)
 }

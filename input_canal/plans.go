@@ -73,6 +73,9 @@ func (p *plans) noteTableMap(body []byte) {
 // plan gives t its plan, for rows in the group at a position. With distrust it
 // passes over the definition that the catalog has.
 func (r *reader) plan(t *table, at binlog.Position, distrust error) error {
+	if err := r.settleDrafts(); err != nil {
+		return err
+	}
 	m, err := rows.ParseTableMap(t.layout, r.dialect.MariaDB)
 	if err != nil {
 		return binlog.Damaged(at, "the table map of %v cannot be read: %v", t.name, err)
@@ -113,7 +116,8 @@ func (r *reader) learnLive(name schema.Name, at binlog.Position) error {
 	}
 	// A survey knows nothing of DDL past its end, or while it loaded.
 	if v == nil || at.Compare(v.end) >= 0 || v.ddlSince(v.loaded, name) != nil {
-		err := r.out.flush()
+		r.load.abandon() // a survey waits for DDL, which may be waiting for the snapshot
+		err := r.flush()
 		if err == nil {
 			v, err = r.survey(r.place)
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice/input_canal/binlog"
 	"github.com/sluice/sluice/input_canal/rows"
 	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/failure"
 )
 
 const replicaCheckInterval = 30 * time.Second
@@ -17,6 +18,7 @@ type reader struct {
 	place  *place
 	groups *binlog.Assembler
 	out    outbox
+	drafts drafts
 	plans  plans
 
 	event   binlog.Event
@@ -60,13 +62,13 @@ func (r *reader) run() (err error) {
 		case r.server != nil && r.place.snapshots.isActive():
 			err = r.advanceSnapshot()
 		case r.server != nil && r.in.StopAtEnd() && r.place.position.Compare(r.end.Position) >= 0:
-			return r.out.flush()
+			return r.flush()
 		default:
 			err = r.readGroup()
 		}
 	}
 	// What came before the failure is good.
-	if flushErr := r.out.flush(); isEndOfFiles(err) {
+	if flushErr := r.flush(); isEndOfFiles(err) || failure.ClassOf(flushErr) == failure.Stop {
 		return flushErr
 	}
 	return r.explain(r.place, err)
@@ -74,7 +76,7 @@ func (r *reader) run() (err error) {
 
 // BeforeWait hands over what there is, so that nothing waits for more to come.
 func (r *reader) BeforeWait() error {
-	err := r.out.flush()
+	err := r.flush()
 	r.waitingSince.Store(time.Now().UnixNano())
 	return err
 }
@@ -112,7 +114,7 @@ func (r *reader) readGroup() error {
 			return err
 		}
 	}
-	if err := r.out.flushIfFull(); err != nil || r.server != nil {
+	if err := r.flushIfFull(); err != nil || r.server != nil {
 		return err
 	}
 	return r.ctx.Err() // files never wait, where it would show
@@ -120,7 +122,11 @@ func (r *reader) readGroup() error {
 
 func (r *reader) step(s step) {
 	r.place.apply(&s)
-	r.out.addStep(s)
+	if d := r.drafts.open(); d != nil {
+		d.steps = append(d.steps, s)
+	} else {
+		r.out.addStep(s)
+	}
 }
 
 // noteFacts has the tracker take up the facts once all so far is delivered.

@@ -15,20 +15,12 @@ import (
 )
 
 // A snapshot takes turns with the stream, on the reader's goroutine. For each
-// chunk it waits until a SELECT sees all that the stream has read, selects, asks
-// where the binlog ends, and reads the stream to there before it sends the rows.
+// chunk it waits until a SELECT sees all that the stream has read, starts a
+// transaction, asks where the binlog ends, and reads the stream to there. Then
+// it selects the rows, and sends them as that stretch of the stream left them.
 
-const (
-	// A chunk aims at half of this, and is cut off here.
-	maxChunkBytes  = 8 << 20
-	firstChunkRows = 16
-	// pollInterval is how often the binlog is looked at while a rate limit holds.
-	pollInterval = 20 * time.Millisecond
-	// quietTries is how often a single pass looks for a moment with no change to its table.
-	quietTries = 5
-)
-
-var errChunkFull = errors.New("the chunk is full")
+// pollInterval is how often the binlog is looked at while a rate limit holds.
+const pollInterval = 20 * time.Millisecond
 
 // loader is the reader's means for the table being read.
 type loader struct {
@@ -45,11 +37,24 @@ type loader struct {
 	scratch    change.Batch
 }
 
-func (l *loader) disconnect() {
+func (l *loader) close() {
 	if l.conn != nil {
 		l.conn.Close()
+		l.conn = nil
 	}
-	l.conn, l.table = nil, nil
+}
+
+func (l *loader) disconnect() {
+	l.close()
+	l.table = nil
+}
+
+// abandon ends the transaction of a window, even in the middle of a result.
+func (l *loader) abandon() {
+	if l.window != nil {
+		l.window.spoiled = true
+		l.close()
+	}
 }
 
 func (l *loader) spoil() {
@@ -97,7 +102,7 @@ func (r *reader) advanceSnapshot() (err error) {
 		r.load.disconnect()
 	}
 	r.noteFacts()
-	return r.out.flush()
+	return r.flush()
 }
 
 // forgiveDDL lets the table be described again after a failure that DDL, which
@@ -140,7 +145,7 @@ func (r *reader) awaitVisible() error {
 	if r.load.visible != nil && *r.load.visible == r.lastCommit {
 		return nil
 	}
-	if err := r.out.flush(); err != nil {
+	if err := r.flush(); err != nil {
 		return err
 	}
 	gtids := r.place.gtids
@@ -171,7 +176,7 @@ func (r *reader) describe() error {
 	table, err := snapshot.Describe(r.load.conn, r.dialect, name)
 	var last snapshot.Cursor
 	if table != nil && err == nil && table.InChunks() {
-		_, last, err = r.selectRows(table, table.Last(), 0)
+		last, err = table.LastKey(r.load.conn)
 	}
 	var w window
 	if err == nil {
@@ -206,106 +211,11 @@ func (r *reader) snapshotOrigin() change.Origin {
 	return change.Origin{TimeMS: time.Now().UnixMilli(), File: r.place.position.File, Offset: r.place.position.Offset}
 }
 
-// selectRows gathers a query's rows, and returns the last one's key. A result
-// that is too large is cut off, and ends in errChunkFull.
-func (r *reader) selectRows(table *snapshot.Table, sql string, firstNumber int) (*window, snapshot.Cursor, error) {
-	w, batch := &window{}, &r.load.scratch
-	batch.SetOrigin(r.snapshotOrigin())
-	decoder := table.NewReader(func(row *change.Row, rejected error) error {
-		if rejected != nil {
-			w.add(batch, nil)
-		}
-		if batch.AddRow(change.Snapshot, nil, row, firstNumber+w.rows+batch.Len()); rejected != nil || batch.TextSize() >= chunkText {
-			w.add(batch, rejected)
-		}
-		if w.bytes > maxChunkBytes {
-			return errChunkFull
-		}
-		return nil
-	})
-	err := r.load.conn.Select(sql, decoder)
-	if w.add(batch, nil); w.rows == 0 || err != nil && !errors.Is(err, errChunkFull) {
-		return w, nil, err
-	}
-	return w, decoder.Cursor(), err
-}
-
-func (r *reader) chunkLimit() int {
-	limit := min(r.load.limit, r.chunkRows)
-	if r.snapshotRate > 0 {
-		limit = min(limit, r.snapshotRate/10+1)
-	}
-	return limit
-}
-
-func (r *reader) loadChunk() error {
-	table, progress, limit := r.load.table, r.place.snapshots.current, r.chunkLimit()
-	if progress.Walked && len(progress.Incomplete) == 0 {
-		r.finishTable()
-		return nil
-	}
-	if err := r.awaitVisible(); err != nil {
-		return err
-	}
-	var sql string
-	var keys []string
-	if len(progress.Incomplete) > 0 && (progress.Walked || len(progress.Incomplete) > maxIncomplete/20) {
-		keys = progress.Incomplete[:min(limit, len(progress.Incomplete))]
-		sql = table.Matching(keys)
-	} else {
-		sql = table.Range(progress.After, progress.Last, limit)
-	}
-	started := time.Now()
-	w, cursor, err := r.selectRows(table, sql, int(progress.Rows))
-	cutOff := errors.Is(err, errChunkFull)
-	if w.rows > 0 {
-		r.load.limit = max(min(4*limit, w.rows*(maxChunkBytes/2)/w.bytes), 1)
-	}
-	if cutOff {
-		r.load.conn.Close() // the rest of the result is still arriving
-		err = r.connectLoader()
-	}
-	if err == nil {
-		err = r.throughWindow(w)
-	}
-	if err != nil {
-		return err
-	}
-	if w.spoiled || cutOff && len(keys) > w.rows {
-		r.load.limit = max(w.rows/2, 1)
-		return nil
-	}
-	w.settle(table.Shape, r.snapshotOrigin())
-	if err := r.send(w, started); err != nil {
-		return err
-	}
-	r.load.suspicions = 0
-	r.editProgress(func(p *tableProgress) {
-		if keys != nil {
-			p.Incomplete = p.Incomplete[len(keys):]
-		} else {
-			p.After, p.Walked, p.Rows = cursor, w.rows < limit && !cutOff, p.Rows+int64(w.rows)
-		}
-	})
-	return nil
-}
-
 func (r *reader) connectLoader() (err error) {
 	if r.load.conn, err = r.dial(); err != nil {
 		return err
 	}
 	return snapshot.Prepare(r.load.conn, r.dialect.MariaDB)
-}
-
-func (r *reader) send(w *window, started time.Time) error {
-	err := r.out.flush()
-	for i := 0; err == nil && i < len(w.pieces); i++ {
-		err = r.out.push(w.pieces[i].Batch, w.pieces[i].rejected)
-	}
-	if r.snapshotRate > 0 {
-		r.load.due = started.Add(time.Duration(w.rows) * time.Second / time.Duration(r.snapshotRate))
-	}
-	return err
 }
 
 func (r *reader) finishTable() {

@@ -9,20 +9,29 @@ import (
 	"github.com/sluice/sluice/internal/change"
 )
 
-// maxIncomplete is how many keys may wait to be read again before the whole table is.
-const maxIncomplete = 2000
+const (
+	// maxIncomplete is how many keys may wait to be read again before the whole table is.
+	maxIncomplete  = 2000
+	maxWindowBytes = 16 << 20
+)
 
-// window holds the rows of one SELECT while the stream goes through the
-// transactions that the SELECT may or may not have seen. Applying all of those
-// to a row gives its state at the window's end, whichever it saw.
+// window holds the changes to a table that a SELECT may or may not see. Applying
+// all of them to a row gives its state at the window's end, whichever it saw.
 type window struct {
-	pieces []piece
-	rows   int
-	bytes  int
-	// edits has every key in pieces, once a change to the table has appeared.
-	edits map[string]*edit
-	// spoiled is set if the rows cannot be brought up to date, as after DDL.
+	edits map[string]*edit // by key
+	bytes int
+	// spoiled is set if rows cannot be brought up to date, as after DDL.
 	spoiled bool
+}
+
+type edit struct {
+	// gone is set for a row that the stream has deleted, or inserted anew, and
+	// incomplete if that insert left columns out.
+	gone, incomplete bool
+	// updates are the images that the stream has given the row, oldest first.
+	updates  []string
+	whole    bool
+	rejected error
 }
 
 // piece is a run of rows, or with a reason one row that has no exact JSON.
@@ -31,38 +40,12 @@ type piece struct {
 	rejected error
 }
 
-type edit struct {
-	// gone is set for a row that the stream has deleted, or inserted anew.
-	gone bool
-	// values are the JSON of the columns that updates have set.
-	values   map[string]string
-	whole    bool
-	rejected error
-}
+type pieces []piece
 
-func (w *window) add(batch *change.Batch, rejected error) {
+func (all *pieces) add(batch *change.Batch, rejected error) {
 	if batch.Len() > 0 {
-		w.rows, w.bytes = w.rows+batch.Len(), w.bytes+batch.TextSize()
-		w.pieces = append(w.pieces, piece{batch.Take(), rejected})
+		*all = append(*all, piece{batch.Take(), rejected})
 	}
-}
-
-// editOf returns nil for a key that the window does not hold.
-func (w *window) editOf(key []byte) *edit {
-	if w.edits == nil {
-		w.edits = make(map[string]*edit, w.rows)
-		for p := range w.pieces {
-			for i := range w.pieces[p].Len() {
-				w.edits[string(w.pieces[p].Key(i))] = nil
-			}
-		}
-	}
-	e, held := w.edits[string(key)]
-	if held && e == nil {
-		e = &edit{values: map[string]string{}}
-		w.edits[string(key)] = e
-	}
-	return e
 }
 
 // observe sees each change to the table being read.
@@ -76,34 +59,37 @@ func (r *reader) observe(c rows.Change) {
 	events.AddRow(c.Op, c.Before, c.After, 0)
 	defer events.Take()
 	keyChanged := events.Len() == 2
-	for i := range events.Len() {
-		var e *edit
-		if w != nil {
-			e = w.editOf(events.Key(i))
-		}
-		isInsert := c.Op == change.Insert || i == 1
-		if isInsert && c.After.IsPartial() && (keyChanged || e != nil) {
-			r.noteIncomplete(string(events.Key(i)))
-		}
-		switch {
-		case e == nil:
-		case c.Op != change.Update || keyChanged:
-			e.gone = true
-		default:
+	if keyChanged && c.After.IsPartial() {
+		r.noteIncomplete(string(events.Key(1)))
+	}
+	for i := 0; w != nil && !w.spoiled && i < events.Len(); i++ {
+		e := w.editOf(events.Key(i))
+		if c.Op == change.Update && !keyChanged {
 			w.update(e, string(events.After(i)), c)
+		} else {
+			e.gone, e.incomplete = true, e.incomplete || c.Op == change.Insert && c.After.IsPartial()
 		}
+		w.spoiled = w.bytes > maxWindowBytes
 	}
 }
 
-func (w *window) update(e *edit, after string, c rows.Change) {
-	if len(e.values) == 0 {
-		w.bytes += len(after)
+func (w *window) editOf(key []byte) *edit {
+	const editBytes = 128
+	e := w.edits[string(key)]
+	if e == nil {
+		if e = (&edit{}); w.edits == nil {
+			w.edits = map[string]*edit{}
+		}
+		w.edits[string(key)], w.bytes = e, w.bytes+editBytes+len(key)
 	}
-	maps.Insert(e.values, snapshot.Members(after))
+	return e
+}
+
+func (w *window) update(e *edit, after string, c rows.Change) {
+	e.updates, w.bytes = append(e.updates, after), w.bytes+len(after)
 	if whole := !c.After.IsPartial(); whole || c.Rejected != nil {
 		e.whole, e.rejected = e.whole || whole, c.Rejected
 	}
-	w.spoiled = w.spoiled || w.bytes > 4*maxChunkBytes
 }
 
 func (r *reader) noteIncomplete(key string) {
@@ -115,28 +101,25 @@ func (r *reader) noteIncomplete(key string) {
 	})
 }
 
-// settle brings the rows up to date.
-func (w *window) settle(table *change.Table, origin change.Origin) {
+// settleRows brings rows up to date.
+func (r *reader) settleRows(w *window, table *change.Table, selected pieces) (settled pieces) {
 	if w.edits == nil {
-		return
+		return selected
 	}
 	var edited, rejected change.Batch
 	var row change.Row
-	edited.SetOrigin(origin)
-	rejected.SetOrigin(origin)
-	var result window
-	for _, p := range w.pieces {
+	edited.SetOrigin(r.snapshotOrigin())
+	rejected.SetOrigin(r.snapshotOrigin())
+	for _, p := range selected {
 		p.DropFunc(func(i int) bool {
 			e := w.edits[string(p.Key(i))]
+			if e != nil && e.incomplete {
+				r.noteIncomplete(string(p.Key(i)))
+			}
 			if e == nil || e.gone {
 				return e != nil
 			}
-			values := maps.Collect(snapshot.Members(string(p.After(i))))
-			maps.Copy(values, e.values)
-			row.Reset(table)
-			for i, column := range table.Columns {
-				row.End(i, append(row.Begin(i), values[column.Name]...))
-			}
+			e.apply(&row, table, string(p.After(i)))
 			if !e.whole && e.rejected == nil {
 				e.rejected = p.rejected
 			}
@@ -144,13 +127,24 @@ func (w *window) settle(table *change.Table, origin change.Origin) {
 				edited.AddRow(change.Snapshot, nil, &row, p.Row(i))
 			} else {
 				rejected.AddRow(change.Snapshot, nil, &row, p.Row(i))
-				result.add(&rejected, e.rejected)
+				settled.add(&rejected, e.rejected)
 			}
 			return true
 		})
-		if result.add(&edited, nil); p.Len() > 0 {
-			result.pieces = append(result.pieces, p)
+		if settled.add(&edited, nil); p.Len() > 0 {
+			settled = append(settled, p)
 		}
 	}
-	w.pieces = result.pieces
+	return settled
+}
+
+func (e *edit) apply(into *change.Row, table *change.Table, selected string) {
+	values := maps.Collect(snapshot.Members(selected))
+	for _, after := range e.updates {
+		maps.Insert(values, snapshot.Members(after))
+	}
+	into.Reset(table)
+	for i, column := range table.Columns {
+		into.End(i, append(into.Begin(i), values[column.Name]...))
+	}
 }

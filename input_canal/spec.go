@@ -68,7 +68,7 @@ func spec() *service.ConfigSpec {
 			service.NewObjectField(fieldSnapshot,
 				service.NewIntField(fieldSnapshotRate).Description("The most existing rows to read in a second. 0 sets no limit.").Default(0),
 				service.NewIntField(fieldChunkRows).
-					Description("The most rows that one SELECT reads. Chunks of large rows are shorter.").Default(20000).Advanced(),
+					Description("The most rows that one SELECT reads. Chunks are shorter with large rows or a slow sink.").Default(200000).Advanced(),
 			).Description("How existing rows are read."),
 			service.NewTLSToggledField(fieldTLS).Description("TLS with your own authority or a client certificate. When enabled it replaces the `tls` in `dsn`."),
 			fields.NewDuration(fieldTimeout).

@@ -30,15 +30,16 @@ type Request struct {
 // for every event.
 type dump struct {
 	framer
-	conn   *client.Conn
-	packet packetWriter
+	conn    *client.Conn
+	packets *Packets
+	packet  packetWriter
 	// skipTo is a start beyond 4 GiB, which the protocol cannot ask for.
 	skipTo Position
 }
 
 // Dump turns conn into a stream of events, which then owns it.
 func Dump(conn *client.Conn, mariaDB bool, request Request) (Stream, error) {
-	d := &dump{conn: conn}
+	d := &dump{conn: conn, packets: NewPackets(conn)}
 	d.packet.event, d.overflow.dir = &d.framer, request.SpillPath
 	if request.GTIDs == nil && request.Position.Offset > math.MaxUint32 {
 		d.skipTo, request.Position.Offset = request.Position, FirstOffset
@@ -54,9 +55,7 @@ func Dump(conn *client.Conn, mariaDB bool, request Request) (Stream, error) {
 	if _, err := conn.Execute(setup); err != nil {
 		return nil, err
 	}
-	conn.MaxAllowedPacket = 0 // the server's limit holds
-	conn.ResetSequence()
-	return d, conn.WritePacket(dumpCommand(conn, mariaDB, request))
+	return d, d.packets.Send(dumpCommand(conn, mariaDB, request))
 }
 
 func dumpCommand(conn *client.Conn, mariaDB bool, request Request) []byte {
@@ -69,7 +68,7 @@ func dumpCommand(conn *client.Conn, mariaDB bool, request Request) []byte {
 	// A random id in the upper half, where no real replica's is likely to be.
 	serverID := 1<<31 | rand.Uint32()
 	le := binary.LittleEndian
-	command := make([]byte, 4) // the packet's header
+	var command []byte
 	if request.GTIDs == nil || mariaDB {
 		command = le.AppendUint32(append(command, mysql.COM_BINLOG_DUMP), uint32(max(request.Position.Offset, FirstOffset)))
 		command = le.AppendUint32(le.AppendUint16(command, flags), serverID)
@@ -89,7 +88,6 @@ type packetWriter struct {
 	event   *framer
 	started bool
 	refusal []byte
-	err     error
 }
 
 func (w *packetWriter) Write(piece []byte) (int, error) {
@@ -101,8 +99,8 @@ func (w *packetWriter) Write(piece []byte) (int, error) {
 		return size, nil
 	}
 	w.started = true
-	_, w.err = w.event.Write(piece)
-	return size, w.err
+	_, err := w.event.Write(piece)
+	return size, err
 }
 
 var errDumpEnded = errors.New("the server ended the binlog stream")
@@ -125,8 +123,8 @@ func (d *dump) Next() (*Event, error) {
 func (d *dump) read() (*Event, error) {
 	d.begin()
 	d.packet.started = false
-	if err := d.conn.ReadPacketTo(&d.packet); err != nil {
-		return nil, errors.Join(d.packet.err, err)
+	if err := d.packets.CopyNext(&d.packet); err != nil {
+		return nil, err
 	}
 	if refusal := d.packet.refusal; len(refusal) > 2 && refusal[0] == mysql.ERR_HEADER {
 		return nil, d.conn.HandleErrorPacket(refusal)

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -23,54 +21,12 @@ const queryPatience = 10
 
 // Conn is one connection. It closes when the context it was made with ends.
 type Conn struct {
-	client *client.Conn
-	socket *socket
-	config *Config
+	client  *client.Conn
+	packets *binlog.Packets
+	socket  *socket
+	config  *Config
 
 	lacksMasterStatus bool
-}
-
-// Waiter is told when a connection is about to wait for the server, and when it has.
-type Waiter interface {
-	BeforeWait() error
-	AfterWait()
-}
-
-// socket gives every read its own deadline, which notices a half-open connection.
-type socket struct {
-	net.Conn
-	timeout time.Duration
-	waiter  Waiter
-	release func() bool
-	// err keeps what go-mysql would turn into text.
-	err error
-}
-
-func (s *socket) Read(buffer []byte) (int, error) {
-	if s.waiter != nil {
-		defer s.waiter.AfterWait()
-		if s.err = s.waiter.BeforeWait(); s.err != nil {
-			return 0, s.err
-		}
-	}
-	_ = s.SetDeadline(time.Now().Add(s.timeout)) // on a closed socket, Read fails too
-	n, err := s.Conn.Read(buffer)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		s.err = fmt.Errorf("the server has been silent for %v", s.timeout)
-	} else if err != nil {
-		s.err = fmt.Errorf("the connection was lost: %w", err)
-	}
-	return n, err
-}
-
-func (s *socket) Write(data []byte) (int, error) {
-	_ = s.SetDeadline(time.Now().Add(s.timeout))
-	return s.Conn.Write(data)
-}
-
-func (s *socket) Close() error {
-	s.release()
-	return s.Conn.Close()
 }
 
 // Connect logs in.
@@ -96,7 +52,8 @@ func (c *Config) connect(ctx context.Context, tlsConfig *tls.Config) (*Conn, err
 		func(context.Context, string, string) (net.Conn, error) { return conn.socket, nil },
 		func(options *client.Conn) error {
 			options.SetTLSConfig(tlsConfig)
-			options.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF) // Select expects the mark after the columns
+			options.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF)    // Select expects the mark after the columns
+			options.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES) // Query sends none
 			options.SetAttributes(map[string]string{"program_name": "sluice"})
 			return options.SetCollation("utf8mb4_general_ci")
 		})
@@ -104,6 +61,7 @@ func (c *Config) connect(ctx context.Context, tlsConfig *tls.Config) (*Conn, err
 		_ = conn.socket.Close()
 		return nil, c.explainLogin(conn.cause(err))
 	}
+	conn.packets = binlog.NewPackets(conn.client)
 	return conn, nil
 }
 
@@ -144,37 +102,6 @@ func (c *Conn) cause(err error) error {
 func (c *Conn) Close() {
 	_ = c.client.Quit() // or the server logs an aborted connection
 	_ = c.socket.Close()
-}
-
-// Query returns rows as text, with NULL as "". Its type is schema.Querier.
-func (c *Conn) Query(sql string) (table [][]string, err error) {
-	c.socket.timeout = queryPatience * c.config.Timeout
-	result, err := c.client.Execute(sql)
-	if err != nil {
-		return nil, c.cause(err)
-	}
-	defer result.Close()
-	if result.Resultset == nil {
-		return nil, nil
-	}
-	for _, data := range result.RowDatas {
-		var row []string
-		for values := (binlog.Cursor{Rest: data}); values.More(); {
-			row = append(row, string(TextValue(&values)))
-		}
-		table = append(table, row)
-	}
-	return table, nil
-}
-
-// TextValue reads the next value of a text result row, and gives nil for NULL.
-func TextValue(row *binlog.Cursor) []byte {
-	const null = 0xfb
-	if len(row.Rest) > 0 && row.Rest[0] == null {
-		row.Take(1)
-		return nil
-	}
-	return row.Take(row.Packed())
 }
 
 // Dump turns the connection into a binlog stream, which then owns it. waiter may be nil.

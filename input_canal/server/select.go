@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -27,28 +28,60 @@ func (c *Conn) Select(sql string, reader RowReader) error {
 	if err != nil {
 		return c.cause(err)
 	}
-	execute := binary.LittleEndian.AppendUint32([]byte{0, 0, 0, 0, mysql.COM_STMT_EXECUTE}, statement.ID)
-	c.client.ResetSequence()
-	if err = c.client.WritePacket(append(execute, 0, 1, 0, 0, 0)); err == nil { // no cursor, one run
-		err = c.readResult(reader)
-	}
+	execute := binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_EXECUTE}, statement.ID)
+	execute = append(execute, 0, 1, 0, 0, 0) // no cursor, one run
+	err = c.command(execute, reader.Columns, func(row []byte) error { return reader.Row(row[1:]) })
 	if err == nil || Code(err) != 0 {
 		_ = statement.Close() // a lost connection shows in the next query
 	}
 	return c.cause(err)
 }
 
-func (c *Conn) readResult(reader RowReader) error {
+// Query returns rows as text, with NULL as "". Its type is schema.Querier.
+// go-mysql's results take several times the memory, which shows with the
+// columns of 10,000 tables.
+func (c *Conn) Query(sql string) (table [][]string, err error) {
+	const null = 0xfb
+	c.socket.timeout = queryPatience * c.config.Timeout
+	var width int
+	err = c.command(append([]byte{mysql.COM_QUERY}, sql...), func(types []byte) error {
+		width = len(types)
+		return nil
+	}, func(data []byte) error {
+		row := make([]string, width)
+		for i, values := 0, (binlog.Cursor{Rest: data}); i < width && values.More(); i++ {
+			if values.Rest[0] == null {
+				values.Take(1)
+			} else {
+				row[i] = string(values.Take(values.Packed()))
+			}
+		}
+		table = append(table, row)
+		return nil
+	})
+	if err != nil {
+		return nil, c.cause(err)
+	}
+	return table, nil
+}
+
+var errNoResult = errors.New("the command has no result")
+
+// command sends one, and streams its result if it has one.
+func (c *Conn) command(command []byte, columns, row func([]byte) error) error {
+	if err := c.packets.Send(command); err != nil {
+		return err
+	}
 	var packet bytes.Buffer
 	// each reads packets up to the next end mark.
 	each := func(visit func(data []byte) error) error {
 		for {
 			packet.Reset()
-			if err := c.client.ReadPacketTo(&packet); err != nil {
+			if err := c.packets.CopyNext(&packet); err != nil {
 				return err
 			}
 			switch data := packet.Bytes(); {
-			case len(data) == 0 || data[0] == mysql.EOF_HEADER:
+			case len(data) == 0 || data[0] == mysql.EOF_HEADER && len(data) < 9:
 				return nil
 			case data[0] == mysql.ERR_HEADER:
 				return c.client.HandleErrorPacket(data)
@@ -61,6 +94,9 @@ func (c *Conn) readResult(reader RowReader) error {
 	}
 	var types []byte
 	err := each(func(definition []byte) error {
+		if definition[0] == mysql.OK_HEADER {
+			return errNoResult
+		}
 		const names, beforeType = 6, 1 + 2 + 4
 		fields := binlog.Cursor{Rest: definition}
 		for range names {
@@ -72,11 +108,14 @@ func (c *Conn) readResult(reader RowReader) error {
 		}
 		return nil
 	})
+	if errors.Is(err, errNoResult) {
+		return nil
+	}
 	if err == nil {
-		err = reader.Columns(types)
+		err = columns(types)
 	}
 	if err != nil {
 		return err
 	}
-	return each(func(data []byte) error { return reader.Row(data[1:]) })
+	return each(row)
 }

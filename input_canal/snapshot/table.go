@@ -142,8 +142,18 @@ func (t *Table) walk(conditions []string, backwards bool, limit int) string {
 		strings.Join(append(conditions, "TRUE"), " AND "), strings.Join(order, ", "), limit)
 }
 
-// Last selects the row with the last key.
-func (t *Table) Last() string { return t.walk(nil, true, 1) }
+// LastKey is nil for an empty table.
+func (t *Table) LastKey(conn *server.Conn) (Cursor, error) {
+	found := false
+	reader := t.NewReader(func(*change.Row, error) error {
+		found = true
+		return nil
+	})
+	if err := conn.Select(t.walk(nil, true, 1), reader); err != nil || !found {
+		return nil, err
+	}
+	return reader.Cursor(), nil
+}
 
 // Range selects rows after one key, if that is not nil, up to and with another.
 func (t *Table) Range(after, last Cursor, limit int) string {

@@ -27,11 +27,11 @@ func (r *Row) Reset(table *Table) {
 }
 
 // Begin returns the buffer to append the column's JSON value to.
-func (r *Row) Begin(column int) []byte { return append(r.text, r.table.names[column]...) }
+func (r *Row) Begin(column int) []byte { return r.table.names[column].appendTo(r.text) }
 
 // End takes back the buffer from Begin, with the value appended.
 func (r *Row) End(column int, text []byte) {
-	r.values[column] = span{uint32(len(r.text) + len(r.table.names[column])), uint32(len(text))}
+	r.values[column] = span{uint32(len(r.text) + len(r.table.names[column].text)), uint32(len(text))}
 	r.text = text
 	r.count++
 }
@@ -73,7 +73,7 @@ func (t *Table) appendKey(dst []byte, row, fallback *Row) []byte {
 			dst = dst[:start]
 			break
 		}
-		dst = append(append(dst, t.names[column]...), value...)
+		dst = append(t.names[column].appendTo(dst), value...)
 	}
 	if len(dst) == start {
 		return append(dst, "null"...)

@@ -54,7 +54,7 @@ type Shape struct {
 type Table struct {
 	Shape
 	heads [len(OpNames)]string // each event up to the value of "key"
-	names []string             // each column as `,"name":`
+	names []label              // each column as `,"name":`
 
 	// Metadata values are `any`; boxing them once saves allocations per row.
 	databaseMeta, nameMeta any
@@ -72,7 +72,7 @@ func NewTable(shape Shape) *Table {
 		t.heads[op] = `{"op":"` + name + string(identity) + `,"key":`
 	}
 	for _, column := range shape.Columns {
-		t.names = append(t.names, ","+string(jsontext.AppendString(nil, column.Name))+":")
+		t.names = append(t.names, newLabel(","+string(jsontext.AppendString(nil, column.Name))+":"))
 	}
 	return t
 }
@@ -82,4 +82,25 @@ func appendName(dst []byte, name string) []byte {
 		return append(dst, "null"...)
 	}
 	return jsontext.AppendString(dst, name)
+}
+
+// label is text that goes into every row.
+type label struct {
+	text string
+	// padded is copied whole if the text fits in it, which saves a call.
+	padded [16]byte
+}
+
+func newLabel(text string) label {
+	l := label{text: text}
+	copy(l.padded[:], text)
+	return l
+}
+
+func (l *label) appendTo(dst []byte) []byte {
+	if room := dst[len(dst):cap(dst)]; len(l.text) <= len(l.padded) && len(room) >= len(l.padded) {
+		*(*[16]byte)(room[:16]) = l.padded
+		return dst[:len(dst)+len(l.text)]
+	}
+	return append(dst, l.text...)
 }

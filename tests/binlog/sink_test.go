@@ -41,6 +41,14 @@ func newSink(t testing.TB) *sink {
 	return s
 }
 
+func (s *sink) setDown(down bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failEvery = 0; down {
+		s.failEvery = 1
+	}
+}
+
 func (s *sink) output(fields string) string {
 	return fmt.Sprintf("output: {http_client: {url: %q, %s}}", s.url, fields)
 }

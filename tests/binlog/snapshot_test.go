@@ -143,6 +143,23 @@ func TestSnapshotResumes(t *testing.T) {
 	require.Len(t, slices.Compact(slices.Sorted(slices.Values(append(rest, brief(t, process.Lines())...)))), rows)
 }
 
+func TestSnapshotLetsGoOfTheTableWhileTheSinkIsDown(t *testing.T) {
+	onFlavors(t, testserver.MainFlavors, func(t *testing.T, server *testserver.MySQL) {
+		// Chunks grow on the small rows, until one holds more of the large than a lane does.
+		d, sink := newDatabase(t, server, workloadTable, fill("t", "n, 0, REPEAT('x', IF(n > 1400, 20000, 1))", 3000)), newSink(t)
+		sink.setDown(true)
+		process := d.configure("start_from: snapshot, stop_at_end: true", sink.batchOutput()).Start()
+		process.Await("a SELECT that waits", func() bool {
+			return len(server.Query(t, "SELECT ID FROM information_schema.PROCESSLIST WHERE INFO LIKE 'SELECT `id`%"+d.name+"`.%' AND STATE LIKE '%ing to %'")) > 0
+		})
+		d.exec("SET lock_wait_timeout = 30", "LOCK TABLES t WRITE", "UPDATE t SET n = 1 WHERE id % 100 = 0", "UNLOCK TABLES")
+		sink.setDown(false)
+		process.Succeeds()
+		d.catchUp().Succeeds()
+		sink.requireEqual(d, "t")
+	})
+}
+
 func TestSnapshotOfRowsThatGrow(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB), "CREATE TABLE t (id INT PRIMARY KEY, pad LONGTEXT)",

@@ -1,0 +1,66 @@
+package binlog
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// Packets reads a server's answer to a command. go-mysql copies each packet
+// twice, which costs as much as decoding a small row.
+type Packets struct {
+	conn   *client.Conn
+	buffer *bufio.Reader
+}
+
+// NewPackets may be mixed with conn's own reading, but only between answers.
+func NewPackets(conn *client.Conn) *Packets {
+	return &Packets{conn, bufio.NewReaderSize(conn.Conn.Conn, 128<<10)}
+}
+
+// Send starts a command.
+func (p *Packets) Send(command []byte) error {
+	p.conn.ResetSequence()
+	return p.conn.WritePacket(append(make([]byte, 4), command...)) // after room for the header
+}
+
+var errSequence = errors.New("the server's packets are out of sequence")
+
+// CopyNext writes the next packet in pieces, each valid only during the call.
+func (p *Packets) CopyNext(to io.Writer) error {
+	for size := mysql.MaxPayloadLen; size == mysql.MaxPayloadLen; {
+		header, err := p.take(4)
+		if err != nil {
+			return err
+		}
+		if header[3] != p.conn.Sequence {
+			return errSequence
+		}
+		p.conn.Sequence++
+		size = int(binary.LittleEndian.Uint32(header) & 0xffffff)
+		for left := size; left > 0; {
+			piece, err := p.take(min(left, p.buffer.Size()))
+			if err == nil {
+				_, err = to.Write(piece)
+			}
+			if err != nil {
+				return err
+			}
+			left -= len(piece)
+		}
+	}
+	return nil
+}
+
+func (p *Packets) take(size int) ([]byte, error) {
+	piece, err := p.buffer.Peek(size)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // io.EOF would pass for the end of a stream
+	}
+	_, _ = p.buffer.Discard(len(piece))
+	return piece, err
+}
