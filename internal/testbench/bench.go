@@ -1,6 +1,6 @@
 // Package testbench measures Sluice beside its peers, each as a process of its
-// own. A benchmark is named Job/shape=SHAPE/by=CONTENDER, and a contender whose
-// name starts with "sluice" is ours.
+// own. A benchmark is named Job/shape=SHAPE/size=SIZE/by=CONTENDER, and a
+// contender whose name starts with "sluice" is ours.
 package testbench
 
 import (
@@ -28,12 +28,11 @@ func Scale(rows int) int {
 	return max(int(float64(rows)*scale), 1)
 }
 
-// Connect is the command that runs a pipeline, for Measure.
-func Connect(tb testing.TB, p *testbinary.Pipeline) *exec.Cmd {
-	tb.Helper()
-	cmd := exec.Command(testbinary.Path(tb), "run", testbinary.ConfigFile)
-	cmd.Dir, cmd.Env = p.Dir, append(os.Environ(), p.Env...)
-	return cmd
+// Shape runs a benchmark on so many rows, and then on ten times as many.
+func Shape(b *testing.B, name string, rows int, run func(b *testing.B, rows int)) {
+	for _, size := range []int{1, 10} {
+		b.Run(fmt.Sprintf("shape=%s/size=%d", name, size), func(b *testing.B) { run(b, Scale(size*rows)) })
+	}
 }
 
 // Measure runs the command that next gives, b.N times, and reports its rate, CPU
@@ -60,15 +59,11 @@ func Measure(b *testing.B, rows int, next func() (cmd *exec.Cmd, check func())) 
 		peak = max(peak, rss())
 		check()
 	}
-	Report(b, rows*b.N, wall, cpu)
-	b.ReportMetric(peak, "peak-MB")
-}
-
-// Report gives the figures of work that was timed some other way.
-func Report(b *testing.B, rows int, wall, cpu time.Duration) {
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(rows)/wall.Seconds(), "rows/s")
-	b.ReportMetric(float64(cpu.Nanoseconds())/float64(rows), "cpu-ns/row")
+	b.ReportMetric(float64(rows), "rows")
+	b.ReportMetric(float64(rows*b.N)/wall.Seconds(), "rows/s")
+	b.ReportMetric(float64(cpu.Nanoseconds())/float64(rows*b.N), "cpu-ns/row")
+	b.ReportMetric(peak, "peak-MB")
 }
 
 // ReportLatency gives the median and the 99th percentile.
@@ -99,6 +94,7 @@ func (p Peers) Serve() {
 	if name == "" {
 		return
 	}
+	p[string(GoAPI)] = runStream
 	if err := p[name](os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -14,7 +14,7 @@ import (
 // scratch is written over by every run. Its pages are in place beforehand,
 // because getting them from the system can cost more than the work measured.
 var scratch = sync.OnceValues(func() (*os.File, error) {
-	const blocks = 1200
+	const blocks = 2000
 	file, err := memoryFile()
 	for i, block := 0, make([]byte, 1<<20); err == nil && i < blocks; i++ {
 		_, err = file.Write(block)

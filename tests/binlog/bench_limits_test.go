@@ -29,10 +29,8 @@ func BenchmarkHugeTransaction(b *testing.B) {
 			d := newDatabase(b, server, "CREATE TABLE t (id INT PRIMARY KEY, n INT, note VARCHAR(200))").mark()
 			d.exec(append(append(s.begin, fill("t", "n, n % 977, CONCAT(SHA2(n, 256), SHA2(-n, 224))", rows)), s.end...)...)
 			measureIDs(b, rows, idInJSON, func() *exec.Cmd {
-				return testbench.Connect(b, d.configure("stop_at_end: true", linesToStdout).Pipeline)
+				return testbench.Binary.Command(b, d.configure("stop_at_end: true", testbench.ToStdout).Pipeline)
 			})
-			b.ReportMetric(0, "rows/s")
-			b.ReportMetric(0, "cpu-ns/row")
 		})
 	}
 }
@@ -43,13 +41,11 @@ func BenchmarkOutage(b *testing.B) {
 	b.Run("shape=3-minutes/by=sluice", func(b *testing.B) {
 		backlog := testbench.WriteBacklog(b, mysqlOffsets.start(b, "--net-write-timeout=5"), testbench.Orders, 1, testbench.Scale(300_000), 1000)
 		d, sink := newDatabase(b, backlog.Server), newSink(b)
-		sink.failEvery = 1
+		sink.setDown(true)
 		process := d.configure(fmt.Sprintf("tables: [%s.*], start_from: %q, stop_at_end: true", backlog.Database, backlog.Start), sink.batchOutput()).Start()
 		peak := process.WatchRSS()
 		time.Sleep(time.Duration(testbench.Scale(180)) * time.Second)
-		sink.mu.Lock()
-		sink.failEvery = 0
-		sink.mu.Unlock()
+		sink.setDown(false)
 		require.NotContains(b, process.Succeeds().Log(), "Reading failed")
 		require.Equal(b, backlog.Rows, sink.distinct())
 		b.ReportMetric(0, "ns/op")

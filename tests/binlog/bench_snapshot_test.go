@@ -59,22 +59,23 @@ func selectAsJSON(args []string) error {
 func BenchmarkSnapshot(b *testing.B) {
 	megabyte := testbench.Table{Columns: "id INT PRIMARY KEY, page MEDIUMTEXT", Values: "n, REPEAT(SHA2(n, 256), 16384)"}
 	for _, s := range []shape{
-		{"2m-rows", testbench.Orders, 1, 2_000_000, 1000},
-		{"200k-rows", testbench.Orders, 1, 200_000, 1000},
-		{"3-columns", narrowTable, 1, 1_000_000, 1000},
-		{"200-columns", wideTable(), 1, 60_000, 1000},
-		{"1mb-rows", megabyte, 1, 400, 10},
+		{"orders", testbench.Orders, "note", 1, 200_000, 1000},
+		{"3-columns", narrowTable, "b", 1, 400_000, 1000},
+		{"200-columns", wideTable(), "c197", 1, 10_000, 1000},
+		{"1mb-rows", megabyte, "page", 1, 60, 10},
 	} {
-		b.Run("shape="+s.name, func(b *testing.B) {
+		testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) {
 			server := mysqlGTID.start(b, "--innodb-buffer-pool-size=2G", "--innodb-redo-log-capacity=1G")
-			table := testbench.WriteBacklog(b, server, s.table, 1, testbench.Scale(s.rows), s.perTransaction)
+			table := testbench.WriteBacklog(b, server, s.table, 1, rows, s.perTransaction)
 			server.Exec(b, "", "FLUSH BINARY LOGS")
-			b.Run("by=sluice", func(b *testing.B) {
-				measureIDs(b, table.Rows, idInJSON, func() *exec.Cmd {
-					return testbench.Connect(b, testbinary.New(b, "input: {mysql_binlog: {dsn: %q, tables: [%s.t0], start_from: snapshot, stop_at_end: true}}\n%s",
-						server.DSN(), table.Database, linesToStdout))
+			for _, by := range testbench.Interfaces {
+				b.Run("by="+string(by), func(b *testing.B) {
+					s.measureSluice(b, table, func() *exec.Cmd {
+						return by.Command(b, testbinary.New(b, "input: {mysql_binlog: {dsn: %q, tables: [%s.t0], start_from: snapshot, stop_at_end: true}}\n%s",
+							server.DSN(), table.Database, testbench.ToStdout))
+					})
 				})
-			})
+			}
 			b.Run("by=database-sql", func(b *testing.B) {
 				measureIDs(b, table.Rows, idInJSON, func() *exec.Cmd { return testbench.Peer("select", server.DSN()+table.Database) })
 			})

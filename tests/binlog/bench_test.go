@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
@@ -31,8 +31,6 @@ var peers = testbench.Peers{
 	},
 }
 
-const linesToStdout = "output: {stdout: {}, processors: [{archive: {format: lines}}]}"
-
 func wideTable() (table testbench.Table) {
 	table.Columns, table.Values = "id INT PRIMARY KEY", "n"
 	kinds := [][2]string{{"INT", "n*%d%%99991"}, {"VARCHAR(20)", "CONCAT('v%d-', n)"}, {"DECIMAL(12,3)", "n/%d"}, {"DATETIME", "FROM_UNIXTIME(1767225600+n*%d)"}}
@@ -46,6 +44,7 @@ func wideTable() (table testbench.Table) {
 type shape struct {
 	name                         string
 	table                        testbench.Table
+	checked                      string // a column
 	tables, rows, perTransaction int
 }
 
@@ -61,16 +60,40 @@ var (
 		Values:  "n, CONCAT('客户', n), CONCAT(REPEAT('浙江省杭州市西湖区文三路', 1+n%8), n, '号')",
 	}
 	shapes = []shape{
-		{"bulk", testbench.Orders, 1, 1_000_000, 1000},
-		{"single-row", testbench.Orders, 1, 200_000, 1},
-		{"one-transaction", testbench.Orders, 1, 500_000, 1 << 30},
-		{"3-columns", narrowTable, 1, 1_000_000, 1000},
-		{"200-columns", wideTable(), 1, 60_000, 1000},
-		{"json-and-blob", largeTable, 1, 4_000, 20},
-		{"gbk", gbkTable, 1, 500_000, 1000},
-		{"1000-tables", testbench.Orders, 1000, 500_000, 100},
+		{"bulk", testbench.Orders, "note", 1, 200_000, 1000},
+		{"single-row", testbench.Orders, "note", 1, 30_000, 1},
+		{"one-transaction", testbench.Orders, "note", 1, 100_000, 1 << 30},
+		{"3-columns", narrowTable, "b", 1, 400_000, 1000},
+		{"200-columns", wideTable(), "c197", 1, 10_000, 1000},
+		{"json-and-blob", largeTable, "data", 1, 800, 20},
+		{"gbk", gbkTable, "address", 1, 200_000, 1000},
+		{"1000-tables", testbench.Orders, "note", 1000, 100_000, 100},
 	}
 )
+
+// checksum is of the shape's checked column, as text, on the server.
+func (s shape) checksum(b *testing.B, backlog testbench.Backlog) (sum uint64) {
+	value := "CONVERT(" + s.checked + " USING utf8mb4)"
+	if s.checked == "data" {
+		value = `REPLACE(TO_BASE64(data), '\n', '')`
+	}
+	for i := range s.tables {
+		part, err := strconv.ParseUint(backlog.Server.Query(b, fmt.Sprintf("SELECT COALESCE(SUM(CRC32(%s)), 0) FROM %s.t%d", value, backlog.Database, i))[0][0], 10, 64)
+		require.NoError(b, err)
+		sum += part
+	}
+	return sum
+}
+
+// measureSluice is measureIDs with the checksum too, which the peers' forms would not match.
+func (s shape) measureSluice(b *testing.B, backlog testbench.Backlog, command func() *exec.Cmd) {
+	var sum uint64
+	measureIDs(b, backlog.Rows, func(line []byte) (int64, bool) {
+		sum += uint64(crc32.ChecksumIEEE([]byte(gjson.GetBytes(line, "after."+s.checked).Str)))
+		return idInJSON(line)
+	}, command)
+	require.Equal(b, uint64(b.N)*s.checksum(b, backlog), sum)
+}
 
 // measureIDs times a command whose output must hold the ids 1 to rows, in order.
 func measureIDs(b *testing.B, rows int, idOf func(line []byte) (int64, bool), command func() *exec.Cmd) {
@@ -112,20 +135,22 @@ func clientFlags(server *testserver.MySQL) []string {
 // from a checkpoint, it needs none.
 func BenchmarkBinlog(b *testing.B) {
 	for _, s := range shapes {
-		b.Run("shape="+s.name, func(b *testing.B) {
-			server := mysqlOffsets.start(b, "--innodb-buffer-pool-size=1G", "--innodb-flush-log-at-trx-commit=0")
-			backlog := testbench.WriteBacklog(b, server, s.table, s.tables, testbench.Scale(s.rows), s.perTransaction)
-			b.Run("by=sluice", func(b *testing.B) {
-				measureIDs(b, backlog.Rows, idInJSON, func() *exec.Cmd {
-					return testbench.Connect(b, testbinary.New(b, "input: {mysql_binlog: {dsn: %q, start_from: %q, stop_at_end: true}}\n%s",
-						server.DSN(), backlog.Start, linesToStdout))
+		testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) {
+			server := mysqlOffsets.start(b, "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--innodb-flush-log-at-trx-commit=0")
+			backlog := testbench.WriteBacklog(b, server, s.table, s.tables, rows, s.perTransaction)
+			for _, by := range testbench.Interfaces {
+				b.Run("by="+string(by), func(b *testing.B) {
+					s.measureSluice(b, backlog, func() *exec.Cmd {
+						return by.Command(b, testbinary.New(b, "input: {mysql_binlog: {dsn: %q, start_from: %q, stop_at_end: true}}\n%s",
+							server.DSN(), backlog.Start, testbench.ToStdout))
+					})
 				})
-			})
+			}
 			b.Run("by=sluice-resumed", func(b *testing.B) {
-				measureIDs(b, backlog.Rows, idInJSON, func() *exec.Cmd {
-					p := testbinary.New(b, "input: {mysql_binlog: {dsn: %q, stop_at_end: true}}\n%s", server.DSN(), linesToStdout)
+				s.measureSluice(b, backlog, func() *exec.Cmd {
+					p := testbinary.New(b, "input: {mysql_binlog: {dsn: %q, stop_at_end: true}}\n%s", server.DSN(), testbench.ToStdout)
 					p.Command("checkpoint", "set", testbinary.ConfigFile, backlog.Start).Succeeds()
-					return testbench.Connect(b, p)
+					return testbench.Binary.Command(b, p)
 				})
 			})
 			b.Run("by=mysqlbinlog", func(b *testing.B) {
@@ -138,37 +163,6 @@ func BenchmarkBinlog(b *testing.B) {
 			b.Run("by=go-mysql-canal", func(b *testing.B) {
 				measureIDs(b, backlog.Rows, idInJSON, func() *exec.Cmd { return testbench.Peer("canal", backlog.Args()...) })
 			})
-		})
-	}
-}
-
-type arrivals chan time.Time
-
-func (a arrivals) Write(text []byte) (int, error) {
-	for range bytes.Count(text, []byte("\n")) {
-		a <- time.Now()
-	}
-	return len(text), nil
-}
-
-// BenchmarkLatency times from sending an INSERT to its line on stdout, when idle.
-func BenchmarkLatency(b *testing.B) {
-	for _, s := range []setup{mysqlGTID, mariaDB} {
-		b.Run("shape="+s.name+"/by=sluice", func(b *testing.B) {
-			d := newDatabase(b, s.start(b), "CREATE TABLE t (id INT PRIMARY KEY)")
-			arrived := make(arrivals, 1)
-			d.Stdout = arrived
-			d.Start().AwaitReady()
-			session := d.server.Session(b, d.name)
-			defer session.Close()
-			var samples []time.Duration
-			for i := range 1000 * b.N {
-				time.Sleep(3 * time.Millisecond)
-				sent := time.Now()
-				session.Exec(b, fmt.Sprintf("INSERT INTO t VALUES (%d)", i))
-				samples = append(samples, (<-arrived).Sub(sent))
-			}
-			testbench.ReportLatency(b, samples)
 		})
 	}
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/sluice/sluice/internal/testserver"
 )
 
-// toStdout writes a batch at once, as the peers' buffers do.
-const toStdout = "output: {stdout: {}, processors: [archive: {format: lines}]}"
-
 // tally is a checksum of the rows' ids and one text column, in order.
 type tally struct {
 	rows int
@@ -51,14 +48,11 @@ func contend(b *testing.B, name string, want tally, path string, command func(b 
 }
 
 func contendAsSluice(b *testing.B, suffix string, want tally, path string, input func() string, processors ...string) {
-	contend(b, "sluice"+suffix, want, path, func(b *testing.B) *exec.Cmd {
-		return testbench.Connect(b, testbinary.New(b, "input: {%s}\npipeline: {processors: [%s]}\n%s", input(), strings.Join(processors, ", "), toStdout))
-	})
-	contend(b, "sluice-go"+suffix, want, path, func(b *testing.B) *exec.Cmd {
-		cmd := testbench.Peer("sluice-go", append([]string{input()}, processors...)...)
-		cmd.Dir = b.TempDir()
-		return cmd
-	})
+	for _, by := range testbench.Interfaces {
+		contend(b, string(by)+suffix, want, path, func(b *testing.B) *exec.Cmd {
+			return by.Command(b, testbinary.New(b, "input: {%s}\npipeline: {processors: [%s]}\n%s", input(), strings.Join(processors, ", "), testbench.ToStdout))
+		})
+	}
 }
 
 func email(n int) string { return "user" + strconv.Itoa(n) + "@example.com" }
@@ -110,21 +104,21 @@ func BenchmarkCanalServer(b *testing.B) {
 		columns                []canalColumn
 		rows, tables, perEvent int
 	}{
-		{"orders", orderColumns, 150_000, 1, 50},
-		{"single-row", orderColumns, 100_000, 1, 1},
-		{"1000-tables", orderColumns, 100_000, 1000, 5},
-		{"3-columns", narrowColumns, 500_000, 1, 200},
-		{"200-columns", wideColumns(), 10_000, 1, 4},
-		{"large-json", withColumn("json", document), 8000, 1, 1},
-		{"large-blob", withColumn("blob", string(blob)), 8000, 1, 1},
+		{"orders", orderColumns, 40_000, 1, 50},
+		{"single-row", orderColumns, 30_000, 1, 1},
+		{"1000-tables", orderColumns, 30_000, 1000, 5},
+		{"3-columns", narrowColumns, 150_000, 1, 200},
+		{"200-columns", wideColumns(), 3000, 1, 4},
+		{"large-json", withColumn("json", document), 2000, 1, 1},
+		{"large-blob", withColumn("blob", string(blob)), 2000, 1, 1},
 	} {
-		b.Run("shape="+shape.name, func(b *testing.B) {
+		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, count int) {
 			server, log, table := testcanal.Start(b), testcanal.NewLog(), testcanal.Table{Database: "shop"}
 			for i, c := range shape.columns {
 				table.Columns = append(table.Columns, testcanal.Column{Name: c.name, Type: c.mysqlType, Key: i == 0})
 			}
 			var want tally
-			for event := range max(testbench.Scale(shape.rows)/shape.perEvent, 1) {
+			for event := range max(count/shape.perEvent, 1) {
 				rows := make([]row, shape.perEvent)
 				for i := range rows {
 					n := want.rows + 1
@@ -152,34 +146,6 @@ func BenchmarkCanalServer(b *testing.B) {
 	}
 }
 
-func BenchmarkCanalServerLatency(b *testing.B) {
-	b.Run("shape=idle/by=sluice", func(b *testing.B) {
-		server, log, out := testcanal.Start(b), testcanal.NewLog(), make(lineSignal, 1)
-		pipeline := reader(b, server.Addr, "", "")
-		pipeline.Stdout = out
-		pipeline.Start().AwaitReady()
-		var samples []time.Duration
-		for n := range 100 {
-			time.Sleep(time.Duration(n%25) * time.Millisecond) // to land anywhere in a fetch's wait
-			started := time.Now()
-			appendCounts(server, log, n, n+1)
-			<-out
-			samples = append(samples, time.Since(started))
-		}
-		testbench.ReportLatency(b, samples)
-	})
-}
-
-// lineSignal tells of each line that is written to it.
-type lineSignal chan struct{}
-
-func (l lineSignal) Write(text []byte) (int, error) {
-	for range strings.Count(string(text), "\n") {
-		l <- struct{}{}
-	}
-	return len(text), nil
-}
-
 func mysqlTable(columns, values string) testbench.Table {
 	return testbench.Table{Columns: "id BIGINT PRIMARY KEY, email VARCHAR(100), " + columns, Values: "n, CONCAT('user', n, '@example.com'), " + values}
 }
@@ -195,15 +161,15 @@ func BenchmarkChangeFormat(b *testing.B) {
 		table                        testbench.Table
 		rows, tables, perTransaction int
 	}{
-		{"orders", testbench.Orders, 1_000_000, 1, 1000},
-		{"100-tables", testbench.Orders, 50_000, 100, 10},
-		{"3-columns", mysqlTable("customer INT", "n%1000"), 500_000, 1, 1000},
-		{"200-columns", mysqlTable(strings.Join(columns, ","), strings.Join(values, ",")), 15_000, 1, 1000},
-		{"large-json", mysqlTable("payload JSON", `CONCAT('[', REPEAT('{"sku":"A-1029","price":12.5,"tags":["new","sale"]},', 300), n, ']')`), 2000, 1, 100},
+		{"orders", testbench.Orders, 100_000, 1, 1000},
+		{"100-tables", testbench.Orders, 20_000, 100, 10},
+		{"3-columns", mysqlTable("customer INT", "n%1000"), 150_000, 1, 1000},
+		{"200-columns", mysqlTable(strings.Join(columns, ","), strings.Join(values, ",")), 4000, 1, 1000},
+		{"large-json", mysqlTable("payload JSON", `CONCAT('[', REPEAT('{"sku":"A-1029","price":12.5,"tags":["new","sale"]},', 300), n, ']')`), 500, 1, 100},
 	} {
-		b.Run("shape="+shape.name, func(b *testing.B) {
+		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, count int) {
 			server := testserver.SharedMySQL(b, testserver.MySQL84)
-			backlog := testbench.WriteBacklog(b, server, shape.table, shape.tables, testbench.Scale(shape.rows), shape.perTransaction)
+			backlog := testbench.WriteBacklog(b, server, shape.table, shape.tables, count, shape.perTransaction)
 			var want tally
 			for n := 1; n <= backlog.Rows; n++ {
 				want.add(strconv.Itoa(n), email(n))

@@ -3,16 +3,13 @@ package canal_test
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"encoding/json"
 	"net"
 	"os"
 	"strconv"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"google.golang.org/protobuf/proto"
 
-	_ "github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testcanal"
 	pb "github.com/sluice/sluice/tests/canal/canalpb"
@@ -27,9 +24,6 @@ var peers = testbench.Peers{
 			return testbench.ReadWithCanal(args, func(_ string, _, body []byte) error { return print(body) })
 		})
 	},
-	"sluice-go": func(args []string) error {
-		return printing(func(print func([]byte) error) error { return readWithSluice(args[0], args[1:], print) })
-	},
 }
 
 func printing(read func(print func(line []byte) error) error) error {
@@ -38,32 +32,6 @@ func printing(read func(print func(line []byte) error) error) error {
 		_, _ = out.Write(line)
 		return out.WriteByte('\n')
 	}), out.Flush())
-}
-
-func readWithSluice(input string, processors []string, print func([]byte) error) error {
-	builder := service.NewStreamBuilder()
-	for _, processor := range processors {
-		if err := builder.AddProcessorYAML(processor); err != nil {
-			return err
-		}
-	}
-	err := cmp.Or(builder.SetLoggerYAML("level: none"), builder.AddInputYAML(input), builder.AddBatchConsumerFunc(func(_ context.Context, batch service.MessageBatch) error {
-		for _, msg := range batch {
-			body, _ := msg.AsBytes()
-			if err := print(body); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
-	if err != nil {
-		return err
-	}
-	stream, err := builder.Build()
-	if err != nil {
-		return err
-	}
-	return stream.Run(context.Background())
 }
 
 // readWithProtobuf is the usual Go client: generated messages and encoding/json.

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/simplifiedchinese"
@@ -124,18 +123,18 @@ func BenchmarkDTS(b *testing.B) {
 		values  func(testing.TB) [][]byte
 		repeats int
 	}{
-		{"orders", testdts.Orders, 200},
-		{"3-columns", layout{3, mixed, 2000, 1, false}.values, 400},
-		{"200-columns", layout{200, mixed, 200, 1, false}.values, 125},
-		{"1000-tables", layout{12, mixed, 3000, 1000, false}.values, 80},
-		{"single-row", layout{12, mixed, 2000, 1, true}.values, 100},
-		{"gbk", layout{4, []column{gbkText}, 2000, 1, false}.values, 100},
-		{"large-json", layout{2, []column{largeJSON}, 50, 1, false}.values, 200},
-		{"large-blob", layout{2, []column{largeBlob}, 50, 1, false}.values, 200},
+		{"orders", testdts.Orders, 30},
+		{"3-columns", layout{3, mixed, 2000, 1, false}.values, 60},
+		{"200-columns", layout{200, mixed, 200, 1, false}.values, 15},
+		{"1000-tables", layout{12, mixed, 3000, 1000, false}.values, 12},
+		{"single-row", layout{12, mixed, 2000, 1, true}.values, 15},
+		{"gbk", layout{4, []column{gbkText}, 2000, 1, false}.values, 15},
+		{"large-json", layout{2, []column{largeJSON}, 50, 1, false}.values, 40},
+		{"large-blob", layout{2, []column{largeBlob}, 50, 1, false}.values, 40},
 	} {
-		b.Run("shape="+shape.name, func(b *testing.B) {
+		testbench.Shape(b, shape.name, shape.repeats, func(b *testing.B, repeats int) {
 			dts, texts := testdts.Start(b), sorted{}
-			want, records := fill(b, dts, shape.values(b), testbench.Scale(shape.repeats), texts)
+			want, records := fill(b, dts, shape.values(b), repeats, texts)
 			contend := func(name string, command func(b *testing.B) *exec.Cmd) {
 				b.Run("by="+name, func(b *testing.B) {
 					testbench.Measure(b, want.events, func() (*exec.Cmd, func()) {
@@ -149,16 +148,11 @@ func BenchmarkDTS(b *testing.B) {
 					})
 				})
 			}
-			input := fmt.Sprintf("aliyun_dts: {%s, %s, %s}", dts.Fields(), force, stopAtEnd)
-			contend("sluice", func(b *testing.B) *exec.Cmd {
-				// archive writes a batch at once, as the peer's buffer does.
-				return testbench.Connect(b, testbinary.New(b, "input: {%s}\noutput: {stdout: {}, processors: [archive: {format: lines}]}", input))
-			})
-			contend("sluice-go", func(b *testing.B) *exec.Cmd {
-				cmd := testbench.Peer("sluice-go", input)
-				cmd.Dir = b.TempDir()
-				return cmd
-			})
+			for _, by := range testbench.Interfaces {
+				contend(string(by), func(b *testing.B) *exec.Cmd {
+					return by.Command(b, testbinary.New(b, "input: {aliyun_dts: {%s, %s, %s}}\n%s", dts.Fields(), force, stopAtEnd, testbench.ToStdout))
+				})
+			}
 			contend("avro", func(*testing.B) *exec.Cmd { return testbench.Peer("avro", dts.Addr, strconv.Itoa(records)) })
 		})
 	}
@@ -186,32 +180,4 @@ func fill(b *testing.B, dts *testdts.Server, values [][]byte, repeats int, texts
 		}
 	}
 	return want, records
-}
-
-// BenchmarkDTSLatency times from producing a record to its line on stdout, when idle.
-func BenchmarkDTSLatency(b *testing.B) {
-	b.Run("shape=idle/by=sluice", func(b *testing.B) {
-		dts, lines := testdts.Start(b), make(lineSignal, 1)
-		pipeline := testbinary.New(b, "input: {aliyun_dts: {%s}}", dts.Fields())
-		pipeline.Stdout = lines
-		pipeline.Start().AwaitReady()
-		var samples []time.Duration
-		for n := range 300 {
-			started := time.Now()
-			dts.Append(row(n, 0))
-			<-lines
-			samples = append(samples, time.Since(started))
-		}
-		testbench.ReportLatency(b, samples)
-	})
-}
-
-// lineSignal tells of each line that is written to it.
-type lineSignal chan struct{}
-
-func (l lineSignal) Write(text []byte) (int, error) {
-	for range bytes.Count(text, []byte("\n")) {
-		l <- struct{}{}
-	}
-	return len(text), nil
 }

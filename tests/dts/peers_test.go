@@ -2,7 +2,6 @@ package dts_test
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,42 +11,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"golang.org/x/text/encoding/simplifiedchinese"
 
-	_ "github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testdts"
 )
 
 func TestMain(m *testing.M) {
-	testbench.Peers{"avro": readWithAvro, "sluice-go": readWithSluice}.Serve()
+	testbench.Peers{"avro": readWithAvro}.Serve()
 	m.Run()
-}
-
-// readWithSluice takes the input's YAML.
-func readWithSluice(args []string) error {
-	out, builder := bufio.NewWriterSize(os.Stdout, 256<<10), service.NewStreamBuilder()
-	write := func(_ context.Context, batch service.MessageBatch) error {
-		for _, msg := range batch {
-			body, _ := msg.AsBytes()
-			_, _ = out.Write(body)
-			_ = out.WriteByte('\n')
-		}
-		return out.Flush()
-	}
-	if err := cmp.Or(builder.SetLoggerYAML("level: none"), builder.AddInputYAML(args[0]), builder.AddBatchConsumerFunc(write)); err != nil {
-		return err
-	}
-	stream, err := builder.Build()
-	if err != nil {
-		return err
-	}
-	return stream.Run(context.Background())
 }
 
 // readWithAvro is the usual Go consumer: franz-go, a general Avro library and

@@ -24,7 +24,7 @@ import (
 )
 
 // The peer is a custom binary whose functions print what they get.
-var peers = testbench.Peers{"sluice-go": func([]string) error {
+var peers = testbench.Peers{"custom": func([]string) error {
 	var mu sync.Mutex
 	out := bufio.NewWriterSize(os.Stdout, 1<<16)
 	sluice.RegisterSubscriber("print_event", func(_ context.Context, e sluice.Event) error {
@@ -64,9 +64,9 @@ func compare(b *testing.B, rows, wanted int, part string, contenders func() []co
 					output = "{drop: {}}"
 				}
 				p := testbinary.New(b, "input: %s\npipeline: {processors: [%s]}\noutput: %s\nlogger: {level: error}", c.input, c.processor, output)
-				cmd := testbench.Connect(b, p)
+				cmd := testbench.Binary.Command(b, p)
 				if c.name == "sluice-go" {
-					cmd = testbench.Peer(c.name, cmd.Args[1:]...)
+					cmd = testbench.Peer("custom", cmd.Args[1:]...)
 					cmd.Dir = p.Dir
 				}
 				eachLine := testbench.Capture(b, cmd)
@@ -115,17 +115,17 @@ func BenchmarkEventSubscription(b *testing.B) {
 		partitions            int32
 		rest, filter          string
 	}{
-		{"1-subscription", 1, 200_000, 1, order, ""},
-		{"50-subscriptions", 50, 200_000, 1, order, ""},
-		{"64-partitions", 50, 100_000, 64, order, ""},
-		{"filter", 1, 200_000, 1, order, `this.customer.id > 100 && this.currency.lowercase() == "nok"`},
-		{"5-fields", 1, 500_000, 1, "", ""},
-		{"200-fields", 1, 30_000, 1, repeat(195, `,"field%[1]d":"value %[1]d"`), ""},
-		{"large-json", 1, 6_000, 1, `,"doc":[` + repeat(500, `{"sku":"item-%d","price":12.25,"tags":["a","b"]},`) + "null]", ""},
+		{"1-subscription", 1, 30_000, 1, order, ""},
+		{"50-subscriptions", 50, 30_000, 1, order, ""},
+		{"64-partitions", 50, 30_000, 64, order, ""},
+		{"filter", 1, 30_000, 1, order, `this.customer.id > 100 && this.currency.lowercase() == "nok"`},
+		{"5-fields", 1, 70_000, 1, "", ""},
+		{"200-fields", 1, 6_000, 1, repeat(195, `,"field%[1]d":"value %[1]d"`), ""},
+		{"large-json", 1, 1_000, 1, `,"doc":[` + repeat(500, `{"sku":"item-%d","price":12.25,"tags":["a","b"]},`) + "null]", ""},
 	} {
-		b.Run("shape="+shape.name, func(b *testing.B) {
+		testbench.Shape(b, shape.name, shape.events, func(b *testing.B, events int) {
 			cluster := testserver.StartKafka(b)
-			topic, events, wanted := cluster.NewTopic(b, shape.partitions), testbench.Scale(shape.events), 0
+			topic, wanted := cluster.NewTopic(b, shape.partitions), 0
 			records := make([]*kgo.Record, events)
 			for n := range records {
 				channel := []string{"web", "app", "shop"}[n%3]
@@ -182,17 +182,17 @@ func BenchmarkChangeFilter(b *testing.B) {
 		tables, rows int
 		where        string
 	}{
-		{"orders", orders, 1, 60_000, ""},
-		{"method-in-where", orders, 1, 60_000, ` && ROW.email.has_suffix(".com")`},
-		{"3-columns", table("", ""), 1, 150_000, ""},
-		{"200-columns", table(repeat(197, ", c%d VARCHAR(20) CHARSET latin1"), repeat(197, ", CONCAT('v%d-', n)")), 1, 6_000, ""},
+		{"orders", orders, 1, 15_000, ""},
+		{"method-in-where", orders, 1, 15_000, ` && ROW.email.has_suffix(".com")`},
+		{"3-columns", table("", ""), 1, 30_000, ""},
+		{"200-columns", table(repeat(197, ", c%d VARCHAR(20) CHARSET latin1"), repeat(197, ", CONCAT('v%d-', n)")), 1, 2_000, ""},
 		{"json-and-blob", table(", doc JSON, data BLOB",
-			`, CONCAT('[', REPEAT(CONCAT('{"sku":"', SHA2(n, 224), '","tags":["a","b"]},'), 200), 'null]'), REPEAT(UNHEX(SHA2(n, 256)), 1000)`), 1, 1_000, ""},
-		{"gbk", table(", address TEXT CHARSET gbk", ", CONCAT(REPEAT('浙江省杭州市西湖区文三路', 1+n%8), n)"), 1, 100_000, ""},
-		{"1000-tables", orders, 1000, 60_000, ""},
+			`, CONCAT('[', REPEAT(CONCAT('{"sku":"', SHA2(n, 224), '","tags":["a","b"]},'), 200), 'null]'), REPEAT(UNHEX(SHA2(n, 256)), 1000)`), 1, 300, ""},
+		{"gbk", table(", address TEXT CHARSET gbk", ", CONCAT(REPEAT('浙江省杭州市西湖区文三路', 1+n%8), n)"), 1, 20_000, ""},
+		{"1000-tables", orders, 1000, 15_000, ""},
 	} {
-		b.Run("shape="+shape.name, func(b *testing.B) {
-			server, rows := testserver.SharedMySQL(b, testserver.MySQL84), testbench.Scale(shape.rows)
+		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
+			server := testserver.SharedMySQL(b, testserver.MySQL84)
 			backlog := testbench.WriteBacklog(b, server, shape.table, shape.tables, rows, min(1000, max(rows/shape.tables, 1)))
 			// Then every row is updated: some leave, some enter, and some change their price.
 			session := server.Session(b, backlog.Database)

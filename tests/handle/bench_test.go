@@ -2,7 +2,6 @@ package handle_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/base64"
 	"fmt"
 	"hash/crc32"
@@ -18,30 +17,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	_ "github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/point"
 	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testbinary"
 )
 
-var peers = testbench.Peers{"go-api": func(args []string) error {
-	builder := service.NewStreamBuilder()
-	if err := builder.SetYAML(args[0] + "\nhttp: {enabled: false}\nlogger: {level: warn}"); err != nil {
-		return err
-	}
-	stream, err := builder.Build()
-	if err != nil {
-		return err
-	}
-	return stream.Run(context.Background())
-}}
-
 func TestMain(m *testing.M) {
-	peers.Serve()
+	testbench.Peers{}.Serve()
 	os.Exit(m.Run())
 }
 
@@ -65,8 +50,8 @@ type job struct {
 	bodies [][]byte
 }
 
-func newJob(b *testing.B, s shape, handleDelay time.Duration) *job {
-	j := &job{topic: newTopic(b, int32(s.partitions)), rows: testbench.Scale(s.rows)}
+func newJob(b *testing.B, s shape, rows int, handleDelay time.Duration) *job {
+	j := &job{topic: newTopic(b, int32(s.partitions)), rows: rows}
 	records := make([]*kgo.Record, j.rows)
 	text := strings.Repeat(`GET "/a" 温 `, s.textBytes/13+1)
 	for n := range records {
@@ -121,17 +106,13 @@ func checksum(p *point.Point) uint64 {
 }
 
 // measure runs the sections that follow the input, with a new group each time.
-func (j *job) measure(b *testing.B, by, sections string) {
-	b.Run("by="+by, func(b *testing.B) {
+func (j *job) measure(b *testing.B, name string, by testbench.Interface, sections string) {
+	b.Run("by="+name, func(b *testing.B) {
 		testbench.Measure(b, j.rows, func() (*exec.Cmd, func()) {
 			j.runs++
 			config := fmt.Sprintf("input:\n  kafka_consumer: {brokers: [%q], topics: [%s], group: %[2]s-%d, stop_at_end: true}\n", j.Brokers, j.name, j.runs) +
 				strings.NewReplacer("HANDLE", j.handleURL, "SINK", j.sink).Replace(sections)
-			cmd := testbench.Peer("go-api", config)
-			if by != "sluice-go" {
-				cmd = testbench.Connect(b, testbinary.New(b, "%s", config))
-			}
-			return cmd, func() { j.check(b) }
+			return by.Command(b, testbinary.New(b, "%s", config)), func() { j.check(b) }
 		})
 	})
 }
@@ -180,21 +161,19 @@ output:
 
 func BenchmarkHandle(b *testing.B) {
 	for _, s := range []shape{
-		{name: "3-fields", rows: 200_000, partitions: 1, fields: 2},
-		{name: "64-partitions", rows: 200_000, partitions: 64, fields: 2},
-		{name: "200-fields", rows: 10_000, partitions: 1, fields: 199},
-		{name: "large-text", rows: 5_000, partitions: 1, fields: 2, textBytes: 20_000},
-		{name: "sink-20ms", rows: 200_000, partitions: 1, fields: 2, sinkDelay: 20 * time.Millisecond},
+		{name: "3-fields", rows: 40_000, partitions: 1, fields: 2},
+		{name: "64-partitions", rows: 40_000, partitions: 64, fields: 2},
+		{name: "200-fields", rows: 2_000, partitions: 1, fields: 199},
+		{name: "large-text", rows: 1_000, partitions: 1, fields: 2, textBytes: 20_000},
+		{name: "sink-20ms", rows: 40_000, partitions: 1, fields: 2, sinkDelay: 20 * time.Millisecond},
 	} {
-		b.Run("shape="+s.name, func(b *testing.B) {
-			j := newJob(b, s, 0)
+		testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) {
+			j := newJob(b, s, rows, 0)
 			// Like stock, ours gets large requests, and one in flight for each core.
-			sections := fmt.Sprintf(ours, -1, runtime.NumCPU(), 1000)
-			j.measure(b, "sluice", sections)
-			if s.name == "3-fields" {
-				j.measure(b, "sluice-go", sections)
+			for _, by := range testbench.Interfaces {
+				j.measure(b, string(by), by, fmt.Sprintf(ours, -1, runtime.NumCPU(), 1000))
 			}
-			j.measure(b, "stock", stock)
+			j.measure(b, "stock", testbench.Binary, stock)
 		})
 	}
 }
@@ -203,13 +182,13 @@ func BenchmarkHandle(b *testing.B) {
 // docs/handles.md gives for a slow one.
 func BenchmarkHandleThreads(b *testing.B) {
 	for _, s := range []shape{
-		{name: "1-partition", rows: 240_000, partitions: 1, fields: 2},
-		{name: "16-partitions", rows: 30_000, partitions: 16, fields: 2},
+		{name: "1-partition", rows: 20_000, partitions: 1, fields: 2},
+		{name: "16-partitions", rows: 5_000, partitions: 16, fields: 2},
 	} {
-		b.Run("shape="+s.name, func(b *testing.B) {
-			j := newJob(b, s, 20*time.Millisecond)
-			j.measure(b, "sluice", fmt.Sprintf(ours, 16, 8, 100))
-			j.measure(b, "one-thread", fmt.Sprintf(ours, 16, 1, 100))
+		testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) {
+			j := newJob(b, s, rows, 20*time.Millisecond)
+			j.measure(b, "sluice", testbench.Binary, fmt.Sprintf(ours, 16, 8, 100))
+			j.measure(b, "one-thread", testbench.Binary, fmt.Sprintf(ours, 16, 1, 100))
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,8 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testserver"
 )
-
-var contenders = []string{"sluice", "franz-go"}
 
 // checksum does not depend on order, which partitions do not share.
 type checksum struct {
@@ -45,22 +44,22 @@ func (t topic) drain(count int, visit func(*kgo.Record)) {
 }
 
 // benchmarkReading gives each contender a topic of 350-byte events, and a new group.
-func benchmarkReading(b *testing.B, next func(b *testing.B, by string, in topic, group string, partitions int32, want checksum) (*exec.Cmd, func())) {
+func benchmarkReading(b *testing.B, next func(b *testing.B, by testbench.Interface, in topic, group string, partitions int32, want checksum) (*exec.Cmd, func())) {
 	for _, partitions := range []int32{1, 64} {
-		b.Run(fmt.Sprintf("shape=%d-partitions", partitions), func(b *testing.B) {
+		testbench.Shape(b, fmt.Sprintf("%d-partitions", partitions), 150_000, func(b *testing.B, count int) {
 			in := newTopic(b, testserver.StartKafka(b), partitions)
 			producer := must(newPlainProducer(in.Brokers, in.name))
 			defer producer.client.Close()
 			var want checksum
-			for n := range testbench.Scale(1_000_000) {
+			for n := range count {
 				event := fmt.Appendf(nil, `{"@event_name":"orderConfirmed","id":%d,"customer":%d,"reference":%q,"email":"user%[1]d@example.com","note":%[4]q}`,
 					n, n*7919%100000, rand.Text(), strings.Repeat("Leave it at the door. ", 10))
 				want.add(event)
 				producer.send(strconv.AppendInt(nil, int64(n), 10), event)
 			}
 			require.NoError(b, producer.flush())
-			for _, by := range contenders {
-				b.Run("by="+by, func(b *testing.B) {
+			for _, by := range append(testbench.Interfaces, "franz-go") {
+				b.Run("by="+string(by), func(b *testing.B) {
 					testbench.Measure(b, want.count, func() (*exec.Cmd, func()) { return next(b, by, in, rand.Text(), partitions, want) })
 				})
 			}
@@ -69,10 +68,10 @@ func benchmarkReading(b *testing.B, next func(b *testing.B, by string, in topic,
 }
 
 func BenchmarkKafkaConsume(b *testing.B) {
-	benchmarkReading(b, func(b *testing.B, by string, in topic, group string, _ int32, want checksum) (*exec.Cmd, func()) {
+	benchmarkReading(b, func(b *testing.B, by testbench.Interface, in topic, group string, _ int32, want checksum) (*exec.Cmd, func()) {
 		cmd := testbench.Peer("consume", in.Brokers, in.name, group, strconv.Itoa(want.count))
-		if by == "sluice" {
-			cmd = testbench.Connect(b, pipeline(b, in.inputOf(group, "stop_at_end: true"), "output: {stdout: {}, processors: [{archive: {format: lines}}]}"))
+		if slices.Contains(testbench.Interfaces, by) {
+			cmd = by.Command(b, pipeline(b, in.inputOf(group, "stop_at_end: true"), testbench.ToStdout))
 		}
 		eachLine := testbench.Capture(b, cmd)
 		return cmd, func() {
@@ -84,11 +83,11 @@ func BenchmarkKafkaConsume(b *testing.B) {
 }
 
 func BenchmarkKafkaToKafka(b *testing.B) {
-	benchmarkReading(b, func(b *testing.B, by string, in topic, group string, partitions int32, want checksum) (*exec.Cmd, func()) {
+	benchmarkReading(b, func(b *testing.B, by testbench.Interface, in topic, group string, partitions int32, want checksum) (*exec.Cmd, func()) {
 		out := newTopic(b, in.Kafka, partitions)
 		cmd := testbench.Peer("copy", in.Brokers, in.name, group, strconv.Itoa(want.count), out.name)
-		if by == "sluice" {
-			cmd = testbench.Connect(b, pipeline(b, in.inputOf(group, "stop_at_end: true"), out.output("")))
+		if slices.Contains(testbench.Interfaces, by) {
+			cmd = by.Command(b, pipeline(b, in.inputOf(group, "stop_at_end: true"), out.output("")))
 		}
 		return cmd, func() {
 			var got checksum
@@ -109,27 +108,28 @@ func wideTable() testbench.Table {
 
 func BenchmarkMySQLToKafka(b *testing.B) {
 	narrow := testbench.Table{Columns: "id INT PRIMARY KEY, customer INT, name VARCHAR(30)", Values: "n, n*7919%100000, CONCAT('name ', n)"}
-	orders := lazyBacklog(testbench.Orders, 800_000, 100)
 	for _, shape := range []struct {
-		name       string
-		backlog    func(*testing.B) testbench.Backlog
-		partitions int32
+		name                 string
+		table                testbench.Table
+		rows, perTransaction int
+		partitions           int32
 	}{
-		{"1-partition", orders, 1},
-		{"64-partitions", orders, 64},
-		{"3-columns", lazyBacklog(narrow, 1_000_000, 1000), 8},
-		{"200-columns", lazyBacklog(wideTable(), 50_000, 100), 8},
-		{"single-row-transactions", lazyBacklog(testbench.Orders, 60_000, 1), 8},
+		{"1-partition", testbench.Orders, 100_000, 100, 1},
+		{"64-partitions", testbench.Orders, 100_000, 100, 64},
+		{"3-columns", narrow, 200_000, 1000, 8},
+		{"200-columns", wideTable(), 8_000, 100, 8},
+		{"single-row-transactions", testbench.Orders, 20_000, 1, 8},
 	} {
-		b.Run("shape="+shape.name, func(b *testing.B) {
-			backlog, cluster := shape.backlog(b), testserver.StartKafka(b)
-			for _, by := range []string{"sluice", "canal"} {
-				b.Run("by="+by, func(b *testing.B) {
+		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
+			cluster := testserver.StartKafka(b)
+			backlog := testbench.WriteBacklog(b, testserver.SharedMySQL(b, testserver.MySQL84), shape.table, 1, rows, shape.perTransaction)
+			for _, by := range append(testbench.Interfaces, "go-mysql") {
+				b.Run("by="+string(by), func(b *testing.B) {
 					testbench.Measure(b, backlog.Rows, func() (*exec.Cmd, func()) {
 						out := newTopic(b, cluster, shape.partitions)
 						cmd := testbench.Peer("canal", append([]string{out.Brokers, out.name}, backlog.Args()...)...)
-						if by == "sluice" {
-							cmd = testbench.Connect(b, pipeline(b, fmt.Sprintf("input: {mysql_binlog: {dsn: %q, tables: [%s.*], start_from: %q, stop_at_end: true}}",
+						if slices.Contains(testbench.Interfaces, by) {
+							cmd = by.Command(b, pipeline(b, fmt.Sprintf("input: {mysql_binlog: {dsn: %q, tables: [%s.*], start_from: %q, stop_at_end: true}}",
 								backlog.Server.DSN(), backlog.Database, backlog.Start), out.output("")))
 						}
 						return cmd, func() { checkBacklog(out, backlog) }
@@ -137,17 +137,6 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 				})
 			}
 		})
-	}
-}
-
-// lazyBacklog writes the backlog once, for the first shape that runs on it.
-func lazyBacklog(table testbench.Table, rows, perTransaction int) func(*testing.B) testbench.Backlog {
-	var backlog testbench.Backlog
-	return func(b *testing.B) testbench.Backlog {
-		if backlog.Server == nil {
-			backlog = testbench.WriteBacklog(b, testserver.SharedMySQL(b, testserver.MySQL84), table, 1, testbench.Scale(rows), perTransaction)
-		}
-		return backlog
 	}
 }
 

@@ -18,39 +18,47 @@ type job struct {
 	results []*result
 }
 
+// size is that of a shape. A benchmark with only one has it as large.
+type size int
+
+const (
+	small size = iota
+	large
+)
+
 type result struct {
 	shape, by string
-	// samples has each run's value, by unit.
-	samples map[string][]float64
+	// samples has each run's value, by size and unit.
+	samples [2]map[string][]float64
 }
 
 func (r *result) isOurs() bool { return strings.HasPrefix(r.by, "sluice") }
 
-func (r *result) value(unit string) float64 {
-	values := slices.Sorted(slices.Values(r.samples[unit]))
+func (r *result) value(s size, unit string) float64 {
+	values := slices.Sorted(slices.Values(r.samples[s][unit]))
 	if len(values) == 0 {
 		return 0
 	}
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
 }
 
-// ours is Sluice's first result on a shape, which peers are compared with.
-func (j *job) ours(shape string) *result {
-	if i := slices.IndexFunc(j.results, func(r *result) bool { return r.shape == shape && r.isOurs() }); i >= 0 {
-		return j.results[i]
+// ratio is how many times as fast as a peer the binary is, in its slowest run on
+// the shape. It is 0 if r is no peer.
+func (j *job) ratio(r *result, s size) (ratio float64) {
+	if r.isOurs() || r.value(s, rate) == 0 {
+		return 0
 	}
-	return nil
+	for _, ours := range j.results {
+		if ours.shape == r.shape && ours.isOurs() && !strings.HasPrefix(ours.by, "sluice-go") {
+			if this := ours.value(s, rate) / r.value(s, rate); ratio == 0 || this < ratio {
+				ratio = this
+			}
+		}
+	}
+	return ratio
 }
 
-// ratio is how many times as fast as a peer Sluice is, or 0 if r is no peer.
-func (j *job) ratio(r *result) float64 {
-	if ours := j.ours(r.shape); ours != nil && !r.isOurs() && r.value(rate) > 0 {
-		return ours.value(rate) / r.value(rate)
-	}
-	return 0
-}
-
-var resultLine = regexp.MustCompile(`^Benchmark(\w+)/shape=(\S+)/by=(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
+var resultLine = regexp.MustCompile(`^Benchmark(\w+)/shape=([^/]+)(/size=\d+)?/by=(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
 
 func parse(output io.Reader) (jobs []*job, err error) {
 	lines := bufio.NewScanner(output)
@@ -63,10 +71,14 @@ func parse(output io.Reader) (jobs []*job, err error) {
 			continue
 		}
 		j := findOrAdd(&jobs, &job{name: match[1]}, func(j *job) bool { return j.name == match[1] })
-		r := findOrAdd(&j.results, &result{match[2], match[3], map[string][]float64{}}, func(r *result) bool { return r.shape == match[2] && r.by == match[3] })
-		for pair := range slices.Chunk(strings.Fields(match[4]), 2) {
+		shape, by, s := match[2], match[4], large
+		if match[3] == "/size=1" {
+			s = small
+		}
+		r := findOrAdd(&j.results, &result{shape, by, [2]map[string][]float64{{}, {}}}, func(r *result) bool { return r.shape == shape && r.by == by })
+		for pair := range slices.Chunk(strings.Fields(match[5]), 2) {
 			if value, err := strconv.ParseFloat(pair[0], 64); err == nil && len(pair) == 2 {
-				r.samples[pair[1]] = append(r.samples[pair[1]], value)
+				r.samples[s][pair[1]] = append(r.samples[s][pair[1]], value)
 			}
 		}
 	}

@@ -40,8 +40,8 @@ type load struct {
 }
 
 func newLoad(b *testing.B, table testbench.Table, count int) load {
-	l := load{Backlog: testbench.WriteBacklog(b, testserver.StartMySQL(b, testserver.MySQL84), table, 1, testbench.Scale(count), 1000)}
-	cmd := l.connect(b, "stdout: {}")
+	l := load{Backlog: testbench.WriteBacklog(b, testserver.StartMySQL(b, testserver.MySQL84, "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G"), table, 1, count, 1000)}
+	cmd := l.connect(b, testbench.Binary, "stdout: {}")
 	eachLine := testbench.Capture(b, cmd)
 	require.NoError(b, cmd.Run())
 	eachLine(func(line []byte) { l.rows = append(l.rows, strings.Clone(gjson.GetBytes(line, "after").Raw)) })
@@ -49,8 +49,19 @@ func newLoad(b *testing.B, table testbench.Table, count int) load {
 	return l
 }
 
-func (l load) connect(b *testing.B, output string, args ...any) *exec.Cmd {
-	return testbench.Connect(b, testbinary.New(b, `
+// loads makes each size of a table once, for all the shapes of a benchmark.
+func loads(b *testing.B, table testbench.Table) func(count int) load {
+	made := map[int]load{}
+	return func(count int) load {
+		if _, ok := made[count]; !ok {
+			made[count] = newLoad(b, table, count)
+		}
+		return made[count]
+	}
+}
+
+func (l load) connect(b *testing.B, by testbench.Interface, output string, args ...any) *exec.Cmd {
+	return by.Command(b, testbinary.New(b, `
 input:
   mysql_binlog: {dsn: %q, tables: [%s.t0], start_from: %q, stop_at_end: true}
 output:
@@ -70,8 +81,8 @@ func (l load) requireRows(b *testing.B, copies map[string]string) {
 }
 
 // measure also reports the server's CPU, which sets the pace of a peer that only sends.
-func measure(b *testing.B, shape, by string, rows int, serverSeconds func() float64, next func(*testing.B) (*exec.Cmd, func())) {
-	b.Run("shape="+shape+"/by="+by, func(b *testing.B) {
+func measure(b *testing.B, by string, rows int, serverSeconds func() float64, next func(*testing.B) (*exec.Cmd, func())) {
+	b.Run("by="+by, func(b *testing.B) {
 		var spent float64
 		testbench.Measure(b, rows, func() (*exec.Cmd, func()) {
 			cmd, check := next(b)
@@ -87,54 +98,52 @@ func measure(b *testing.B, shape, by string, rows int, serverSeconds func() floa
 
 func BenchmarkRedis(b *testing.B) {
 	cli, server := testserver.Program(b, "redis-cli"), testserver.StartRedis(b, "appendonly no")
-	orders, large := newLoad(b, testbench.Orders, 300_000), newLoad(b, articles, 15_000)
+	orders, large := loads(b, testbench.Orders), loads(b, articles)
 	set := func(key, row string) [][]string { return [][]string{{"SET", key, row}} }
 	for _, shape := range []struct {
 		name, settings, address string
-		load
-		commands func(key, row string) [][]string
+		load                    func(int) load
+		rows                    int
+		commands                func(key, row string) [][]string
 	}{
-		{"set", "mode: set", server.Addr, orders, set},
-		{"set-20ms-away", "mode: set", testserver.StartDistantProxy(b, server.Addr, farAway), orders, set},
-		{"set-14kB", "mode: set", server.Addr, large, set},
-		{"set-ttl", "mode: set, ttl: 1h", server.Addr, orders, func(key, row string) [][]string { return [][]string{{"SET", key, row, "PX", "3600000"}} }},
-		{"invalidate", "mode: invalidate", server.Addr, orders, func(key, _ string) [][]string { return [][]string{{"DEL", key}} }},
-		{"hash", "mode: hash", server.Addr, orders, func(key, row string) [][]string {
+		{"set", "mode: set", server.Addr, orders, 200_000, set},
+		{"set-20ms-away", "mode: set", testserver.StartDistantProxy(b, server.Addr, farAway), orders, 50_000, set},
+		{"set-14kB", "mode: set", server.Addr, large, 3_000, set},
+		{"set-ttl", "mode: set, ttl: 1h", server.Addr, orders, 50_000, func(key, row string) [][]string { return [][]string{{"SET", key, row, "PX", "3600000"}} }},
+		{"invalidate", "mode: invalidate", server.Addr, orders, 200_000, func(key, _ string) [][]string { return [][]string{{"DEL", key}} }},
+		{"hash", "mode: hash", server.Addr, orders, 50_000, func(key, row string) [][]string {
 			return [][]string{{"MULTI"}, {"DEL", key}, append([]string{"HSET", key}, hashFields(row)...), {"EXEC"}}
 		}},
 	} {
-		prepare := func(b *testing.B) (check func()) {
-			require.NoError(b, server.Client.Do(b.Context(), "flushall", "sync").Err())
-			switch shape.name {
-			case "invalidate":
-				fill := exec.Command(cli, "-u", server.URL(), "--pipe")
-				fill.Stdin = shape.commandFile(b, set)
-				require.NoError(b, fill.Run())
-				return func() { require.Zero(b, server.Client.DBSize(b.Context()).Val()) }
-			case "hash":
-				return func() { shape.requireHashes(b, server.Client) }
+		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
+			l := shape.load(rows)
+			prepare := func(b *testing.B) (check func()) {
+				require.NoError(b, server.Client.Do(b.Context(), "flushall", "sync").Err())
+				switch shape.name {
+				case "invalidate":
+					fill := exec.Command(cli, "-u", server.URL(), "--pipe")
+					fill.Stdin = l.commandFile(b, set)
+					require.NoError(b, fill.Run())
+					return func() { require.Zero(b, server.Client.DBSize(b.Context()).Val()) }
+				case "hash":
+					return func() { l.requireHashes(b, server.Client) }
+				}
+				return func() { l.requireRows(b, cached(b, server, "order:")) }
 			}
-			return func() { shape.requireRows(b, cached(b, server, "order:")) }
-		}
-		contend := func(name string, command func(*testing.B) *exec.Cmd) {
-			measure(b, shape.name, name, shape.Rows, func() float64 { return redisCPU(b, server) },
-				func(b *testing.B) (*exec.Cmd, func()) { return command(b), prepare(b) })
-		}
-		sluice := func(b *testing.B) *exec.Cmd {
-			return shape.connect(b, "redis_writer: {url: 'redis://%s', key: 'order:${! this.key.id }', %s}", shape.address, shape.settings)
-		}
-		contend("sluice", sluice)
-		if shape.address != server.Addr {
-			contend("sluice-large-batches", func(b *testing.B) *exec.Cmd {
-				cmd := sluice(b)
-				cmd.Args = slices.Insert(cmd.Args, 2, "--set", "input.mysql_binlog.max_batch_count=32768")
+			contend := func(name string, command func(*testing.B) *exec.Cmd) {
+				measure(b, name, rows, func() float64 { return redisCPU(b, server) },
+					func(b *testing.B) (*exec.Cmd, func()) { return command(b), prepare(b) })
+			}
+			for _, by := range testbench.Interfaces {
+				contend(string(by), func(b *testing.B) *exec.Cmd {
+					return l.connect(b, by, "redis_writer: {url: 'redis://%s', key: 'order:${! this.key.id }', %s}", shape.address, shape.settings)
+				})
+			}
+			contend("redis-cli", func(b *testing.B) *exec.Cmd {
+				cmd := exec.Command(cli, "-u", "redis://"+shape.address, "--pipe")
+				cmd.Stdin = l.commandFile(b, shape.commands)
 				return cmd
 			})
-		}
-		contend("redis-cli", func(b *testing.B) *exec.Cmd {
-			cmd := exec.Command(cli, "-u", "redis://"+shape.address, "--pipe")
-			cmd.Stdin = shape.commandFile(b, shape.commands)
-			return cmd
 		})
 	}
 }
@@ -205,7 +214,7 @@ func (l load) commandFile(b *testing.B, commands func(key, row string) [][]strin
 
 func BenchmarkSearch(b *testing.B) {
 	curl, server := testserver.Program(b, "curl"), testserver.StartOpenSearch(b)
-	orders, large := newLoad(b, testbench.Orders, 30_000), newLoad(b, articles, 3_000)
+	orders, large := loads(b, testbench.Orders), loads(b, articles)
 	fresh := func(b *testing.B, l load) (index string, check func()) {
 		index = server.NewIndexName()
 		server.Do(b, http.MethodPut, "/"+index, `{"settings":{"number_of_replicas":0},"mappings":{"properties":{"weight":{"type":"double"}}}}`)
@@ -223,28 +232,35 @@ func BenchmarkSearch(b *testing.B) {
 		}
 		return exec.Command(curl, args[1:]...), check
 	}
-	write := func(b *testing.B, l load, address string) (*exec.Cmd, func()) {
+	write := func(b *testing.B, by testbench.Interface, l load, address string) (*exec.Cmd, func()) {
 		index, check := fresh(b, l)
-		return l.connect(b, "search_writer: {url: 'http://%s', index: %s}", address, index), check
+		return l.connect(b, by, "search_writer: {url: 'http://%s', index: %s}", address, index), check
 	}
 	// Java must have compiled the server before the first contender is timed.
-	for _, start := range []func(*testing.B, load, string) (*exec.Cmd, func()){post, write} {
-		for _, l := range []load{orders, large} {
-			warmUp, check := start(b, l, server.Addr)
-			require.NoError(b, warmUp.Run())
-			check()
-		}
+	warmUp := func(cmd *exec.Cmd, check func()) {
+		require.NoError(b, cmd.Run())
+		check()
+	}
+	for _, l := range []load{orders(testbench.Scale(200_000)), large(testbench.Scale(10_000))} {
+		warmUp(post(b, l, server.Addr))
+		warmUp(write(b, testbench.Binary, l, server.Addr))
 	}
 	for _, shape := range []struct {
 		name, address string
-		load
+		load          func(int) load
+		rows          int
 	}{
-		{"orders", server.Addr, orders},
-		{"orders-20ms-away", testserver.StartDistantProxy(b, server.Addr, farAway), orders},
-		{"14kB", server.Addr, large},
+		{"orders", server.Addr, orders, 20_000},
+		{"orders-20ms-away", testserver.StartDistantProxy(b, server.Addr, farAway), orders, 20_000},
+		{"14kB", server.Addr, large, 1_000},
 	} {
-		measure(b, shape.name, "sluice", shape.Rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return write(b, shape.load, shape.address) })
-		measure(b, shape.name, "curl", shape.Rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return post(b, shape.load, shape.address) })
+		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
+			l := shape.load(rows)
+			for _, by := range testbench.Interfaces {
+				measure(b, string(by), rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return write(b, by, l, shape.address) })
+			}
+			measure(b, "curl", rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return post(b, l, shape.address) })
+		})
 	}
 }
 

@@ -13,11 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
 func TestMain(m *testing.M) {
+	testbench.Peers{}.Serve()
 	code := m.Run()
 	testserver.StopShared()
 	testserver.StopSharedOpenSearch()

@@ -1,0 +1,58 @@
+package binlog_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/testbench"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+// A backlog is decoded on several goroutines, which leave all that is unusual to the reader.
+func TestWhatIsUnusualInABacklogKeepsItsPlace(t *testing.T) {
+	t.Parallel()
+	const rows, step = 60_000, 10_000
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB),
+		"CREATE TABLE t (id INT PRIMARY KEY, s CHAR(1) CHARSET cp1251, m ENUM('a'))", "CREATE TABLE other (id INT)").mark()
+	d.exec("SET sql_log_bin = 0", "ALTER TABLE t MODIFY m ENUM('a', 'unlogged')")
+	var want []string
+	for first := 0; first < rows; first += step {
+		d.exec(fill("t", fmt.Sprintf("n + %d, IF(n = 7000, X'98', 'x'), IF(n + %[1]d = 23456, 2, 1)", first), step), "TRUNCATE other")
+		for id := first + 1; id <= first+step; id++ {
+			if label := "a"; id%step != 7000 {
+				if id == 23456 {
+					label = "unlogged"
+				}
+				want = append(want, fmt.Sprintf(`insert {"id":%d,"s":"x","m":%q}`, id, label))
+			}
+		}
+		want = append(want, "truncate other")
+	}
+	d.configure("", testbench.ToStdout)
+	got := brief(t, d.catchUp().FailsWith("no exact JSON").Lines())
+	require.Len(t, got, 6999)
+	got = append(got, d.configure("on_reject: skip", testbench.ToStdout).changes()...)
+	require.Len(t, got, len(want))
+	for i := range want {
+		require.Equal(t, want[i], got[i])
+	}
+}
+
+func TestABacklogOfRowsThatAreFarLargerAsJSON(t *testing.T) {
+	t.Parallel()
+	const rows = 1500
+	columns := "id INT PRIMARY KEY"
+	for i := range 400 {
+		columns += fmt.Sprintf(", c%060d TINYINT", i)
+	}
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MySQL84), "CREATE TABLE t ("+columns+")").mark()
+	d.exec(fill("t (id)", "n", rows))
+	lines := d.configure("", testbench.ToStdout).catchUp().Succeeds().Lines()
+	require.Len(t, lines, rows)
+	for i, line := range lines {
+		require.EqualValues(t, i+1, gjson.Get(line, "key.id").Int())
+	}
+}
