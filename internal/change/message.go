@@ -37,7 +37,7 @@ func (b *Batch) Message(ctx context.Context, i int) *service.Message {
 	msg.MetaSetMut(MetaOp, opMeta[e.op])
 	msg.MetaSetMut(MetaDatabase, e.table.databaseMeta)
 	msg.MetaSetMut(MetaTable, e.table.nameMeta)
-	if key := b.Key(i); key[0] == '{' {
+	if key := b.Key(i); len(key) > len("null") {
 		// The text never changes once the batch is pushed.
 		msg.MetaSetMut(MetaKey, unsafe.String(&key[0], len(key)))
 	}

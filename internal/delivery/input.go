@@ -38,6 +38,7 @@ type Input struct {
 	res      *service.Resources
 	log      *service.Logger
 	counters counters
+	received *service.MetricCounter // Benthos's own
 	health   health
 	meter    meter
 	// lastHead is the message that last came to the front of a lane.
@@ -76,7 +77,7 @@ type Stats struct {
 func newInput(name string, source Source, rebuild func() (Source, error), settings settings, res *service.Resources) *Input {
 	in := &Input{
 		name: name, place: placeOf(res),
-		rebuild: rebuild, settings: settings, res: res, log: res.Logger(),
+		rebuild: rebuild, settings: settings, res: res, log: res.Logger(), received: res.Metrics().NewCounter("input_received"),
 		batches: make(chan *attempt), isReady: make(chan struct{}),
 	}
 	in.term.Store(&term{source: source})

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
 )
 
@@ -36,6 +35,8 @@ type Lane struct {
 	backoff      failure.Backoff
 	rejectsInRow int
 	hasDelivered bool
+	route        route
+	form         form // for the first component
 }
 
 // NewLane starts a lane, which runs until it or the input is closed.
@@ -165,6 +166,9 @@ func (l *Lane) awaitMessages() error {
 func (l *Lane) deliver(current *attempt) (*attempt, error) {
 	count := current.count
 	current.ticket.setsAside, current.ticket.term, current.ticket.lane = l.in.settings.setsAside(), l.term, l
+	if current.ticket.route = l.route; l.form == asBundle && count > 1 {
+		current.messages = bundle(current.messages, l.in.received)
+	}
 	select {
 	case l.in.batches <- current:
 	case <-l.closing.Done():
@@ -182,7 +186,9 @@ func (l *Lane) deliver(current *attempt) (*attempt, error) {
 	if err == nil {
 		l.pace.succeeded(count, time.Since(sent), int(l.stride.Load()))
 		if !l.hasDelivered {
-			l.hasDelivered, l.queue.joinsLines = true, engine.Path(l.in.res) == "input" && streamOf(l.in.res).startsWithLines()
+			l.hasDelivered, l.route = true, routeOf(l.in.res)
+			l.form = l.route[stageOf(l.in.res)]
+			l.queue.joinsLines = l.form == asLines
 		}
 		l.backoff.Reset()
 		l.rejectsInRow = 0

@@ -1,15 +1,8 @@
 package delivery
 
 import (
-	"slices"
-
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/redpanda-data/benthos/v4/public/service"
 )
-
-// Benthos spends more on a small message than Sluice does on making it. Where
-// the first thing done to a batch is `archive: {format: lines}`, which keeps only
-// the bodies and the first message's metadata, a lane hands over each chunk's
-// bodies already joined. The archive's result is the same.
 
 // joinBelow is the size of message past which copying it costs more than is saved.
 const joinBelow = 4 << 10
@@ -17,19 +10,6 @@ const joinBelow = 4 << 10
 // bodies is a Chunk that can give a message's bytes without building it.
 type bodies interface {
 	Body(i int) []byte
-}
-
-// startsWithLines is reliable once a batch has gone through the stream, since
-// all of it is built by then.
-func (s *stream) startsWithLines() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, path := range []string{"input.processors.0", "pipeline.processors.0", "output.processors.0"} {
-		if i := slices.IndexFunc(s.components, func(c engine.Component) bool { return c.Path == path }); i >= 0 {
-			return s.components[i].Name == "archive" && s.components[i].Config["format"] == "lines"
-		}
-	}
-	return false
 }
 
 // lined is bodies that may lie in memory as lines already.
@@ -59,4 +39,22 @@ func join(source bodies, first, count int) []byte {
 		joined = append(append(joined, source.Body(first+i)...), '\n')
 	}
 	return joined[:size]
+}
+
+// results are the bodies of a processor's messages.
+type results service.MessageBatch
+
+func (r results) Body(i int) []byte {
+	body, _ := r[i].AsBytes() // it never fails
+	return body
+}
+
+// joinResults returns nil where the archive must see each message, or gains nothing.
+func joinResults(batch service.MessageBatch) *service.Message {
+	if len(results(batch).Body(0)) >= joinBelow || FirstFlag(batch) != nil {
+		return nil
+	}
+	joined := batch[0].Copy()
+	joined.SetBytes(join(results(batch), 0, len(batch)))
+	return joined
 }

@@ -10,7 +10,7 @@ import (
 const (
 	// QueueBytes is how far a lane's source may read ahead.
 	QueueBytes    = 8 << 20
-	maxBatchBytes = 2 << 20
+	maxBatchBytes = 3 << 20
 	// chunkOverhead bounds a queue of empty chunks too.
 	chunkOverhead = 512
 )

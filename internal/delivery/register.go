@@ -59,17 +59,23 @@ func RegisterProcessor(name string, spec *service.ConfigSpec, build func(*servic
 			if err == nil {
 				OfferChecks(res, built)
 			}
-			return &processor{Processor: built, worker: worker{res: res}}, err
+			return &processor{
+				Processor: built, worker: worker{res: res}, stage: stageOf(res),
+				received: res.Metrics().NewCounter("processor_received"), sent: res.Metrics().NewCounter("processor_sent"),
+			}, err
 		})
 }
 
 type processor struct {
 	Processor
 	worker
+	stage          stage
+	received, sent *service.MetricCounter // Benthos's own
 }
 
 func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	if abandonIfDoomed(batch) {
+	batch, unseen := unbundle(batch)
+	if p.received.Incr(unseen); abandonIfDoomed(batch) {
 		return nil, nil
 	}
 	var result service.MessageBatch
@@ -88,7 +94,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	case err != nil || len(result) == 0 || abandonIfDoomed(batch):
 		return nil, nil //nolint:nilerr // the ticket has the failure
 	}
-	return []service.MessageBatch{result}, nil
+	return []service.MessageBatch{handOver(p.stage, result, p.sent)}, nil
 }
 
 // Output writes a batch in order and classifies its failures. It connects when
@@ -116,7 +122,7 @@ func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.P
 			if err == nil {
 				OfferChecks(res, built)
 			}
-			return &output{Output: built, worker: worker{res: res}}, service.BatchPolicy{}, inFlight, err
+			return &output{Output: built, worker: worker{res: res}, sent: res.Metrics().NewCounter("output_sent")}, service.BatchPolicy{}, inFlight, err
 		})
 }
 
@@ -136,15 +142,20 @@ func maxInFlight(conf *service.ParsedConfig, res *service.Resources) (int, error
 type output struct {
 	Output
 	worker
+	sent *service.MetricCounter // Benthos's own
 }
 
 func (*output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
+	batch, unseen := unbundle(batch)
 	if lost := deposedSince(batch); lost != nil {
 		return lost
 	}
 	_, err := o.attempt(ctx, batch, func() error { return o.Write(ctx, batch) })
+	if err == nil {
+		o.sent.Incr(unseen)
+	}
 	return err
 }
 

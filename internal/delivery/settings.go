@@ -37,7 +37,7 @@ func inputFields() []*service.ConfigField {
 			Default(100).Advanced(),
 		service.NewIntField(fieldMaxBatchCount).
 			Description("The most messages in a batch. A batch is whatever has accumulated; nothing waits for it to fill.").
-			Default(4096).Advanced(),
+			Default(8192).Advanced(),
 		fields.NewDuration(fieldStallTimeout).
 			Description("How long a message may wait with nothing acknowledged, or the source may be silent or out of reach, before `/isready` fails. Keep it above the source's heartbeat.").
 			Default(defaultStallTimeout.String()).Advanced(),

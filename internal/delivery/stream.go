@@ -22,12 +22,14 @@ type stream struct {
 	mu         sync.Mutex // guards all below
 	inputs     []*Input
 	components []engine.Component
+	// sharedPaths have had several components, as when one wraps another.
+	sharedPaths map[string]bool
 }
 
 type streamKey struct{ name string }
 
 func streamOf(res *service.Resources) *stream {
-	value, _ := res.GetOrSetGeneric(streamKey{engine.StreamName(res)}, &stream{})
+	value, _ := res.GetOrSetGeneric(streamKey{engine.StreamName(res)}, &stream{sharedPaths: map[string]bool{}})
 	return value.(*stream)
 }
 
@@ -79,7 +81,11 @@ func (interceptor) Admit(res *service.Resources, c engine.Component) error {
 	defer s.mu.Unlock()
 	if c.Path == "input" {
 		s.components = nil // the stream is being built again
+		clear(s.sharedPaths)
 		ForgetEnded(func(stream string) bool { return stream == engine.StreamName(res) })
+	}
+	if slices.ContainsFunc(s.components, func(known engine.Component) bool { return known.Path == c.Path }) {
+		s.sharedPaths[c.Path] = true
 	}
 	replaced := func(known engine.Component) bool { return known.Path == c.Path && known.Label == c.Label }
 	s.components = append(slices.DeleteFunc(s.components, replaced), c)

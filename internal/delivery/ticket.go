@@ -21,6 +21,7 @@ type ticket struct {
 	setsAside bool // the input's policy for rejects
 	term      *term
 	lane      *Lane
+	route     route
 
 	mu      sync.Mutex
 	err     error

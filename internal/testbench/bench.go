@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -28,10 +29,17 @@ func Scale(rows int) int {
 	return max(int(float64(rows)*scale), 1)
 }
 
+// isCold is set until a shape's data has been read once. The first reader would
+// pay for warming the servers.
+var isCold bool
+
 // Shape runs a benchmark on so many rows, and then on ten times as many.
 func Shape(b *testing.B, name string, rows int, run func(b *testing.B, rows int)) {
 	for _, size := range []int{1, 10} {
-		b.Run(fmt.Sprintf("shape=%s/size=%d", name, size), func(b *testing.B) { run(b, Scale(size*rows)) })
+		b.Run(fmt.Sprintf("shape=%s/size=%d", name, size), func(b *testing.B) {
+			isCold = true
+			run(b, Scale(size*rows))
+		})
 	}
 }
 
@@ -40,30 +48,39 @@ func Shape(b *testing.B, name string, rows int, run func(b *testing.B, rows int)
 // benchmark unless the run did all of its work.
 func Measure(b *testing.B, rows int, next func() (cmd *exec.Cmd, check func())) {
 	b.Helper()
+	if isCold {
+		isCold = false
+		runOnce(b, next)
+	}
 	var wall, cpu time.Duration
 	var peak float64
 	for range b.N {
-		cmd, check := next()
-		var log bytes.Buffer
-		cmd.Stderr = &log
-		testserver.DieWithTests(cmd)
-		started := time.Now()
-		require.NoError(b, cmd.Start())
-		exited := make(chan struct{})
-		rss := testbinary.WatchRSS(cmd.Process.Pid, exited)
-		err := cmd.Wait()
-		wall += time.Since(started)
-		close(exited)
-		require.NoError(b, err, log.String())
-		cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-		peak = max(peak, rss())
-		check()
+		took, spent, rss := runOnce(b, next)
+		wall, cpu, peak = wall+took, cpu+spent, max(peak, rss)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(rows), "rows")
 	b.ReportMetric(float64(rows*b.N)/wall.Seconds(), "rows/s")
 	b.ReportMetric(float64(cpu.Nanoseconds())/float64(rows*b.N), "cpu-ns/row")
 	b.ReportMetric(peak, "peak-MB")
+}
+
+func runOnce(b *testing.B, next func() (*exec.Cmd, func())) (wall, cpu time.Duration, peakMB float64) {
+	cmd, check := next()
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	testserver.DieWithTests(cmd)
+	runtime.GC() // of the stand-ins in this process
+	started := time.Now()
+	require.NoError(b, cmd.Start())
+	exited := make(chan struct{})
+	rss := testbinary.WatchRSS(cmd.Process.Pid, exited)
+	err := cmd.Wait()
+	wall = time.Since(started)
+	close(exited)
+	require.NoError(b, err, log.String())
+	check()
+	return wall, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), rss()
 }
 
 // ReportLatency gives the median and the 99th percentile.

@@ -56,7 +56,7 @@ func StopSharedOpenSearch() {
 // StartOpenSearch starts a node of a benchmark's own, with the full compiler.
 func StartOpenSearch(tb testing.TB) *OpenSearch {
 	tb.Helper()
-	server := startOpenSearch(tb, "-Xms1g", "-Xmx1g")
+	server := startOpenSearch(tb, "-Xms3g", "-Xmx3g")
 	tb.Cleanup(server.remove)
 	return server
 }

@@ -91,8 +91,11 @@ func (s shape) measureSluice(b *testing.B, backlog testbench.Backlog, command fu
 	measureIDs(b, backlog.Rows, func(line []byte) (int64, bool) {
 		sum += uint64(crc32.ChecksumIEEE([]byte(gjson.GetBytes(line, "after."+s.checked).Str)))
 		return idInJSON(line)
-	}, command)
-	require.Equal(b, uint64(b.N)*s.checksum(b, backlog), sum)
+	}, func() *exec.Cmd {
+		sum = 0
+		return command()
+	})
+	require.Equal(b, s.checksum(b, backlog), sum)
 }
 
 // measureIDs times a command whose output must hold the ids 1 to rows, in order.

@@ -180,3 +180,24 @@ func TestBinlogStreamsKeepTheirOwnPositions(t *testing.T) {
 	s.Stop()
 	require.Equal(t, counts(2), pick(s.written("first"), "after.n"))
 }
+
+func TestChangesPassWholeFromOneStreamToAnother(t *testing.T) {
+	t.Parallel()
+	const count, filter = 500, "{change_filter: {rules: [{name: all}]}}"
+	server, s := testcanal.Start(t), startStreams(t, nil)
+	appendCounts(server, testcanal.NewLog(), 0, count)
+	for name, config := range map[string]string{
+		"first": fmt.Sprintf("input: {canal_server: {addresses: [%q], destination: example}}\npipeline: {processors: [%s, %[2]s]}\noutput: {inproc: pipe}",
+			server.Addr, filter),
+		"second": "input: {inproc: pipe}\npipeline: {processors: [" + filter + "]}\noutput: {stdout: {}}",
+	} {
+		code, answer := s.call(http.MethodPost, "/streams/"+name, config)
+		require.Equal(t, http.StatusOK, code, answer)
+	}
+	s.Await("every ack", server.AllAcked)
+	lines := s.Stop().Lines()
+	require.Len(t, lines, count)
+	for n, line := range lines {
+		require.Contains(t, gjson.Get(line, "after").Raw, ":"+strconv.Itoa(n)+"}")
+	}
+}

@@ -50,7 +50,7 @@ func (j *job) ratio(r *result, s size) (ratio float64) {
 	}
 	for _, ours := range j.results {
 		if ours.shape == r.shape && ours.isOurs() && !strings.HasPrefix(ours.by, "sluice-go") {
-			if this := ours.value(s, rate) / r.value(s, rate); ratio == 0 || this < ratio {
+			if this := ours.value(s, rate) / r.value(s, rate); this > 0 && (ratio == 0 || this < ratio) {
 				ratio = this
 			}
 		}

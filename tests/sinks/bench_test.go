@@ -86,13 +86,13 @@ func measure(b *testing.B, by string, rows int, serverSeconds func() float64, ne
 		var spent float64
 		testbench.Measure(b, rows, func() (*exec.Cmd, func()) {
 			cmd, check := next(b)
-			spent -= serverSeconds()
+			before := serverSeconds()
 			return cmd, func() {
-				spent += serverSeconds()
+				spent = serverSeconds() - before
 				check()
 			}
 		})
-		b.ReportMetric(spent*1e9/float64(b.N*rows), "server-cpu-ns/row")
+		b.ReportMetric(spent*1e9/float64(rows), "server-cpu-ns/row")
 	})
 }
 
@@ -237,13 +237,10 @@ func BenchmarkSearch(b *testing.B) {
 		return l.connect(b, by, "search_writer: {url: 'http://%s', index: %s}", address, index), check
 	}
 	// Java must have compiled the server before the first contender is timed.
-	warmUp := func(cmd *exec.Cmd, check func()) {
-		require.NoError(b, cmd.Run())
-		check()
-	}
 	for _, l := range []load{orders(testbench.Scale(200_000)), large(testbench.Scale(10_000))} {
-		warmUp(post(b, l, server.Addr))
-		warmUp(write(b, testbench.Binary, l, server.Addr))
+		warmUp, check := post(b, l, server.Addr)
+		require.NoError(b, warmUp.Run())
+		check()
 	}
 	for _, shape := range []struct {
 		name, address string

@@ -1,0 +1,113 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// Benthos spends more on passing a small message to a component than Sluice does
+// on making it. So a batch goes to the next component as a few messages, where
+// that component is known to make the same of them.
+
+// form is how a batch is handed to a component.
+type form uint8
+
+const (
+	asMessages form = iota
+	// asLines is for `archive: {format: lines}`, which keeps only the bodies and the
+	// first message's metadata. It gets runs of bodies already joined.
+	asLines
+	// asBundle is for Sluice's own components. They get one empty message, whose
+	// context holds the batch.
+	asBundle
+)
+
+// stage is an input or processor. It names the stream because a message can
+// leave its own, ticket and all, through `inproc`.
+type stage struct {
+	stream *stream
+	path   string
+}
+
+func stageOf(res *service.Resources) stage { return stage{streamOf(res), engine.Path(res)} }
+
+// route has, for each stage, the form for the component after it.
+type route map[stage]form
+
+// routeOf is reliable once a batch has gone through the stream, since all of it
+// is built by then.
+func routeOf(res *service.Resources) route {
+	if engine.Path(res) != "input" {
+		return nil
+	}
+	s := streamOf(res)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A span that is never ended is not exported.
+	_, span := res.OtelTracer().Tracer("").Start(context.Background(), "")
+	mayBundle, byPath := !span.SpanContext().IsValid(), map[string]engine.Component{}
+	for _, c := range s.components {
+		byPath[c.Path], mayBundle = c, mayBundle && (c.Kind != "buffer" || c.Name == "none")
+	}
+	forms, previous := route{}, "input"
+	visit := func(path string) bool {
+		c, exists := byPath[path]
+		switch {
+		case !exists:
+			return false
+		case s.sharedPaths[path]:
+		case c.Name == "archive" && c.Config["format"] == "lines":
+			forms[stage{s, previous}] = asLines
+		case ours[c.Name] && c.Name != guardName && mayBundle:
+			forms[stage{s, previous}] = asBundle
+		}
+		previous = path
+		return true
+	}
+	for _, section := range []string{"input", "pipeline", "output"} {
+		for i := 0; visit(fmt.Sprintf("%s.processors.%d", section, i)); i++ {
+		}
+	}
+	visit("output")
+	return forms
+}
+
+// handOver puts the results of a processor in the form for the next
+// component. Results that lack a ticket stay as they are.
+func handOver(from stage, results service.MessageBatch, sent *service.MetricCounter) service.MessageBatch {
+	first := stampOf(results[0])
+	if first == nil || len(results) == 1 {
+		return results
+	}
+	switch first.segment.ticket.route[from] {
+	case asBundle:
+		return bundle(results, sent)
+	case asLines:
+		if joined := joinResults(results); joined != nil {
+			sent.Incr(int64(len(results) - 1))
+			return service.MessageBatch{joined}
+		}
+	}
+	return results
+}
+
+type bundleKey struct{}
+
+// bundle adds to counter the messages that Benthos will not see.
+func bundle(batch service.MessageBatch, counter *service.MetricCounter) service.MessageBatch {
+	counter.Incr(int64(len(batch) - 1))
+	return service.MessageBatch{service.NewMessage(nil).WithContext(context.WithValue(batch[0].Context(), bundleKey{}, batch))}
+}
+
+func unbundle(batch service.MessageBatch) (whole service.MessageBatch, unseen int64) {
+	if len(batch) == 1 {
+		if whole, ok := batch[0].Context().Value(bundleKey{}).(service.MessageBatch); ok {
+			return whole, int64(len(whole) - 1)
+		}
+	}
+	return batch, 0
+}
