@@ -17,13 +17,7 @@ const healthPeriod = 3 * time.Second
 // watch notices an outage, which the client would retry in silence, and the
 // progress of other members towards the end.
 func (m *member) watch(ctx context.Context) error {
-	for {
-		since := time.Now()
-		select {
-		case <-time.After(healthPeriod):
-		case <-ctx.Done():
-			return nil
-		}
+	for since := time.Now(); failure.Sleep(ctx, healthPeriod) == nil; since = time.Now() {
 		if err := m.ping(ctx); err != nil {
 			return err
 		}
@@ -41,6 +35,7 @@ func (m *member) watch(ctx context.Context) error {
 			}
 		}
 	}
+	return nil
 }
 
 func (m *member) ping(ctx context.Context) error {

@@ -117,11 +117,6 @@ func (c *Catalog) Table(n Name) *Table {
 // Lacks reports whether a table or database is known not to exist.
 func (c *Catalog) Lacks(n Name) bool { return c.lookup(n).state == absent }
 
-// HasDatabase reports whether the database is known, with its default charset.
-func (c *Catalog) HasDatabase(database string) bool {
-	return c.lookup(Name{Database: database}).charset != ""
-}
-
 // Tables yields the known tables, ordered by name.
 func (c *Catalog) Tables() iter.Seq[*Table] {
 	return func(yield func(*Table) bool) {

@@ -91,7 +91,7 @@ func TestNoChangeGivesTheSameCatalog(t *testing.T) {
 func TestDropDatabaseSparesItsNeighbours(t *testing.T) {
 	old := apply(t, NewCatalog(Dialect{}), "CREATE DATABASE d", "CREATE TABLE t (a INT)", "CREATE TABLE u (a INT)", "CREATE TABLE dd.t (a INT)")
 	c := apply(t, old, "DROP DATABASE d")
-	assert.False(t, c.HasDatabase("d"))
+	assert.Empty(t, c.lookup(Name{Database: "d"}).charset)
 	assert.Nil(t, c.Table(Name{"d", "t"}))
 	assert.NotNil(t, c.Table(Name{"dd", "t"}))
 	assert.NotNil(t, old.Table(Name{"d", "t"}))
@@ -109,7 +109,7 @@ func TestAdopt(t *testing.T) {
 	live := apply(t, NewCatalog(Dialect{}), "CREATE DATABASE d",
 		"CREATE TABLE own (live INT)", "CREATE TABLE safe (a INT)", "CREATE TABLE unsafe (a INT)")
 	c := apply(t, NewCatalog(Dialect{}), "CREATE TABLE own (old INT)").Adopt(live, func(n Name) bool { return n.Table != "unsafe" })
-	assert.True(t, c.HasDatabase("d"))
+	assert.NotEmpty(t, c.lookup(Name{Database: "d"}).charset)
 	assert.Equal(t, "old", c.Table(Name{"d", "own"}).Columns[0].Name)
 	assert.NotNil(t, c.Table(Name{"d", "safe"}))
 	assert.Nil(t, c.Table(Name{"d", "unsafe"}))
