@@ -93,3 +93,6 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 }
 
 func (w *writer) Close(context.Context) error { return w.client.Close() }
+
+// IgnoresMetadata is delivery.MetadataIgnorer's.
+func (w *writer) IgnoresMetadata() bool { return !w.RunsBloblang() }

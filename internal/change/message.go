@@ -49,3 +49,11 @@ func (b *Batch) Message(ctx context.Context, i int) *service.Message {
 	}
 	return msg.WithContext(ctx)
 }
+
+// BareMessage is Message with no metadata for a row.
+func (b *Batch) BareMessage(ctx context.Context, i int) *service.Message {
+	if b.events[i].op > Snapshot {
+		return b.Message(ctx, i)
+	}
+	return service.NewMessage(b.Body(i)).WithContext(ctx)
+}

@@ -13,18 +13,37 @@ import (
 // on making it. So a batch goes to the next component as a few messages, where
 // that component is known to make the same of them.
 
-// form is how a batch is handed to a component.
+// form is how a batch is handed to a component. The zero form is as it is.
 type form uint8
 
 const (
-	asMessages form = iota
 	// asLines is for `archive: {format: lines}`, which keeps only the bodies and the
 	// first message's metadata. It gets runs of bodies already joined.
-	asLines
+	asLines form = iota + 1
 	// asBundle is for Sluice's own components. They get one empty message, whose
 	// context holds the batch.
 	asBundle
+	// asBareBundle is for an output that is a MetadataIgnorer. From an input it may
+	// get messages with no metadata, which is most of their cost.
+	asBareBundle
 )
+
+// MetadataIgnorer is an Output that may need no metadata of a row change.
+type MetadataIgnorer interface{ IgnoresMetadata() bool }
+
+// bareChunk is a Chunk that can leave out the metadata of row changes.
+type bareChunk interface {
+	BareMessage(ctx context.Context, i int) *service.Message
+}
+
+func noteMetadataUse(res *service.Resources, output Output) {
+	if ignorer, ok := output.(MetadataIgnorer); ok && engine.Path(res) == "output" {
+		s := streamOf(res)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.outputIgnoresMetadata = ignorer.IgnoresMetadata()
+	}
+}
 
 // stage is an input or processor. It names the stream because a message can
 // leave its own, ticket and all, through `inproc`.
@@ -62,7 +81,10 @@ func routeOf(res *service.Resources) route {
 		case s.sharedPaths[path]:
 		case c.Name == "archive" && c.Config["format"] == "lines":
 			forms[stage{s, previous}] = asLines
-		case ours[c.Name] && c.Name != guardName && mayBundle:
+		case !ours[c.Name] || c.Name == guardName || !mayBundle:
+		case path == "output" && s.outputIgnoresMetadata:
+			forms[stage{s, previous}] = asBareBundle
+		default:
 			forms[stage{s, previous}] = asBundle
 		}
 		previous = path
@@ -84,7 +106,7 @@ func handOver(from stage, results service.MessageBatch, sent *service.MetricCoun
 		return results
 	}
 	switch first.segment.ticket.route[from] {
-	case asBundle:
+	case asBundle, asBareBundle:
 		return bundle(results, sent)
 	case asLines:
 		if joined := joinResults(results); joined != nil {

@@ -36,7 +36,6 @@ type Lane struct {
 	rejectsInRow int
 	hasDelivered bool
 	route        route
-	form         form // for the first component
 }
 
 // NewLane starts a lane, which runs until it or the input is closed.
@@ -166,7 +165,7 @@ func (l *Lane) awaitMessages() error {
 func (l *Lane) deliver(current *attempt) (*attempt, error) {
 	count := current.count
 	current.ticket.setsAside, current.ticket.term, current.ticket.lane = l.in.settings.setsAside(), l.term, l
-	if current.ticket.route = l.route; l.form == asBundle && count > 1 {
+	if current.ticket.route = l.route; l.queue.form >= asBundle && count > 1 {
 		current.messages = bundle(current.messages, l.in.received)
 	}
 	select {
@@ -187,8 +186,7 @@ func (l *Lane) deliver(current *attempt) (*attempt, error) {
 		l.pace.succeeded(count, time.Since(sent), int(l.stride.Load()))
 		if !l.hasDelivered {
 			l.hasDelivered, l.route = true, routeOf(l.in.res)
-			l.form = l.route[stageOf(l.in.res)]
-			l.queue.joinsLines = l.form == asLines
+			l.queue.form = l.route[stageOf(l.in.res)]
 		}
 		l.backoff.Reset()
 		l.rejectsInRow = 0

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -31,8 +32,8 @@ type cursor struct{ entry, index int }
 // queue holds what is read and not yet delivered. Any goroutine may add; only
 // the lane's reads entries and moves head.
 type queue struct {
-	head       cursor
-	joinsLines bool
+	head cursor
+	form form // for the first component
 
 	mu      sync.Mutex // guards all below
 	entries []entry    // entries[0] is head.entry
@@ -122,7 +123,7 @@ func (q *queue) oldest(known *head) *head {
 type attempt struct {
 	ticket   ticket
 	messages service.MessageBatch
-	// count is of source messages, which with joinsLines is more than len(messages).
+	// count is of source messages, which in the form asLines is more than len(messages).
 	count int
 	bytes int
 	end   cursor // the first message not in the batch
@@ -149,10 +150,12 @@ func (q *queue) fill(a *attempt, limit int) {
 				return
 			}
 			count := min(room, e.count-a.end.index)
-			if source, ok := e.chunk.(bodies); ok && q.joinsLines && each < joinBelow {
+			if source, ok := e.chunk.(bodies); ok && q.form == asLines && each < joinBelow {
 				a.takeJoined(e.chunk, source, count)
+			} else if bare, ok := e.chunk.(bareChunk); ok && q.form == asBareBundle {
+				a.take(e.chunk, count, bare.BareMessage)
 			} else {
-				a.take(e.chunk, count)
+				a.take(e.chunk, count, e.chunk.Message)
 			}
 			a.bytes += count * each
 			if a.end.index < e.count {
@@ -163,12 +166,12 @@ func (q *queue) fill(a *attempt, limit int) {
 	}
 }
 
-func (a *attempt) take(chunk Chunk, count int) {
+func (a *attempt) take(chunk Chunk, count int, build func(context.Context, int) *service.Message) {
 	shared := &segment{ticket: &a.ticket, chunk: chunk}
 	stamps := make([]stamp, count)
 	for i := range stamps {
 		stamps[i] = stamp{segment: shared, inChunk: int32(a.end.index), inBatch: int32(a.count)}
-		a.messages = append(a.messages, chunk.Message(&stamps[i], a.end.index))
+		a.messages = append(a.messages, build(&stamps[i], a.end.index))
 		a.end.index++
 		a.count++
 	}

@@ -121,6 +121,7 @@ func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.P
 			built, err := build(conf, res)
 			if err == nil {
 				OfferChecks(res, built)
+				noteMetadataUse(res, built)
 			}
 			return &output{Output: built, worker: worker{res: res}, sent: res.Metrics().NewCounter("output_sent")}, service.BatchPolicy{}, inFlight, err
 		})

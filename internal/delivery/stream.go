@@ -23,7 +23,8 @@ type stream struct {
 	inputs     []*Input
 	components []engine.Component
 	// sharedPaths have had several components, as when one wraps another.
-	sharedPaths map[string]bool
+	sharedPaths           map[string]bool
+	outputIgnoresMetadata bool
 }
 
 type streamKey struct{ name string }
@@ -80,7 +81,7 @@ func (interceptor) Admit(res *service.Resources, c engine.Component) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.Path == "input" {
-		s.components = nil // the stream is being built again
+		s.components, s.outputIgnoresMetadata = nil, false // the stream is being built again
 		clear(s.sharedPaths)
 		ForgetEnded(func(stream string) bool { return stream == engine.StreamName(res) })
 	}

@@ -46,6 +46,8 @@ func compile(source string, query *bloblang.Executor) piece {
 		p.scope, p.value = perKey, func(i image) (string, error) { return columnText(gjson.Get(i.event.Key, column[2])) }
 	case column != nil:
 		p.value = func(i image) (string, error) { return columnText(gjson.Get(i.row, column[2])) }
+	default:
+		p.runsBloblang = true
 	}
 	return p
 }

@@ -25,9 +25,10 @@ type Name struct {
 
 // piece is literal text, or an expression if it has a value function.
 type piece struct {
-	text  string
-	value func(image) (string, error)
-	scope scope
+	text         string
+	value        func(image) (string, error)
+	scope        scope
+	runsBloblang bool
 }
 
 // scope is what a name depends on.

@@ -5,6 +5,7 @@ package rowsink
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -117,6 +118,13 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 		}
 	}
 	return s.flush(ctx, &p)
+}
+
+// RunsBloblang reports whether a user's expression sees the messages, and so their metadata.
+func (s *Sink) RunsBloblang() bool {
+	return s.layout.Mapping != nil || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
+		return name != nil && slices.ContainsFunc(name.pieces, func(p piece) bool { return p.runsBloblang })
+	})
 }
 
 func isTombstone(msg *service.Message) bool {

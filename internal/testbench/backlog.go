@@ -2,8 +2,10 @@ package testbench
 
 import (
 	"fmt"
+	"os/exec"
 	"testing"
 
+	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -64,4 +66,19 @@ func WriteBacklog(tb testing.TB, server *testserver.MySQL, table Table, tables, 
 		}
 	}
 	return backlog
+}
+
+// Input reads the backlog and ends.
+func (b Backlog) Input() string {
+	return fmt.Sprintf("mysql_binlog: {dsn: %q, tables: [%s.t*], start_from: %q, stop_at_end: true}", b.Server.DSN(), b.Database, b.Start)
+}
+
+// MeasureReading times the backlog into `drop`, which shows how much of a job is
+// the input's and Benthos's.
+func (b Backlog) MeasureReading(bench *testing.B) {
+	bench.Run("by=reading-only", func(bench *testing.B) {
+		Measure(bench, b.Rows, func() (*exec.Cmd, func()) {
+			return Binary.Command(bench, testbinary.New(bench, "input: {%s}\noutput: {drop: {}}", b.Input())), func() {}
+		})
+	})
 }

@@ -175,11 +175,10 @@ func BenchmarkChangeFormat(b *testing.B) {
 				want.add(strconv.Itoa(n), email(n))
 			}
 			for _, format := range [][2]string{{"canal", "data.0"}, {"debezium", "after"}} {
-				contendAsSluice(b, "-"+format[0], want, format[1], func() string {
-					return fmt.Sprintf("mysql_binlog: {dsn: %q, tables: [%s.*], start_from: %q, stop_at_end: true}", server.DSN(), backlog.Database, backlog.Start)
-				}, "change_format: {format: "+format[0]+"}")
+				contendAsSluice(b, "-"+format[0], want, format[1], backlog.Input, "change_format: {format: "+format[0]+"}")
 			}
 			contend(b, "go-mysql", want, "after", func(*testing.B) *exec.Cmd { return testbench.Peer("go-mysql", backlog.Args()...) })
+			backlog.MeasureReading(b)
 		})
 	}
 }

@@ -154,6 +154,9 @@ func BenchmarkDTS(b *testing.B) {
 				})
 			}
 			contend("avro", func(*testing.B) *exec.Cmd { return testbench.Peer("avro", dts.Addr, strconv.Itoa(records)) })
+			b.Run("by=reading-only", func(b *testing.B) {
+				testbench.Measure(b, want.events, func() (*exec.Cmd, func()) { return testbench.Peer("fetch", dts.Addr, strconv.Itoa(records)), func() {} })
+			})
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -22,13 +23,12 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testbench.Peers{"avro": readWithAvro}.Serve()
+	testbench.Peers{"avro": readWithAvro, "fetch": fetchOnly}.Serve()
 	m.Run()
 }
 
-// readWithAvro is the usual Go consumer: franz-go, a general Avro library and
-// encoding/json. It takes the broker and the count of records, and stores no position.
-func readWithAvro(args []string) error {
+// consume takes the broker and the count of records, and stores no position.
+func consume(args []string, visit func(*kgo.Record) error) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(args[0]), kgo.MaxVersions(kversion.V0_11_0()),
 		kgo.SASL(plain.Auth{User: testdts.User + "-" + testdts.SID, Pass: testdts.Password}.AsMechanism()),
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{testdts.Topic: {0: kgo.NewOffset().AtStart()}}))
@@ -36,26 +36,32 @@ func readWithAvro(args []string) error {
 		return err
 	}
 	defer client.Close()
+	for left, _ := strconv.Atoi(args[1]); left > 0 && err == nil; {
+		fetches := client.PollFetches(context.Background())
+		for record := range fetches.RecordsAll() {
+			if err := visit(record); err != nil {
+				return err
+			}
+		}
+		left, err = left-fetches.NumRecords(), fetches.Err()
+	}
+	return err
+}
+
+func fetchOnly(args []string) error { return consume(args, func(*kgo.Record) error { return nil }) }
+
+// readWithAvro is the usual Go consumer: franz-go, a general Avro library and encoding/json.
+func readWithAvro(args []string) error {
 	out := bufio.NewWriterSize(os.Stdout, 256<<10)
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	for left, _ := strconv.Atoi(args[1]); left > 0; {
-		fetches := client.PollFetches(context.Background())
-		for record := range fetches.RecordsAll() {
-			e, err := decodeWithAvro(record.Value, record.Offset)
-			if e != nil {
-				err = encoder.Encode(e)
-			}
-			if err != nil {
-				return err
-			}
-			left--
+	return errors.Join(consume(args, func(record *kgo.Record) error {
+		e, err := decodeWithAvro(record.Value, record.Offset)
+		if e != nil {
+			return encoder.Encode(e)
 		}
-		if err := fetches.Err(); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
+		return err
+	}), out.Flush())
 }
 
 // recordSchema has the wire layout of DTS's records.

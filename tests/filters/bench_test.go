@@ -227,7 +227,7 @@ root = if $op == "" || this.database != %q { deleted() } else { {
   "after": if $is { {"id": this.after.id, "price": this.after.price} } else { null },
   "ts_ms": this.ts_ms, "position": this.position
 } }`, holds("this.before"), holds("this.after"), backlog.Database)
-			input := fmt.Sprintf("{mysql_binlog: {dsn: %q, tables: [%s.t*], start_from: %q, stop_at_end: true}}", server.DSN(), backlog.Database, backlog.Start)
+			input := "{" + backlog.Input() + "}"
 			compare(b, 2*rows, wanted, "[op,key,before,after]", func() []contender {
 				return []contender{
 					{"sluice", input, rule("")},

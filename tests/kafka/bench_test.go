@@ -129,13 +129,13 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 						out := newTopic(b, cluster, shape.partitions)
 						cmd := testbench.Peer("canal", append([]string{out.Brokers, out.name}, backlog.Args()...)...)
 						if slices.Contains(testbench.Interfaces, by) {
-							cmd = by.Command(b, pipeline(b, fmt.Sprintf("input: {mysql_binlog: {dsn: %q, tables: [%s.*], start_from: %q, stop_at_end: true}}",
-								backlog.Server.DSN(), backlog.Database, backlog.Start), out.output("")))
+							cmd = by.Command(b, pipeline(b, "input: {"+backlog.Input()+"}", out.output("")))
 						}
 						return cmd, func() { checkBacklog(out, backlog) }
 					})
 				})
 			}
+			backlog.MeasureReading(b)
 		})
 	}
 }

@@ -61,12 +61,7 @@ func loads(b *testing.B, table testbench.Table) func(count int) load {
 }
 
 func (l load) connect(b *testing.B, by testbench.Interface, output string, args ...any) *exec.Cmd {
-	return by.Command(b, testbinary.New(b, `
-input:
-  mysql_binlog: {dsn: %q, tables: [%s.t0], start_from: %q, stop_at_end: true}
-output:
-  %s
-`, l.Server.DSN(), l.Database, l.Start, fmt.Sprintf(output, args...)))
+	return by.Command(b, testbinary.New(b, "input: {%s}\noutput:\n  %s", l.Input(), fmt.Sprintf(output, args...)))
 }
 
 // requireRows compares a checksum of each row with that of its copy.
@@ -144,6 +139,7 @@ func BenchmarkRedis(b *testing.B) {
 				cmd.Stdin = l.commandFile(b, shape.commands)
 				return cmd
 			})
+			l.MeasureReading(b)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testserver"
 )
@@ -84,6 +85,23 @@ output:
 	letters, err := os.ReadFile(filepath.Join(pipeline.Dir, "rejected.jsonl"))
 	require.NoError(t, err)
 	require.Contains(t, string(letters), `\"step\":1000`)
+}
+
+func TestRedisKeysAndValuesSeeTheMetadataOfEveryRow(t *testing.T) {
+	t.Parallel()
+	const count = 500
+	backlog := testbench.WriteBacklog(t, testserver.SharedMySQL(t, testserver.MySQL84), testbench.Table{Columns: "id INT PRIMARY KEY", Values: "n"}, 1, count, count)
+	cache := testserver.StartRedis(t)
+	for _, c := range []struct{ settings, prefix string }{
+		{`key: '${! @table }:${! this.key.id }'`, "t0:"},
+		{`key: '${! @op }:${! this.key.id }'`, "insert:"},
+		{`key: 'v:${! this.key.id }', value: 'root = @key'`, "v:"},
+	} {
+		testbinary.New(t, "input: {%s}\noutput: {redis_writer: {url: %q, mode: set, %s}}", backlog.Input(), cache.URL(), c.settings).Start().Succeeds()
+		values := cached(t, cache, c.prefix)
+		require.Len(t, values, count, c.settings)
+		require.Equal(t, `{"id":500}`, values["500"], c.settings)
+	}
 }
 
 func TestExamples(t *testing.T) {
