@@ -45,6 +45,8 @@ type dstore struct {
 	// verifiedDials is how many were made before the cluster id was last confirmed.
 	verifiedDials int64
 	verifiedAt    time.Time
+	// askedToLogIn is set once the server has agreed to take the password.
+	askedToLogIn atomic.Bool
 }
 
 func (s *settings) openClient(log *service.Logger, options ...kgo.Opt) (*kafkaclient.Client, error) {
@@ -74,6 +76,13 @@ func (s *settings) connect(ctx context.Context, log *service.Logger) (*dstore, e
 
 // OnBrokerConnect is a hook of the client.
 func (d *dstore) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) { d.dials.Add(1) }
+
+// OnBrokerRead is a hook of the client.
+func (d *dstore) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+	if key == kmsg.SASLHandshake.Int16() && err == nil {
+		d.askedToLogIn.Store(true)
+	}
+}
 
 func (d *dstore) close() { d.client.Close() }
 
@@ -108,6 +117,10 @@ func (d *dstore) diagnoseBroker(ctx context.Context, cause error) error {
 	const fix = "compare user, sid and password with the consumer group in the DTS console"
 	if errors.Is(cause, kerr.SaslAuthenticationFailed) {
 		return failure.Stopf("%w: %s refused %s-%s", errNoLogin, d.broker, d.user, d.sid).WithFix(fix)
+	}
+	if !d.askedToLogIn.Load() && !errors.Is(cause, context.DeadlineExceeded) {
+		return failure.Retryf("%s hung up before the login, so DTS is down or is not there: %w", d.broker, cause).
+			WithFix("if it lasts, compare broker with the endpoint in the DTS console")
 	}
 	// DTS shows a failed login only by not answering.
 	return failure.Retryf("%w, or DTS is down: %s accepts connections but does not answer %s-%s (%w)", errNoLogin, d.broker, d.user, d.sid, cause).WithFix(fix)

@@ -25,8 +25,9 @@ type source struct {
 	waitingSince moment
 
 	// lock keeps a second process out in assign mode. In subscribe mode the group does.
-	lock        *checkpoint.Dir
-	hasLoggedIn bool
+	lock         *checkpoint.Dir
+	hasLoggedIn  bool
+	seemsRefused bool
 	// hasStarted tells a reconnect from the start of the process.
 	hasStarted bool
 	// stopAt is where stop_at_end ends, in the DStore that it was taken from.
@@ -76,10 +77,12 @@ func (s *source) Run(ctx context.Context, in *delivery.Input) error {
 	return s.read(ctx, in, d, stores, nil)
 }
 
-// logIn takes a silent server for a wrong password only until that has worked once.
+// logIn takes a silent server for a wrong password only until that has worked
+// once, and not the first time, which a cut connection would explain.
 func (s *source) logIn(ctx context.Context) (*dstore, error) {
 	d, err := s.connect(ctx, s.log)
-	if errors.Is(err, errNoLogin) && !s.hasLoggedIn {
+	wasRefused := s.seemsRefused
+	if s.seemsRefused = errors.Is(err, errNoLogin); s.seemsRefused && wasRefused && !s.hasLoggedIn {
 		return nil, &failure.Error{Class: failure.Stop, Err: err}
 	}
 	s.hasLoggedIn = s.hasLoggedIn || err == nil

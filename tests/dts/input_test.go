@@ -139,6 +139,19 @@ func TestFourDiagnoses(t *testing.T) {
 	}
 }
 
+func TestAStartDuringAnOutageWaits(t *testing.T) {
+	eachMode(t, func(t *testing.T, mode string) {
+		r := newRig(t, mode)
+		r.dts.Append(row(0, 0))
+		r.dts.SetDown(true)
+		process := r.Start()
+		process.Await("three tries", func() bool { return strings.Count(process.Log(), "hung up before the login") >= 3 })
+		r.dts.SetDown(false)
+		require.Len(t, process.AwaitLines(1), 1)
+		require.NotContains(t, process.Log(), "password is wrong")
+	})
+}
+
 func TestARedisThatEvictsIsRefused(t *testing.T) {
 	r := newRig(t)
 	require.NoError(t, r.redis.Client.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lru").Err())
