@@ -10,16 +10,16 @@ import (
 
 var colors = map[bool]string{false: "#1769aa", true: "#d9480f"}
 
-// draw shows, for each job and peer, a dot for the ratio on each large shape.
+// draw shows, for each job and peer that has a goal, a dot for the ratio on each large shape.
 func draw(jobs []*job) string {
-	const left, perDoubling, rowHeight, top, least, doublings = 330.0, 60.0, 22, 30, -2, 8
+	const left, perDoubling, rowHeight, top, least, doublings = 330.0, 60.0, 22, 30, -2, 6
 	x := func(ratio float64) float64 { return left + perDoubling*min(max(math.Log2(ratio)-least, 0), doublings) }
 	var rows strings.Builder
 	y := top
 	for _, j := range jobs {
 		var peers []string
 		for _, r := range j.results {
-			if j.ratio(r, large) > 0 && !slices.Contains(peers, r.by) {
+			if j.goal(r) > 0 && !slices.Contains(peers, r.by) {
 				peers = append(peers, r.by)
 			}
 		}
