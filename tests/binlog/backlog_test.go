@@ -2,12 +2,14 @@ package binlog_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/testbench"
+	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -54,5 +56,42 @@ func TestABacklogOfRowsThatAreFarLargerAsJSON(t *testing.T) {
 	require.Len(t, lines, rows)
 	for i, line := range lines {
 		require.EqualValues(t, i+1, gjson.Get(line, "key.id").Int())
+	}
+}
+
+func TestStopsInABacklogRepeatAndLoseNothing(t *testing.T) {
+	t.Parallel()
+	const rows = 150_000
+	backlog := testbench.WriteBacklog(t, mysqlGTID.start(t), testbench.Table{Columns: "id INT PRIMARY KEY", Values: "n"}, 3, rows, 700)
+	// The pause lets a signal land while chunks are being decoded ahead.
+	p := testbinary.New(t, "input: {%s}\noutput: {stdout: {}, processors: [{archive: {format: lines}}, {sleep: {duration: 20ms}}]}", backlog.Input())
+	var lines []string
+	for range 4 {
+		process := p.Start()
+		process.AwaitLines(5000)
+		lines = append(lines, process.Stop().Lines()...)
+	}
+	lines = append(lines, p.Start().Succeeds().Lines()...)
+	require.Len(t, lines, rows)
+	for i, line := range lines {
+		require.EqualValues(t, i+1, gjson.Get(line, "key.id").Int())
+	}
+}
+
+// The protocol cuts a packet at 16 MiB, and ends one of just that size with an empty one.
+func TestRowsOfSeveralPackets(t *testing.T) {
+	t.Parallel()
+	const fullPacket, snapshotFraming = 1<<24 - 1, 1 + 1 + 4 + 4
+	sizes := []int{fullPacket - snapshotFraming, 40 << 20, 1}
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB), "CREATE TABLE t (id INT PRIMARY KEY, s LONGTEXT)").mark()
+	for id, size := range sizes {
+		d.exec(fmt.Sprintf("INSERT INTO t VALUES (%d, REPEAT('x', %d))", id, size))
+	}
+	for _, fields := range []string{"", "start_from: snapshot, checkpoint: {path: other}"} {
+		var got []int
+		for _, line := range d.configure(fields).catchUp().Succeeds().Lines() {
+			got = append(got, strings.Count(gjson.Get(line, "after.s").Str, "x"))
+		}
+		require.Equal(t, sizes, got, fields)
 	}
 }

@@ -102,7 +102,7 @@ func TestAnOutageOfDTSRepeatsNothing(t *testing.T) {
 		process := r.Start()
 		awaitID(t, process, 9)
 		r.dts.SetDown(true)
-		process.AwaitLog("or DTS is down")
+		process.AwaitLog("so DTS is down")
 		r.dts.Append(rows(10, 19, 100)...)
 		r.dts.SetDown(false)
 		require.Equal(t, sequence(0, 19), awaitID(t, process, 19))
