@@ -56,31 +56,32 @@ func (c *canal) begin(now time.Time) {
 	c.rows, c.event = 0, change.Event{}
 }
 
-func (c *canal) add(out service.MessageBatch, msg *service.Message, e *change.Event) (service.MessageBatch, error) {
+func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
 	sameEvent := e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
 	if e.Op > change.Snapshot {
 		// A statement comes once for each table that it names, and canal sends it once.
 		if sameEvent && e.SQL == c.event.SQL {
-			return out, nil
+			return nil
 		}
-		out = c.end(out)
+		c.end(out)
 		c.event = *e
-		return append(out, withBody(msg, c.statement(e))), nil
+		out.add(msg, c.statement(e))
+		return nil
 	}
 	p, err := c.plans.of(msg, e, c)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !sameEvent || p != c.plan || e.Table != c.event.Table || e.Database != c.event.Database ||
 		c.rows >= c.maxRows || len(c.data)+len(c.old) >= groupBytes {
-		out = c.end(out)
+		c.end(out)
 	}
 	if c.rows == 0 {
 		c.msg, c.event, c.plan = msg, *e, p
 		c.data, c.old, c.last = emptied(c.data), emptied(c.old), c.last[:0]
 	}
 	c.rows++
-	return out, c.addRow(e)
+	return c.addRow(e)
 }
 
 func (c *canal) addRow(e *change.Event) (err error) {
@@ -116,9 +117,9 @@ func (c *canal) addRow(e *change.Event) (err error) {
 }
 
 // end closes the open message, if there is one.
-func (c *canal) end(out service.MessageBatch) service.MessageBatch {
+func (c *canal) end(out *output) {
 	if c.rows == 0 {
-		return out
+		return
 	}
 	e, types := &c.event, c.plan.describeForCanal()
 	body := c.appendHead(appendRows(append(emptied(c.body), `{"data":`...), c.data), e)
@@ -139,13 +140,11 @@ func (c *canal) end(out service.MessageBatch) service.MessageBatch {
 	}
 	c.body = c.appendTail(enclose(body, start, '{', '}'), e, canalOps[e.Op])
 
-	result := withBody(c.msg, c.body)
-	if c.maxRows > 1 {
+	if result := out.add(c.msg, c.body); result != nil && c.maxRows > 1 {
 		// Even from a lone row, or a key's changes would go to two partitions.
 		result.MetaDelete(change.MetaKey)
 	}
 	c.rows, c.msg = 0, nil
-	return append(out, result)
 }
 
 func appendRows(dst, rows []byte) []byte {

@@ -60,42 +60,41 @@ func (d *debezium) begin(now time.Time) {
 	d.tail = append(tail, `,"transaction":null}`...)
 }
 
-func (*debezium) end(out service.MessageBatch) service.MessageBatch { return out }
+func (*debezium) end(*output) {}
 
-func (d *debezium) add(out service.MessageBatch, msg *service.Message, e *change.Event) (service.MessageBatch, error) {
+func (d *debezium) add(out *output, msg *service.Message, e *change.Event) error {
 	switch {
 	case e.Op == change.Truncate && d.truncates:
-		return append(out, withBody(msg, d.finish(append(emptied(d.body), `{"before":null,"after":null`...), e))), nil
+		out.add(msg, d.finish(append(emptied(d.body), `{"before":null,"after":null`...), e))
+		return nil
 	case e.Op == change.Truncate:
 		d.log.Warnf("Consumers are not told that %s.%s was truncated at %s, as with Debezium. Set %s.%s: true to tell them",
 			e.Database, e.Table, e.Position(), formatDebezium, fieldTruncate)
 		fallthrough
 	case e.Op == change.DDL:
 		d.skipped.Incr(1, e.Op.String())
-		return out, nil
+		return nil
 	}
 	p, err := d.plans.of(msg, e, d)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	body, err := d.appendImage(append(emptied(d.body), `{"before":`...), p, e.Before)
 	if err == nil {
 		body, err = d.appendImage(append(body, `,"after":`...), p, e.After)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	result := withBody(msg, d.finish(body, e))
-	if err := d.setKeys(result, p, e); err != nil {
-		return nil, err
+	if result := out.add(msg, d.finish(body, e)); result != nil {
+		msg, err = result, d.setKeys(result, p, e)
 	}
-	out = append(out, result)
 	if e.Op == change.Delete && d.tombstones && e.Key != "" {
-		tombstone := withBody(result.Copy(), nil)
-		tombstone.MetaSetMut(kafkaclient.MetaTombstone, true)
-		out = append(out, tombstone)
+		if tombstone := out.add(msg.Copy(), nil); tombstone != nil {
+			tombstone.MetaSetMut(kafkaclient.MetaTombstone, true)
+		}
 	}
-	return out, nil
+	return err
 }
 
 func (d *debezium) appendImage(dst []byte, p *plan, object string) ([]byte, error) {

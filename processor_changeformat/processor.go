@@ -1,7 +1,6 @@
 package changeformat
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"sync"
@@ -16,8 +15,8 @@ import (
 // format writes one batch at a time: begin, add for each change, end.
 type format interface {
 	begin(now time.Time)
-	add(out service.MessageBatch, msg *service.Message, e *change.Event) (service.MessageBatch, error)
-	end(out service.MessageBatch) service.MessageBatch
+	add(out *output, msg *service.Message, e *change.Event) error
+	end(out *output)
 }
 
 // splitFrom is the size of batch that is worth a second goroutine.
@@ -52,31 +51,25 @@ func (p *processor) Process(_ context.Context, batch service.MessageBatch) (serv
 }
 
 func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
-	out := make(service.MessageBatch, 0, len(batch))
+	out := &output{expected: len(batch)}
 	var event change.Event
 	for _, msg := range batch {
 		var err error
 		if event, err = change.Read(msg); err == nil {
-			out, err = f.add(out, msg, &event)
+			err = f.add(out, msg, &event)
 		}
 		if err != nil {
 			return nil, delivery.Blame(msg, err)
 		}
 	}
-	return f.end(out), nil
+	f.end(out)
+	return out.finish(), nil
 }
+
+// IgnoresMetadata is delivery.MetadataIgnorer's.
+func (*processor) IgnoresMetadata() bool { return true }
 
 func (*processor) Close(context.Context) error { return nil }
-
-// withBody copies body, since formats reuse their buffers. It need not copy a
-// message whose input builds it anew for each attempt.
-func withBody(msg *service.Message, body []byte) *service.Message {
-	if _, _, rebuilt := delivery.SourceOf(msg); !rebuilt {
-		msg = msg.Copy()
-	}
-	msg.SetBytes(bytes.Clone(body))
-	return msg
-}
 
 // emptied lets go of a buffer that one large row has grown.
 func emptied(buffer []byte) []byte {

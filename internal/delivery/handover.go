@@ -1,8 +1,10 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -23,12 +25,14 @@ const (
 	// asBundle is for Sluice's own components. They get one empty message, whose
 	// context holds the batch.
 	asBundle
-	// asBareBundle is for an output that is a MetadataIgnorer. From an input it may
-	// get messages with no metadata, which is most of their cost.
+	// asBareBundle is for a MetadataIgnorer after which no metadata is seen, but for
+	// an archive's first. From an input it may get messages with none, which is most
+	// of their cost.
 	asBareBundle
 )
 
-// MetadataIgnorer is an Output that may need no metadata of a row change.
+// MetadataIgnorer is a component that may need no metadata of a row change. A
+// Processor that says so must make its first result from WithMetadata.
 type MetadataIgnorer interface{ IgnoresMetadata() bool }
 
 // bareChunk is a Chunk that can leave out the metadata of row changes.
@@ -36,13 +40,28 @@ type bareChunk interface {
 	BareMessage(ctx context.Context, i int) *service.Message
 }
 
-func noteMetadataUse(res *service.Resources, output Output) {
-	if ignorer, ok := output.(MetadataIgnorer); ok && engine.Path(res) == "output" {
+type closer interface{ Close(context.Context) error }
+
+func noteMetadataUse(res *service.Resources, built closer) {
+	if ignorer, ok := built.(MetadataIgnorer); ok && ignorer.IgnoresMetadata() {
 		s := streamOf(res)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.outputIgnoresMetadata = ignorer.IgnoresMetadata()
+		s.ignorers = append(s.ignorers, engine.Path(res))
 	}
+}
+
+// IsBare reports whether msg may have come without metadata. A processor's results
+// then go to an archive of lines.
+func IsBare(msg *service.Message) bool {
+	s := stampOf(msg)
+	return s != nil && s.segment.isBare
+}
+
+// WithMetadata builds a bare message again, whole.
+func WithMetadata(msg *service.Message) *service.Message {
+	chunk, index, _ := SourceOf(msg)
+	return chunk.Message(msg.Context(), index)
 }
 
 // stage is an input or processor. It names the stream because a message can
@@ -72,7 +91,7 @@ func routeOf(res *service.Resources) route {
 	for _, c := range s.components {
 		byPath[c.Path], mayBundle = c, mayBundle && (c.Kind != "buffer" || c.Name == "none")
 	}
-	forms, previous := route{}, "input"
+	forms, previous, first := route{}, "input", ""
 	visit := func(path string) bool {
 		c, exists := byPath[path]
 		switch {
@@ -81,13 +100,10 @@ func routeOf(res *service.Resources) route {
 		case s.sharedPaths[path]:
 		case c.Name == "archive" && c.Config["format"] == "lines":
 			forms[stage{s, previous}] = asLines
-		case !ours[c.Name] || c.Name == guardName || !mayBundle:
-		case path == "output" && s.outputIgnoresMetadata:
-			forms[stage{s, previous}] = asBareBundle
-		default:
+		case ours[c.Name] && c.Name != guardName && mayBundle:
 			forms[stage{s, previous}] = asBundle
 		}
-		previous = path
+		previous, first = path, cmp.Or(first, path)
 		return true
 	}
 	for _, section := range []string{"input", "pipeline", "output"} {
@@ -95,6 +111,9 @@ func routeOf(res *service.Resources) route {
 		}
 	}
 	visit("output")
+	if input := (stage{s, "input"}); forms[input] == asBundle && slices.Contains(s.ignorers, first) && (first == "output" || forms[stage{s, first}] == asLines) {
+		forms[input] = asBareBundle
+	}
 	return forms
 }
 
@@ -106,7 +125,7 @@ func handOver(from stage, results service.MessageBatch, sent *service.MetricCoun
 		return results
 	}
 	switch first.segment.ticket.route[from] {
-	case asBundle, asBareBundle:
+	case asBundle:
 		return bundle(results, sent)
 	case asLines:
 		if joined := joinResults(results); joined != nil {

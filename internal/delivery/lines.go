@@ -19,7 +19,7 @@ type lined interface {
 
 func (a *attempt) takeJoined(chunk Chunk, source bodies, count int) {
 	first := a.end.index
-	a.take(chunk, 1, chunk.Message)
+	a.take(chunk, 1, asLines)
 	a.messages[len(a.messages)-1].SetBytes(join(source, first, count))
 	a.end.index, a.count = first+count, a.count+count-1
 }

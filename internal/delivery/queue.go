@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -152,10 +151,8 @@ func (q *queue) fill(a *attempt, limit int) {
 			count := min(room, e.count-a.end.index)
 			if source, ok := e.chunk.(bodies); ok && q.form == asLines && each < joinBelow {
 				a.takeJoined(e.chunk, source, count)
-			} else if bare, ok := e.chunk.(bareChunk); ok && q.form == asBareBundle {
-				a.take(e.chunk, count, bare.BareMessage)
 			} else {
-				a.take(e.chunk, count, e.chunk.Message)
+				a.take(e.chunk, count, q.form)
 			}
 			a.bytes += count * each
 			if a.end.index < e.count {
@@ -166,8 +163,11 @@ func (q *queue) fill(a *attempt, limit int) {
 	}
 }
 
-func (a *attempt) take(chunk Chunk, count int, build func(context.Context, int) *service.Message) {
-	shared := &segment{ticket: &a.ticket, chunk: chunk}
+func (a *attempt) take(chunk Chunk, count int, as form) {
+	shared, build := &segment{ticket: &a.ticket, chunk: chunk}, chunk.Message
+	if bare, ok := chunk.(bareChunk); ok && as == asBareBundle {
+		shared.isBare, build = true, bare.BareMessage
+	}
 	stamps := make([]stamp, count)
 	for i := range stamps {
 		stamps[i] = stamp{segment: shared, inChunk: int32(a.end.index), inBatch: int32(a.count)}

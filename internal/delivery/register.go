@@ -58,6 +58,7 @@ func RegisterProcessor(name string, spec *service.ConfigSpec, build func(*servic
 			built, err := build(conf, res)
 			if err == nil {
 				OfferChecks(res, built)
+				noteMetadataUse(res, built)
 			}
 			return &processor{
 				Processor: built, worker: worker{res: res}, stage: stageOf(res),

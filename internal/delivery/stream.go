@@ -23,8 +23,9 @@ type stream struct {
 	inputs     []*Input
 	components []engine.Component
 	// sharedPaths have had several components, as when one wraps another.
-	sharedPaths           map[string]bool
-	outputIgnoresMetadata bool
+	sharedPaths map[string]bool
+	// ignorers are the paths of components that need no metadata.
+	ignorers []string
 }
 
 type streamKey struct{ name string }
@@ -81,7 +82,7 @@ func (interceptor) Admit(res *service.Resources, c engine.Component) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.Path == "input" {
-		s.components, s.outputIgnoresMetadata = nil, false // the stream is being built again
+		s.components, s.ignorers = nil, nil // the stream is being built again
 		clear(s.sharedPaths)
 		ForgetEnded(func(stream string) bool { return stream == engine.StreamName(res) })
 	}

@@ -52,6 +52,7 @@ func (t *ticket) verdict() (suspect int, err error) {
 type segment struct {
 	ticket *ticket
 	chunk  Chunk
+	isBare bool
 }
 
 // stamp is a message's context. It is not context.WithValue so that one

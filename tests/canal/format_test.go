@@ -3,6 +3,7 @@ package canal_test
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,8 +15,10 @@ import (
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/sluice/sluice/internal/testbench"
 	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testcanal"
+	"github.com/sluice/sluice/internal/testserver"
 	pb "github.com/sluice/sluice/tests/canal/canalpb"
 )
 
@@ -204,5 +207,44 @@ func TestDebeziumFormatMatchesPublicProducts(t *testing.T) {
 		for _, path := range []string{"@this", "source", "before", "after"} {
 			requireKeysInOrder(t, gjson.Get(sample, path), gjson.Get(lines[i], path))
 		}
+	}
+}
+
+func TestFormattedMessagesKeepTheirMetadata(t *testing.T) {
+	t.Parallel()
+	const rows, describe = 3000, `{mapping: 'root = "%s %s %s %v".format(@op, @table, @key, content().string().split("\n").length())'}`
+	backlog := testbench.WriteBacklog(t, testserver.SharedMySQL(t, testserver.MySQL84), testbench.Table{Columns: "id INT PRIMARY KEY", Values: "n"}, 1, rows, 100)
+	for _, format := range []string{"canal", "debezium"} {
+		for _, between := range []string{"", "{archive: {format: lines}},"} {
+			next := 1
+			for _, line := range testbinary.New(t, "input: {%s}\npipeline: {processors: [{change_format: {format: %s}}, %s %s]}",
+				backlog.Input(), format, between, describe).Start().Succeeds().Lines() {
+				var id, count int
+				_, err := fmt.Sscanf(line, `insert t0 {"id":%d} %d`, &id, &count)
+				require.NoError(t, err, line)
+				require.Equal(t, next, id)
+				next += count
+			}
+			require.Equal(t, rows+1, next)
+		}
+	}
+}
+
+func TestArchivedLinesEqualTheMessages(t *testing.T) {
+	t.Parallel()
+	backlog := testbench.WriteBacklog(t, testserver.SharedMySQL(t, testserver.MySQL84), testbench.Table{Columns: "id INT PRIMARY KEY, n INT", Values: "n, 0"}, 1, 2000, 100)
+	backlog.Server.Exec(t, backlog.Database, "UPDATE t0 SET n = 1 WHERE id % 2", "CREATE TABLE t1 (id INT)",
+		"UPDATE t0 SET id = -id WHERE id % 3 = 0", "DELETE FROM t0 WHERE id % 5 = 0")
+	// These hold the time of formatting and the number of the batch.
+	varying := regexp.MustCompile(`"id":\d+,"isDdl"|"ts":\d+|"ts_ms":\d+,"ts_us":\d+,"ts_ns":\d+,"transaction"`)
+	for _, format := range []string{"canal", "debezium"} {
+		run := func(output string) string {
+			return varying.ReplaceAllString(testbinary.New(t, "input: {%s}\npipeline: {processors: [{change_format: {format: %s}}]}\n%s",
+				backlog.Input(), format, output).Start().Succeeds().Stdout(), "")
+		}
+		// stdout adds no line break to a batch that ends in one, as with a last tombstone.
+		want, got := strings.Fields(run("output: {stdout: {}}")), strings.Fields(run(testbench.ToStdout))
+		require.Greater(t, len(want), 4000)
+		require.True(t, slices.Equal(want, got), format)
 	}
 }
