@@ -10,6 +10,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
@@ -30,6 +32,24 @@ func TestShortFloatsNeedNoParsing(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, string(jsontext.AppendFloat(nil, f, width)), string(got), "%s %s", name, text)
 	}
+}
+
+func FuzzBytesAreOneCharacterEach(f *testing.F) {
+	var all []rune
+	for r := range rune(256) {
+		all = append(all, r)
+	}
+	for _, seed := range []string{string(all), "", "a\u0100", "\xc3", "\x80", "\xc1\x80", "é中"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		want, err := charmap.ISO8859_1.NewEncoder().String(text)
+		var v values
+		require.Equal(t, err == nil, v.readBytes([]byte(text)))
+		if err == nil {
+			require.Equal(t, want, string(v.scratch))
+		}
+	})
 }
 
 func TestDeepJSONIsRejected(t *testing.T) {

@@ -83,6 +83,7 @@ func newInput(name string, source Source, rebuild func() (Source, error), settin
 	in.term.Store(&term{source: source})
 	in.delivering, in.stopDelivering = context.WithCancel(context.Background())
 	in.reading, in.stopReading = context.WithCancel(in.delivering)
+	watched.Store(in.place, in) // now, or the process would look ready until Connect
 	return in
 }
 
@@ -171,7 +172,6 @@ func (in *Input) readUntilEnd(ctx context.Context, t *term) error {
 // Connect starts the source and waits until it is ready.
 func (in *Input) Connect(ctx context.Context) error {
 	in.start.Do(func() {
-		watched.Store(in.place, in)
 		in.running.Go(func() { in.meter.run(in.delivering, in.Stats) })
 		in.running.Go(in.run)
 	})
