@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/stretchr/testify/assert"
@@ -126,6 +127,11 @@ func (f *follower) logged(session *testserver.Session, statement string) ([]repl
 // run returns the tables that Apply lost, or the server's refusal.
 func (f *follower) run(statement string) (lost []Name, err error) {
 	events, err := f.logged(f.session, statement)
+	// NOWAIT fails whenever one of the server's own threads has the table open.
+	for try := 0; err != nil && strings.Contains(err.Error(), "Lock wait timeout") && try < 100; try++ {
+		time.Sleep(20 * time.Millisecond)
+		events, err = f.logged(f.session, statement)
+	}
 	if err != nil {
 		return nil, err
 	}
