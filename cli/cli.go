@@ -59,8 +59,8 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 	learnFiles(operands...)
 	var monitor monitor
 	// Those that come after a custom binary's options cannot be replaced by them.
-	options = slices.Concat(baseOptions(args), commandOptions(command), options, watchOptions(supervisor),
-		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnConfigParse(holdSignals), engine.OnStreamStart(monitor.started)})
+	options = slices.Concat(baseOptions(args), commandOptions(command), options, watchOptions(supervisor), holdSignals(),
+		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnStreamStart(monitor.started)})
 	code, err := service.RunCLIToCode(ctx, options...)
 
 	if command == "lint" {

@@ -22,3 +22,13 @@ func TestASignalDuringTheStartIsACleanStop(t *testing.T) {
 	process := p.Command("streams", "-o", testbinary.ConfigFile, "stream*.yaml").AwaitReady().Stop()
 	require.Contains(t, process.Log(), "Received SIGTERM")
 }
+
+func TestOneSignalLeavesTheShutdownDelayWhole(t *testing.T) {
+	t.Parallel()
+	// Each line is a tenth of a second, so the signal comes well after the start.
+	process := testbinary.New(t, "input: {generate: {mapping: root = 1, interval: 100ms}}\noutput: {stdout: {}}\nshutdown_delay: 500ms").Start()
+	process.AwaitLines(30)
+	log := process.Stop().Log()
+	require.Contains(t, log, "Shutdown delay is in effect")
+	require.NotContains(t, log, "Shutdown delay failed")
+}
