@@ -35,6 +35,9 @@ func (o *output) add(source *service.Message, body []byte) *service.Message {
 			source = source.Copy()
 		}
 		source.SetBytes(bytes.Clone(body))
+		if o.messages == nil {
+			o.messages = make(service.MessageBatch, 0, o.expected)
+		}
 	}
 	o.messages = append(o.messages, source)
 	return source
