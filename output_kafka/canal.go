@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf16"
-	"unsafe"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
@@ -121,7 +122,7 @@ func (c canalPartitioner) place(records []kgo.Record, _ *service.Message, record
 	} else if c.partitions > 0 {
 		count = c.partitions
 	}
-	text := unsafe.String(unsafe.SliceData(record.Value), len(record.Value))
+	text := jsonscan.String(record.Value)
 	m := parseFlat(text)
 	if !m.isDDL.IsBool() {
 		return nil, failure.Rejectf("%s needs messages in canal's flat JSON, and this one has no isDdl", fieldCanal).

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unsafe"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -75,7 +76,7 @@ func (e *encoder) readPoint(msg *service.Message) (isPoint bool, err error) {
 		return false, nil
 	}
 	if err == nil {
-		err = e.point.ParseJSON(unsafe.String(unsafe.SliceData(body), len(body)), e.times.For(msg))
+		err = e.point.ParseJSON(jsonscan.String(body), e.times.For(msg))
 	}
 	if err != nil {
 		return false, failure.Rejectf("the message is not a point: %w", err).WithFix(pointShape)

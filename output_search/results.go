@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unsafe"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 
 	"github.com/tidwall/gjson"
 
@@ -38,7 +39,7 @@ func (w *writer) readItems(reply []byte, items []item) error {
 	var reject, other error
 	var stale int64
 	count := 0
-	gjson.Get(unsafe.String(unsafe.SliceData(reply), len(reply)), "items").ForEach(func(_, entry gjson.Result) bool {
+	gjson.Get(jsonscan.String(reply), "items").ForEach(func(_, entry gjson.Result) bool {
 		if count++; count > len(items) {
 			return false
 		}

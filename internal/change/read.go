@@ -2,7 +2,8 @@ package change
 
 import (
 	"slices"
-	"unsafe"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
@@ -48,7 +49,7 @@ func Read(msg *service.Message) (Event, error) {
 	if err != nil {
 		return Event{}, failure.Rejectf("reading the message: %w", err)
 	}
-	text := unsafe.String(unsafe.SliceData(body), len(body))
+	text := jsonscan.String(body)
 	var e Event
 	chunk, index, _ := delivery.SourceOf(msg)
 	if source, ok := chunk.(interface{ changes() *Batch }); ok {

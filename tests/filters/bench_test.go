@@ -59,11 +59,11 @@ func compare(b *testing.B, rows, wanted int, part string, contenders func() []co
 		b.Run("by="+c.name, func(b *testing.B) {
 			testbench.Measure(b, rows, func() (*exec.Cmd, func()) {
 				c := contenders()[i]
-				output := "{stdout: {}, processors: [archive: {format: lines}]}"
+				output := testbench.ToStdout
 				if c.name == "sluice-go" {
-					output = "{drop: {}}"
+					output = "output: {drop: {}}"
 				}
-				p := testbinary.New(b, "input: %s\npipeline: {processors: [%s]}\noutput: %s\nlogger: {level: error}", c.input, c.processor, output)
+				p := testbinary.New(b, "input: %s\npipeline: {processors: [%s]}\n%s\nlogger: {level: error}", c.input, c.processor, output)
 				cmd := testbench.Binary.Command(b, p)
 				if c.name == "sluice-go" {
 					cmd = testbench.Peer("custom", cmd.Args[1:]...)
