@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -71,24 +70,6 @@ func Code(err error) uint16 {
 		return refusal.Code
 	}
 	return 0
-}
-
-func (c *Config) explainLogin(err error) error {
-	const secureTransportRequired, accountLocked, mariaAccountLocked, mariaNoPassword = 3159, 3118, 4151, 1698
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return failure.Stopf("the certificate of %s is not trusted: %w", c.Address, err).
-			WithFix("set tls.enabled and tls.root_cas_file to its authority, and use the host name that the certificate has")
-	}
-	switch Code(err) {
-	case mysql.ER_ACCESS_DENIED_ERROR, mariaNoPassword:
-		return failure.Stopf("%s refused the login: %w", c.Address, err).
-			WithFix("correct the user and password in dsn; if the account requires TLS, add ?tls=true")
-	case secureTransportRequired:
-		return failure.Stopf("%s accepts only TLS: %w", c.Address, err).WithFix("add ?tls=true to dsn, or set tls.enabled")
-	case accountLocked, mariaAccountLocked, mysql.ER_MUST_CHANGE_PASSWORD_LOGIN, mysql.ER_HOST_NOT_PRIVILEGED:
-		return failure.Stopf("%s refused the account: %w", c.Address, err).WithFix("unlock it, renew its password or allow its host")
-	}
-	return fmt.Errorf("connecting to %s: %w", c.Address, err)
 }
 
 func (c *Conn) cause(err error) error {

@@ -22,6 +22,10 @@ func (c *Conn) Variables() (Variables, error) {
 	rows, err := c.Query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'log_bin',
 		'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'gtid_mode', 'log_slave_updates',
 		'log_replica_updates', 'binlog_expire_logs_seconds', 'expire_logs_days')`)
+	// A server may accept an expired password, and then refuse every query.
+	if Code(err) == mysql.ER_MUST_CHANGE_PASSWORD {
+		return nil, c.config.explainLogin(err)
+	}
 	variables := Variables{}
 	for _, row := range rows {
 		variables[strings.ToLower(row[0])] = row[1]

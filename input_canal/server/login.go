@@ -1,0 +1,65 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/sluice/sluice/internal/failure"
+)
+
+// Error numbers that go-mysql has no name for.
+const (
+	accountLocked           = 3118
+	secureTransportRequired = 3159
+	tooManyFailedLogins     = 3955
+	mariaUserBlocked        = 4150
+	mariaAccountLocked      = 4151
+)
+
+const pluginFix = "check the user in dsn; its account must be IDENTIFIED WITH caching_sha2_password, or on MariaDB mysql_native_password or ed25519"
+
+// loginFixes has the refusals that last until an operator acts. Any other, such
+// as too many connections, may pass.
+var loginFixes = map[uint16]string{
+	mysql.ER_ACCESS_DENIED_ERROR:             "correct the user and password in dsn; if the account requires TLS, add ?tls=true",
+	mysql.ER_ACCESS_DENIED_NO_PASSWORD_ERROR: "correct the user and password in dsn",
+	// MySQL also gives this for some users that do not exist, so as not to tell which do.
+	mysql.ER_PLUGIN_IS_NOT_LOADED:          pluginFix,
+	mysql.ER_NOT_SUPPORTED_AUTH_MODE:       pluginFix,
+	mysql.ER_SERVER_IS_IN_SECURE_AUTH_MODE: pluginFix,
+	mysql.ER_MUST_CHANGE_PASSWORD:          "renew the password with ALTER USER, and put it in dsn",
+	mysql.ER_MUST_CHANGE_PASSWORD_LOGIN:    "renew the password with ALTER USER, and put it in dsn",
+	mysql.ER_HOST_NOT_PRIVILEGED:           "create the account for this host",
+	mysql.ER_HOST_IS_BLOCKED:               "run `mysqladmin flush-hosts` on the server",
+	secureTransportRequired:                "add ?tls=true to dsn, or set tls.enabled",
+	accountLocked:                          "ALTER USER ... ACCOUNT UNLOCK",
+	mariaAccountLocked:                     "ALTER USER ... ACCOUNT UNLOCK",
+	tooManyFailedLogins:                    "check the password in dsn, and ALTER USER ... ACCOUNT UNLOCK",
+	mariaUserBlocked:                       "check the password in dsn, and FLUSH PRIVILEGES",
+}
+
+// explainLogin makes a stop of a failure that trying again cannot cure.
+func (c *Config) explainLogin(err error) error {
+	if fix, lasts := loginFixes[Code(err)]; lasts {
+		return failure.Stopf("%s refused the login: %w", c.Address, err).WithFix("%s", fix)
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return failure.Stopf("the certificate of %s is not trusted: %w", c.Address, err).
+			WithFix("set tls.enabled and tls.root_cas_file to its authority, and use the host name that the certificate has")
+	}
+	// go-mysql and crypto/tls have no types for the rest.
+	switch text := err.Error(); {
+	case strings.Contains(text, "remote error: tls:") && !strings.Contains(text, "internal error"):
+		return failure.Stopf("%s refused the TLS handshake: %w", c.Address, err).
+			WithFix("give tls.client_certs a certificate that the server's authority has signed, and let the server use TLS 1.2 or later")
+	case strings.Contains(text, "auth plugin"):
+		return failure.Stopf("%s asks for a kind of login that Sluice does not have: %w", c.Address, err).WithFix(pluginFix)
+	case strings.Contains(text, "invalid protocol version"):
+		return failure.Stopf("%s does not speak MySQL's classic protocol: %w", c.Address, err).WithFix("correct the port in dsn, which is usually 3306")
+	}
+	return fmt.Errorf("connecting to %s: %w", c.Address, err)
+}
