@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -24,15 +23,15 @@ type Assembler struct {
 	void       bool
 	ordinal    uint32
 	wanted     []uint64 // table ids of the statement being read
-	savepoints map[string]uint32
+	savepoints savepoints
 	gtids      gtidReader
 	inflater   inflater
 }
 
 // NewAssembler takes over a stream. With a nil wants it keeps no rows.
 func NewAssembler(stream Stream, spillPath string, wants func(name []byte) bool) *Assembler {
-	a := &Assembler{stream: stream, wants: wants, savepoints: map[string]uint32{}}
-	a.group.events.dir = spillPath
+	a := &Assembler{stream: stream, wants: wants}
+	a.group.events.Dir, a.savepoints.stack.Dir = spillPath, spillPath
 	return a
 }
 
@@ -41,7 +40,8 @@ func (a *Assembler) Format() Format { return a.stream.Format() }
 
 // Close closes the stream.
 func (a *Assembler) Close() error {
-	a.group.events.reset()
+	a.group.events.Reset()
+	a.savepoints.stack.Reset()
 	a.inflater.close()
 	return a.stream.Close()
 }
@@ -73,12 +73,10 @@ func (a *Assembler) Next() (*Group, error) {
 
 func (a *Assembler) begin(kind Kind, offset uint64) {
 	g := &a.group
-	g.events.reset()
+	g.events.Reset()
 	*g = Group{Kind: kind, Start: Position{a.stream.Position().File, offset}, events: g.events, undone: g.undone[:0]}
 	a.open, a.void, a.ordinal, a.wanted = true, false, 0, a.wanted[:0]
-	if len(a.savepoints) > 0 {
-		clear(a.savepoints)
-	}
+	a.savepoints.stack.Reset()
 }
 
 func (a *Assembler) add(event *Event) (ended bool, err error) {
@@ -219,10 +217,11 @@ func (a *Assembler) addQuery(event *Event) (ended bool, err error) {
 		g.undo(0, a.ordinal)
 		return true, nil
 	case "SAVEPOINT ":
-		a.savepoints[savepointName(operand)] = a.ordinal
+		return false, a.savepoints.set(operand, a.ordinal)
 	case "ROLLBACK TO ":
-		// One that was set before anything was logged undoes all.
-		g.undo(a.savepoints[savepointName(operand)], a.ordinal)
+		from, err := a.savepoints.rollBackTo(operand)
+		g.undo(from, a.ordinal)
+		return false, err
 	case "XA COMMIT ":
 		g.Kind, g.XID = XACommit, string(operand)
 		return true, nil
@@ -252,13 +251,4 @@ func controlStatement(text []byte) (verb string, operand []byte) {
 		}
 	}
 	return "", nil
-}
-
-// savepointName undoes the quoting, which varies with the session's settings.
-func savepointName(quoted []byte) string {
-	name := strings.ToLower(string(quoted))
-	if len(name) >= 2 && (name[0] == '`' || name[0] == '"') {
-		return strings.ReplaceAll(name[1:len(name)-1], name[:1]+name[:1], name[:1])
-	}
-	return name
 }

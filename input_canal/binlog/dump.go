@@ -40,7 +40,7 @@ type dump struct {
 // Dump turns conn into a stream of events, which then owns it.
 func Dump(conn *client.Conn, mariaDB bool, request Request) (Stream, error) {
 	d := &dump{conn: conn, packets: NewPackets(conn)}
-	d.packet.event, d.overflow.dir = &d.framer, request.SpillPath
+	d.packet.event, d.overflow.Dir = &d.framer, request.SpillPath
 	if request.GTIDs == nil && request.Position.Offset > math.MaxUint32 {
 		d.skipTo, request.Position.Offset = request.Position, FirstOffset
 	}
@@ -184,6 +184,6 @@ func (d *dump) heartbeatOffset(body []byte) (offset uint64) {
 }
 
 func (d *dump) Close() error {
-	d.overflow.reset()
+	d.overflow.Reset()
 	return d.conn.Close()
 }

@@ -41,7 +41,7 @@ func OpenFiles(paths []string, request Request) (Stream, error) {
 		}
 	}
 	f := &files{paths: paths[first:], resumeAt: request.Position.Offset, reader: bufio.NewReaderSize(nil, 256<<10)}
-	f.overflow.dir = request.SpillPath
+	f.overflow.Dir = request.SpillPath
 	return f, f.openNext()
 }
 
@@ -171,7 +171,7 @@ func (f *files) copy(size int) error {
 }
 
 func (f *files) Close() error {
-	f.overflow.reset()
+	f.overflow.Reset()
 	if f.file == nil {
 		return nil
 	}

@@ -22,7 +22,7 @@ type framer struct {
 
 	raw []byte
 	// overflow takes the body of a compressed transaction, which can be a gigabyte.
-	overflow spool
+	overflow Spool
 }
 
 func (f *framer) Position() Position { return f.position }
@@ -32,7 +32,7 @@ func (f *framer) begin() {
 	if f.raw = f.raw[:0]; cap(f.raw) > keptBuffer {
 		f.raw = nil
 	}
-	f.overflow.reset()
+	f.overflow.Reset()
 }
 
 // Write takes the next piece of the event.
@@ -62,7 +62,7 @@ func (f *framer) claimedSize() int { return int(binary.LittleEndian.Uint32(f.raw
 // finish checks the event that was written and returns it, with the end offset
 // that its header states.
 func (f *framer) finish() (event *Event, statedEnd uint32, err error) {
-	if len(f.raw) < headerSize || int64(f.claimedSize()) != int64(len(f.raw))+f.overflow.size() {
+	if len(f.raw) < headerSize || int64(f.claimedSize()) != int64(len(f.raw))+f.overflow.Size() {
 		return nil, 0, Damaged(f.position, "an event's length is not what its header says")
 	}
 	f.event = Event{
@@ -90,7 +90,7 @@ func (f *framer) stripChecksum() error {
 }
 
 func (f *framer) checkPayload() error {
-	size := f.overflow.size()
+	size := f.overflow.Size()
 	if f.format.checksums {
 		size -= checksumSize
 		sum, body := crc32.NewIEEE(), f.overflow.reader()

@@ -45,7 +45,7 @@ type Group struct {
 	Idle bool
 
 	// events holds statements, and the table maps and rows of wanted tables.
-	events spool
+	events Spool
 	// undone is in order, and its ranges do not overlap.
 	undone []ordinalRange
 }
@@ -94,7 +94,7 @@ func (g *Group) Each(event *Event, visit func() error) error {
 	rest := g.events.tail
 	var spilled *bufio.Reader
 	if g.events.file != nil {
-		spilled, rest = bufio.NewReaderSize(g.events.reader(), 256<<10), nil
+		spilled, rest = bufio.NewReaderSize(g.events.reader(), int(min(g.events.Size(), spoolBuffer))), nil
 	}
 	var scratch []byte
 	take := func(size int) (taken []byte, err error) {
@@ -106,7 +106,7 @@ func (g *Group) Each(event *Event, visit func() error) error {
 		_, err = io.ReadFull(spilled, scratch)
 		return scratch[:size:size], err
 	}
-	for left := g.events.size(); left > 0; left -= int64(recordHeaderSize + len(event.Body)) {
+	for left := g.events.Size(); left > 0; left -= int64(recordHeaderSize + len(event.Body)) {
 		header, err := take(recordHeaderSize)
 		if err == nil {
 			event.Body, err = take(readRecordHeader(header, event))
@@ -122,7 +122,7 @@ func (g *Group) Each(event *Event, visit func() error) error {
 }
 
 // Size is the bytes of the kept events.
-func (g *Group) Size() int64 { return g.events.size() }
+func (g *Group) Size() int64 { return g.events.Size() }
 
 // Copy returns a group that outlives the next one, or nil if it is on disk.
 func (g *Group) Copy() *Group {

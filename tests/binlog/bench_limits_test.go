@@ -74,3 +74,25 @@ func BenchmarkStartUp(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSavepoints is for its peak memory.
+func BenchmarkSavepoints(b *testing.B) {
+	b.Run("shape=2m-in-a-transaction/by=sluice", func(b *testing.B) {
+		d := newDatabase(b, mariaDB.start(b), "CREATE TABLE t (id INT PRIMARY KEY)", savepointsProcedure).mark()
+		d.exec("BEGIN", "INSERT INTO t VALUES (1)", fmt.Sprintf("CALL savepoints(%d)", testbench.Scale(2_000_000)), "INSERT INTO t VALUES (2)", "COMMIT")
+		process := d.catchUp()
+		peak := process.WatchRSS()
+		require.Len(b, process.Succeeds().Lines(), 2)
+		reportPeak(b, peak(), memoryGoal)
+	})
+}
+
+// memoryGoal is for one pipeline, in MB.
+const memoryGoal = 150
+
+func reportPeak(b *testing.B, peak, goal float64) {
+	b.Helper()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(peak, "peak-MB")
+	require.Less(b, peak, goal, "peak memory in MB")
+}

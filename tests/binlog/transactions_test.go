@@ -92,3 +92,22 @@ func TestAFileOverFourGiB(t *testing.T) {
 		})
 	}
 }
+
+// savepointsProcedure sets and releases savepoints, each under a new name, as an ORM does.
+const savepointsProcedure = `CREATE PROCEDURE savepoints(count INT) BEGIN
+	WHILE count > 0 DO
+		SET @sql = CONCAT('SAVEPOINT s', SHA2(count, 224)); PREPARE s FROM @sql; EXECUTE s;
+		SET @sql = CONCAT('RELEASE ', @sql); PREPARE s FROM @sql; EXECUTE s;
+		SET count = count - 1;
+	END WHILE;
+END`
+
+// MariaDB logs the rows that a rollback undoes once a transaction has made a temporary table.
+func TestARollbackPastMoreSavepointsThanMemoryHolds(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, mariaDB.start(t), "CREATE TABLE t (id INT PRIMARY KEY)", savepointsProcedure).mark()
+	d.exec("BEGIN", "INSERT INTO t VALUES (1)", "SAVEPOINT early", "INSERT INTO t VALUES (2)", "SAVEPOINT early", "CREATE TEMPORARY TABLE scratch (id INT)",
+		"INSERT INTO t VALUES (3)", "CALL savepoints(130000)", "SAVEPOINT late", "INSERT INTO t VALUES (4)", "ROLLBACK TO late", "ROLLBACK TO EARLY",
+		"INSERT INTO t VALUES (5)", "SAVEPOINT late", "INSERT INTO t VALUES (6)", "ROLLBACK TO late", "INSERT INTO t VALUES (7)", "COMMIT")
+	require.Equal(t, []string{`insert {"id":1}`, `insert {"id":2}`, `insert {"id":5}`, `insert {"id":7}`}, d.changes())
+}
