@@ -12,6 +12,9 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 )
 
+// keptRows is the largest rows event whose buffers are kept for the next.
+const keptRows = 4 << 20
+
 // emit sends the changes in content, which commit made real. The two differ only for XA.
 func (r *reader) emit(content, commit *binlog.Group) error {
 	if r.done = r.place.partial; r.done.Group != commit.Start {
@@ -80,6 +83,9 @@ func (r *reader) addRows(e *rowsEvent, skip int) error {
 			}
 			err = r.addRow(c, number)
 		}
+	}
+	if len(e.rows.Images) > keptRows {
+		r.decoder = rows.Decoder{}
 	}
 	return e.explain(err)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -32,6 +33,9 @@ type Assembler struct {
 func NewAssembler(stream Stream, spillPath string, wants func(name []byte) bool) *Assembler {
 	a := &Assembler{stream: stream, wants: wants}
 	a.group.events.Dir, a.savepoints.stack.Dir = spillPath, spillPath
+	a.inflater.overflow.Dir = spillPath
+	a.inflater.PassOver(a.needsRest)
+	stream.PassOver(a.needsRest)
 	return a
 }
 
@@ -170,6 +174,23 @@ var harmless = []replication.EventType{
 	replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT,
 	replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT,
 	replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT,
+}
+
+// plainRowChange matches a statement that has named the one table that it writes.
+var plainRowChange = regexp.MustCompile(`(?i)^\s*((INSERT|REPLACE)\s+(IGNORE\s+)?INTO\s+` + plainName + `(\s*\(|\s+(VALUES|SET)\b)|UPDATE\s+` + plainName + `\s+SET\b)`)
+
+const plainName = "[\\w$.`]+"
+
+// needsRest is false for an event of which add reads no more than the head.
+func (a *Assembler) needsRest(head *Event) bool {
+	switch {
+	case head.IsRows():
+		return slices.Contains(a.wanted, TableID(head.Body))
+	case head.Type == replication.QUERY_EVENT:
+		query, err := head.Query()
+		return err != nil || !plainRowChange.Match(query.text)
+	}
+	return head.Type != replication.MARIADB_ANNOTATE_ROWS_EVENT && !slices.Contains(harmless, head.Type)
 }
 
 func (a *Assembler) addRows(event *Event) error {

@@ -21,6 +21,8 @@ func (i *inflater) close() {
 	if i.zstd != nil {
 		i.zstd.Close()
 	}
+	i.begin()
+	i.zstd = nil
 }
 
 func (i *inflater) open(payload io.Reader) (events io.Reader, err error) {
@@ -61,7 +63,9 @@ func (i *inflater) next(events io.Reader) (*Event, error) {
 			if _, err := io.ReadFull(events, piece); err != nil {
 				return err
 			}
-			i.raw = append(i.raw, piece...)
+			if _, err := i.Write(piece); err != nil {
+				return err
+			}
 		}
 		return nil
 	}
@@ -82,12 +86,16 @@ func (i *inflater) next(events io.Reader) (*Event, error) {
 func (a *Assembler) addCompressed(outer *Event) error {
 	events, err := a.inflater.open(outer.payload)
 	a.inflater.position = Position{a.group.Start.File, outer.Offset}
+	size := 0
 	for ended := false; err == nil && !ended; {
 		var event *Event
 		if event, err = a.inflater.next(events); err == nil {
-			event.Offset = outer.Offset
+			event.Offset, size = outer.Offset, size+a.inflater.claimedSize()
 			ended, err = a.addToGroup(event)
 		}
+	}
+	if size > keptBuffer {
+		a.inflater.close() // it has filled a window, which may be 128 MiB
 	}
 	return err
 }

@@ -73,6 +73,9 @@ type Stream interface {
 	Position() Position
 	// Format describes the file being read.
 	Format() Format
+	// PassOver has needsRest asked about the head of each large event. If it says
+	// no, the rest is checked and dropped, and the event's Body is only its head.
+	PassOver(needsRest func(head *Event) bool)
 	Close() error
 }
 

@@ -10,8 +10,16 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 )
 
-// keptBuffer is the most memory that one huge event leaves behind.
-const keptBuffer = 4 << 20
+const (
+	// keptBuffer is the most memory that one huge event leaves behind.
+	keptBuffer = 4 << 20
+	// headSize is how much of an event is read before it is known to be needed.
+	headSize = 128 << 10
+	// payloadMemory is the largest compressed transaction that does not go to disk.
+	payloadMemory = 1 << 20
+	// soundChecksum is the CRC-32 of any bytes that end with their own.
+	soundChecksum = 0x2144df1c
+)
 
 // framer turns the bytes of one event after another into Events, and keeps
 // their place. Servers and files share it.
@@ -19,8 +27,15 @@ type framer struct {
 	position Position
 	format   Format
 	event    Event
+	// needsRest, if set, says whether an event is needed beyond its head.
+	needsRest func(head *Event) bool
 
 	raw []byte
+	// isCut is set once no more of the event goes into raw. The rest is counted
+	// in restSize, and sum is the checksum of both.
+	isCut    bool
+	restSize int64
+	sum      uint32
 	// overflow takes the body of a compressed transaction, which can be a gigabyte.
 	overflow Spool
 }
@@ -28,26 +43,35 @@ type framer struct {
 func (f *framer) Position() Position { return f.position }
 func (f *framer) Format() Format     { return f.format }
 
+func (f *framer) PassOver(needsRest func(head *Event) bool) { f.needsRest = needsRest }
+
 func (f *framer) begin() {
 	if f.raw = f.raw[:0]; cap(f.raw) > keptBuffer {
-		f.raw = nil
+		f.raw, f.event = nil, Event{}
 	}
+	f.isCut, f.restSize = false, 0
 	f.overflow.Reset()
 }
 
 // Write takes the next piece of the event.
 func (f *framer) Write(piece []byte) (int, error) {
 	size := len(piece)
-	if missing := headerSize - len(f.raw); missing > 0 {
-		taken := min(missing, size)
-		f.raw, piece = append(f.raw, piece[:taken]...), piece[taken:]
-		if taken < missing {
-			return size, nil
+	piece, isFilled := f.fillTo(headerSize, piece)
+	if isFilled && f.isPayload() {
+		if f.cut(); f.claimedSize() > payloadMemory {
+			if err := f.overflow.spill(); err != nil {
+				return 0, err
+			}
 		}
 	}
-	if replication.EventType(f.raw[4]) == replication.TRANSACTION_PAYLOAD_EVENT {
-		_, err := f.overflow.Write(piece)
-		return size, err
+	if !f.isCut {
+		piece, isFilled = f.fillTo(headSize, piece)
+		if isFilled && f.claimedSize() > headSize+checksumSize && f.needsRest != nil && !f.needsRest(f.readHeader()) {
+			f.cut()
+		}
+	}
+	if f.isCut {
+		return size, f.writeRest(piece)
 	}
 	if len(f.raw)+len(piece) > cap(f.raw) {
 		// Doubling, but never past the size that the header claims.
@@ -57,51 +81,68 @@ func (f *framer) Write(piece []byte) (int, error) {
 	return size, nil
 }
 
+// fillTo takes from piece what raw lacks of a size, and reports whether that completed it.
+func (f *framer) fillTo(size int, piece []byte) (rest []byte, isFilled bool) {
+	missing := size - len(f.raw)
+	if missing <= 0 {
+		return piece, false
+	}
+	taken := min(missing, len(piece))
+	f.raw = append(f.raw, piece[:taken]...)
+	return piece[taken:], taken == missing
+}
+
+func (f *framer) cut() { f.isCut, f.sum = true, crc32.ChecksumIEEE(f.raw) }
+
+func (f *framer) writeRest(piece []byte) (err error) {
+	f.restSize, f.sum = f.restSize+int64(len(piece)), crc32.Update(f.sum, crc32.IEEETable, piece)
+	if f.isPayload() {
+		_, err = f.overflow.Write(piece)
+	}
+	return err
+}
+
 func (f *framer) claimedSize() int { return int(binary.LittleEndian.Uint32(f.raw[9:])) }
 
-// finish checks the event that was written and returns it, with the end offset
-// that its header states.
-func (f *framer) finish() (event *Event, statedEnd uint32, err error) {
-	if len(f.raw) < headerSize || int64(f.claimedSize()) != int64(len(f.raw))+f.overflow.Size() {
-		return nil, 0, Damaged(f.position, "an event's length is not what its header says")
-	}
+func (f *framer) isPayload() bool {
+	return replication.EventType(f.raw[4]) == replication.TRANSACTION_PAYLOAD_EVENT
+}
+
+func (f *framer) readHeader() *Event {
 	f.event = Event{
 		Time: binary.LittleEndian.Uint32(f.raw), Type: replication.EventType(f.raw[4]), ServerID: binary.LittleEndian.Uint32(f.raw[5:]),
 		flags: binary.LittleEndian.Uint16(f.raw[17:]), Body: f.raw[headerSize:],
 	}
-	switch {
-	case f.event.Type == replication.FORMAT_DESCRIPTION_EVENT:
+	return &f.event
+}
+
+// finish checks the event that was written and returns it, with the end offset
+// that its header states.
+func (f *framer) finish() (event *Event, statedEnd uint32, err error) {
+	if len(f.raw) < headerSize || int64(f.claimedSize()) != int64(len(f.raw))+f.restSize {
+		return nil, 0, Damaged(f.position, "an event's length is not what its header says")
+	}
+	switch event = f.readHeader(); {
+	case event.Type == replication.FORMAT_DESCRIPTION_EVENT:
 		err = f.readFormat()
-	case f.event.Type == replication.TRANSACTION_PAYLOAD_EVENT:
-		err = f.checkPayload()
 	case f.format.checksums:
 		err = f.stripChecksum()
 	}
-	return &f.event, binary.LittleEndian.Uint32(f.raw[13:]), err
+	if f.isPayload() {
+		event.payload = io.LimitReader(f.overflow.reader(), f.restSize)
+	}
+	return event, binary.LittleEndian.Uint32(f.raw[13:]), err
 }
 
 func (f *framer) stripChecksum() error {
-	end := len(f.raw) - checksumSize
-	if end < headerSize || crc32.ChecksumIEEE(f.raw[:end]) != binary.LittleEndian.Uint32(f.raw[end:]) {
+	if f.isCut {
+		f.restSize -= checksumSize
+	} else if end := len(f.raw) - checksumSize; end >= headerSize {
+		f.sum, f.event.Body = crc32.ChecksumIEEE(f.raw), f.raw[headerSize:end:end]
+	}
+	if f.claimedSize() < headerSize+checksumSize || f.sum != soundChecksum {
 		return Damaged(f.position, "an event's checksum does not match")
 	}
-	f.event.Body = f.raw[headerSize:end:end]
-	return nil
-}
-
-func (f *framer) checkPayload() error {
-	size := f.overflow.Size()
-	if f.format.checksums {
-		size -= checksumSize
-		sum, body := crc32.NewIEEE(), f.overflow.reader()
-		_, _ = sum.Write(f.raw)
-		var stated uint32
-		_, err := io.CopyN(sum, body, size)
-		if err != nil || binary.Read(body, binary.LittleEndian, &stated) != nil || stated != sum.Sum32() {
-			return Damaged(f.position, "a compressed transaction's checksum does not match")
-		}
-	}
-	f.event.payload = io.LimitReader(f.overflow.reader(), size)
 	return nil
 }
 

@@ -96,6 +96,7 @@ func (g *Group) Each(event *Event, visit func() error) error {
 	if g.events.file != nil {
 		spilled, rest = bufio.NewReaderSize(g.events.reader(), int(min(g.events.Size(), spoolBuffer))), nil
 	}
+	defer func() { event.Body = nil }() // or the last would stay in memory
 	var scratch []byte
 	take := func(size int) (taken []byte, err error) {
 		if spilled == nil {
