@@ -133,12 +133,21 @@ func (v view) Delete(ctx context.Context, entry string) error {
 	return v.note(ctx, verbDelete, entry, nil)
 }
 
+func (v view) Swap(ctx context.Context, entry string, old, data []byte) (bool, error) {
+	return v.write(ctx, entry, "swap", entry, old, data)
+}
+
 func (v view) note(ctx context.Context, verb, entry string, data []byte) error {
-	if entry == checkpoint.Position {
-		return failure.Stopf("only the holder of the lease may change %s", v.Describe(entry))
-	}
-	_, err := v.run(ctx, content{}, "note", verb, entry, data)
+	_, err := v.write(ctx, entry, "note", verb, entry, data)
 	return err
+}
+
+func (v view) write(ctx context.Context, entry string, operation ...any) (done bool, err error) {
+	if entry == checkpoint.Position {
+		return false, failure.Stopf("only the holder of the lease may change %s", v.Describe(entry))
+	}
+	seen, err := v.run(ctx, content{}, operation...)
+	return seen.done, err
 }
 
 func (view) Close() error { return nil }

@@ -20,6 +20,13 @@ function operations.note(verb, entry, value)
   return true
 end
 
+-- An absent entry is compared as an empty one.
+function operations.swap(entry, old, value)
+  if (redis.call('HGET', entries, entry) or '') ~= old then return false end
+  write('put', entry, value)
+  return true
+end
+
 -- It fails on a server that has gone back in time, where a new position could
 -- come to stand beside entries that are too old for it.
 function operations.hold(holder, milliseconds, known_revision, knows_position, verb, entry, value)

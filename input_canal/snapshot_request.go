@@ -73,18 +73,15 @@ func (s *source) appendRequest(ctx context.Context, request snapshotRequest, tak
 		return err
 	}
 	defer store.Close()
-	requests, err := checkpoint.Load[[]snapshotRequest](ctx, store, requestsEntry, inputName)
-	if err != nil && !errors.Is(err, checkpoint.ErrDamaged) {
-		return err
-	}
-	var open []snapshotRequest
-	if request.ID = max(request.ID, taken+1); requests != nil {
-		open = slices.DeleteFunc(*requests, func(r snapshotRequest) bool { return r.ID <= taken })
-	}
-	if len(open) > 0 {
-		request.ID = max(request.ID, open[len(open)-1].ID+1)
-	}
-	return checkpoint.Save(ctx, store, requestsEntry, inputName, append(open, request))
+	return checkpoint.Update(ctx, store, requestsEntry, inputName, func(requests *[]snapshotRequest) (open []snapshotRequest) {
+		if request.ID = max(request.ID, taken+1); requests != nil {
+			open = slices.DeleteFunc(*requests, func(r snapshotRequest) bool { return r.ID <= taken })
+		}
+		if len(open) > 0 {
+			request.ID = max(request.ID, open[len(open)-1].ID+1)
+		}
+		return append(open, request)
+	})
 }
 
 func (s *source) pollRequests(ctx context.Context) error {

@@ -205,3 +205,36 @@ func TestSnapshotFollowsARename(t *testing.T) {
 	d.configure("start_from: snapshot", sink.batchOutput()).catchUp().Succeeds()
 	sink.requireEqual(d, "u")
 }
+
+func TestConcurrentSnapshotRequests(t *testing.T) {
+	t.Parallel()
+	for name, cache := range map[string]func(t *testing.T) string{
+		"directory": nil,
+		"redis": func(t *testing.T) string {
+			return fmt.Sprintf("redis_checkpoint: {url: %q, lease: 3s}", testserver.StartRedis(t).URL())
+		},
+		"file-cache": func(t *testing.T) string { return fmt.Sprintf("file: {directory: %q}", t.TempDir()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB))
+			var want []string
+			for i := range 24 {
+				d.exec(fmt.Sprintf("CREATE TABLE t%d (id INT PRIMARY KEY) SELECT %[1]d id", i))
+				want = append(want, fmt.Sprintf(`snapshot {"id":%d}`, i))
+			}
+			if cache != nil {
+				d.configure("checkpoint: {cache: positions}", "cache_resources: [{label: positions, "+cache(t)+"}]")
+			}
+			d.mark()
+			var requests []*testbinary.Process
+			for i := range want {
+				requests = append(requests, d.Command("snapshot", testbinary.ConfigFile, fmt.Sprintf("%s.t%d", d.name, i)))
+			}
+			for _, request := range requests {
+				request.Succeeds()
+			}
+			require.ElementsMatch(t, want, d.changes())
+		})
+	}
+}
