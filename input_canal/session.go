@@ -35,6 +35,8 @@ type session struct {
 	logs []binlog.Position
 	// purged is MySQL's gtid_purged, which no file's list of earlier GTIDs need hold.
 	purged *binlog.GTIDSet
+	// ddlShown is a position before which all DDL is known to show in information_schema.
+	ddlShown binlog.Position
 }
 
 // serverPosition is a position with the server that it belongs to.

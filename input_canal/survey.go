@@ -32,7 +32,13 @@ func (s *session) survey(from *place) (*survey, error) {
 	}
 	defer conn.Close()
 	v := &survey{touched: map[schema.Name]*laterDDL{}, emptied: map[schema.Name]*laterDDL{}}
-	if v.live, v.loaded, err = conn.LoadCatalog(s.ctx, s.dialect, s.follows); err != nil {
+	if v.loaded, err = conn.End(); err == nil {
+		err = s.awaitLoggedDDL(conn, v.loaded)
+	}
+	if err == nil {
+		v.live, err = schema.Load(conn.Query, s.dialect, s.follows)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if v.end, err = conn.End(); err != nil {

@@ -2,7 +2,9 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -15,27 +17,37 @@ import (
 // A commit reaches the binlog before a SELECT can see it. This file waits out
 // that window.
 
-// LoadCatalog reads the table definitions. They reflect all DDL logged before
-// the position returned, and perhaps some after it.
-func (c *Conn) LoadCatalog(ctx context.Context, dialect schema.Dialect, followed func(schema.Name) bool) (*schema.Catalog, binlog.Position, error) {
-	before, err := c.End()
-	if err == nil && !dialect.MariaDB {
-		err = c.awaitLoggedDDL(ctx)
-	}
-	if err != nil {
-		return nil, before, err
-	}
-	catalog, err := schema.Load(c.Query, dialect, followed)
-	return catalog, before, err
-}
-
-// awaitLoggedDDL waits out DDL that is in the binlog but that MySQL's
+// AwaitLoggedDDL waits out DDL that is in the binlog but that MySQL's
 // information_schema does not show yet. It holds an exclusive lock until then.
-func (c *Conn) awaitLoggedDDL(ctx context.Context) error {
-	return c.awaitGone(ctx, `SELECT OWNER_THREAD_ID, OWNER_EVENT_ID, OBJECT_INSTANCE_BEGIN FROM performance_schema.metadata_locks l
+// If performance_schema does not show this account those locks, waited is false.
+func (c *Conn) AwaitLoggedDDL(ctx context.Context) (waited bool, err error) {
+	if waited, err = c.records("wait/lock/metadata/sql/mdl", "global_instrumentation"); !waited {
+		return false, err
+	}
+	err = c.awaitGone(ctx, `SELECT OWNER_THREAD_ID, OWNER_EVENT_ID, OBJECT_INSTANCE_BEGIN FROM performance_schema.metadata_locks l
 		JOIN performance_schema.threads t ON t.THREAD_ID = l.OWNER_THREAD_ID
 		WHERE LOCK_TYPE = 'EXCLUSIVE' AND LOCK_STATUS = 'GRANTED' AND OBJECT_TYPE IN ('TABLE', 'SCHEMA')
 		AND t.PROCESSLIST_COMMAND <> 'Sleep'`)
+	if isHidden(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// AwaitDDLOn is AwaitLoggedDDL for one table or database, and needs no grant.
+// These statements queue behind an exclusive lock and no other, even on a name
+// that does not exist yet.
+func (c *Conn) AwaitDDLOn(name schema.Name) error {
+	const timedOut = 3024
+	sql := "SHOW COLUMNS FROM " + name.Quoted() + " LIKE ''"
+	if name.Table == "" {
+		sql = "SHOW TABLES FROM " + schema.Quote(name.Database) + " LIKE ''"
+	}
+	switch _, err := c.Query(sql); Code(err) {
+	case 0, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, mysql.ER_QUERY_INTERRUPTED, timedOut:
+		return err
+	}
+	return nil // the name is gone, broken or hidden, so it has no definition to read
 }
 
 // AwaitVisible waits until a SELECT sees the transactions that end at or before
@@ -56,41 +68,59 @@ func (c *Conn) AwaitVisible(ctx context.Context, mariaDB bool, position binlog.P
 	if err := c.CheckCommitsVisible(); err != nil {
 		return err
 	}
-	// A transaction has its anonymous GTID from when it is logged.
-	return c.awaitGone(ctx, `SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current
-		WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC'`)
+	return c.awaitGone(ctx, loggedCommits)
 }
+
+// A transaction has its anonymous GTID from when it is logged.
+const loggedCommits = `SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current
+	WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC'`
 
 // CheckCommitsVisible fails on a MySQL that, without GTIDs, would not show its
 // commits under way.
 func (c *Conn) CheckCommitsVisible() error {
-	rows, err := c.Query(`SELECT NAME FROM performance_schema.setup_instruments WHERE NAME = 'transaction' AND ENABLED = 'YES'
-		UNION ALL SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES'
-		AND NAME IN ('global_instrumentation', 'thread_instrumentation', 'events_transactions_current')`)
-	if len(rows) == 4 || err != nil && Code(err) == 0 {
+	recorded, err := c.records("transaction", "global_instrumentation", "thread_instrumentation", "events_transactions_current")
+	if recorded {
+		_, err = c.Query(loggedCommits + " LIMIT 0")
+	}
+	if (recorded || err != nil) && !isHidden(err) {
 		return err
 	}
 	return failure.Stopf("a snapshot cannot tell when a logged commit becomes visible: GTIDs are off, and performance_schema does not show transactions").
 		WithFix("set gtid_mode=ON; or start the server with performance_schema=ON and its default transaction instruments, and GRANT SELECT ON performance_schema.*")
 }
 
-// awaitGone waits until none of the rows that sql gives now are left. An
-// account that may not run it does not wait.
+// records reports whether this account can see that performance_schema has an
+// instrument and its consumers turned on.
+func (c *Conn) records(instrument string, consumers ...string) (bool, error) {
+	rows, err := c.Query(fmt.Sprintf(`SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME = '%s'
+		UNION ALL SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' AND NAME IN ('%s')`,
+		instrument, strings.Join(consumers, "', '")))
+	if isHidden(err) {
+		return false, nil
+	}
+	return len(rows) == 1+len(consumers), err
+}
+
+// isHidden reports whether a query failed on a table that this account lacks.
+func isHidden(err error) bool {
+	return slices.Contains([]uint16{
+		mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR,
+	}, Code(err))
+}
+
+// awaitGone waits until none of the rows that sql gives now are left.
 func (c *Conn) awaitGone(ctx context.Context, sql string) error {
 	waiting, err := c.Query(sql)
-	if err == nil && len(waiting) > 0 {
-		err = poll(ctx, func() (bool, error) {
-			now, err := c.Query(sql)
-			waiting = slices.DeleteFunc(waiting, func(row []string) bool {
-				return !slices.ContainsFunc(now, func(other []string) bool { return slices.Equal(row, other) })
-			})
-			return len(waiting) == 0, err
+	if err != nil || len(waiting) == 0 {
+		return err
+	}
+	return poll(ctx, func() (bool, error) {
+		now, err := c.Query(sql)
+		waiting = slices.DeleteFunc(waiting, func(row []string) bool {
+			return !slices.ContainsFunc(now, func(other []string) bool { return slices.Equal(row, other) })
 		})
-	}
-	if Code(err) == mysql.ER_TABLEACCESS_DENIED_ERROR {
-		return nil
-	}
-	return err
+		return len(waiting) == 0, err
+	})
 }
 
 func poll(ctx context.Context, isDone func() (bool, error)) error {

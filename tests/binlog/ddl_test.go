@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
@@ -152,4 +153,52 @@ func namesAndValues(image json.RawMessage) []string {
 		return true
 	})
 	return append(names, values...)
+}
+
+// TestAFirstStartWaitsForLoggedDDL holds a rename between the binlog and
+// information_schema, as semi-synchronous replication does when no replica answers.
+func TestAFirstStartWaitsForLoggedDDL(t *testing.T) {
+	t.Parallel()
+	for name, s := range map[string]struct{ flag, grantOn string }{
+		"sees-locks":             {"--performance-schema=ON", "*.*"},
+		"granted-one-database":   {"--performance-schema=ON", "*"},
+		"performance-schema-off": {"--performance-schema=OFF", "*.*"},
+		"lock-instrument-off":    {"--performance-schema-instrument=wait/lock/metadata/sql/mdl=OFF", "*.*"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDatabase(t, mysqlOffsets.start(t, s.flag, "--plugin-load-add=semisync_source.so"),
+				"CREATE TABLE t (old INT)", "CREATE TABLE dropped (id INT)", "DROP TABLE dropped",
+				"REVOKE SELECT ON *.* FROM cdc", "GRANT SELECT ON "+s.grantOn+" TO cdc")
+			release := d.holdAfterLogging("ALTER TABLE t RENAME COLUMN old TO new")
+			process := d.Start()
+			waiting := "SELECT 1 FROM information_schema.PROCESSLIST WHERE USER = 'cdc' AND STATE LIKE '%metadata lock'"
+			if name == "sees-locks" {
+				waiting = "SELECT 1 FROM performance_schema.events_statements_summary_by_digest WHERE DIGEST_TEXT LIKE '%metadata_locks%' AND COUNT_STAR > 2"
+			}
+			process.Await("a wait for the rename, or a start without it", func() bool {
+				return len(d.server.Query(t, waiting)) > 0 || d.stored() != ""
+			})
+			release()
+			process.AwaitReady()
+			d.exec("INSERT INTO t VALUES (1)")
+			require.Equal(t, []string{`insert {"new":1}`}, brief(t, process.AwaitLines(1)))
+		})
+	}
+}
+
+// holdAfterLogging needs the plugin semisync_source.
+func (d *database) holdAfterLogging(sql string) (release func()) {
+	d.exec("SET GLOBAL rpl_semi_sync_source_timeout = 3600000, GLOBAL rpl_semi_sync_source_enabled = ON")
+	before, session, done := d.server.Position(d.tb), d.server.Session(d.tb, d.name), make(chan error, 1)
+	go func() {
+		defer session.Close()
+		_, err := session.ExecContext(d.tb.Context(), sql)
+		done <- err
+	}()
+	require.Eventually(d.tb, func() bool { return d.server.Position(d.tb) != before }, testbinary.Patience, time.Millisecond)
+	return func() {
+		d.exec("SET GLOBAL rpl_semi_sync_source_enabled = OFF")
+		require.NoError(d.tb, <-done)
+	}
 }

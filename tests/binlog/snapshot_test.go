@@ -238,3 +238,10 @@ func TestConcurrentSnapshotRequests(t *testing.T) {
 		})
 	}
 }
+
+func TestSnapshotNeedsToSeeCommitsWithoutGTIDs(t *testing.T) {
+	t.Parallel()
+	newDatabase(t, mysqlOffsets.start(t), workloadTable, "REVOKE SELECT ON *.* FROM cdc", "GRANT SELECT ON * TO cdc",
+		"GRANT SELECT ON performance_schema.setup_instruments TO cdc", "GRANT SELECT ON performance_schema.setup_consumers TO cdc").
+		configure("start_from: snapshot, stop_at_end: true").stops("GRANT SELECT ON performance_schema.*")
+}
