@@ -126,12 +126,15 @@ func (o *outbox) push(batch change.Batch, reason error) (err error) {
 }
 
 func (o *outbox) awaitRoom() error {
-	if o.impatience != nil {
-		patient, cancel := context.WithDeadline(o.ctx, o.impatience.from)
-		defer cancel()
-		if o.lane.WaitBelow(patient, delivery.QueueBytes) != nil {
-			o.impatience.giveUp()
-		}
+	if o.impatience != nil && !o.waitBelow(delivery.QueueBytes, o.impatience.from) {
+		o.impatience.giveUp()
 	}
 	return o.lane.WaitBelow(o.ctx, delivery.QueueBytes)
+}
+
+// waitBelow reports whether the lane came to hold less than limit by a deadline.
+func (o *outbox) waitBelow(limit int, deadline time.Time) bool {
+	patient, cancel := context.WithDeadline(o.ctx, deadline)
+	defer cancel()
+	return o.lane.WaitBelow(patient, limit) == nil
 }

@@ -3,6 +3,7 @@ package inputcanal
 import (
 	"time"
 
+	"github.com/sluice/sluice/input_canal/server"
 	"github.com/sluice/sluice/input_canal/snapshot"
 	"github.com/sluice/sluice/internal/delivery"
 )
@@ -30,25 +31,15 @@ func (r *reader) loadChunk() error {
 		r.finishTable()
 		return nil
 	}
-	// Catching up first keeps the window short.
-	err := r.catchUp()
-	if err == nil {
-		err = r.flush()
-	}
-	if err == nil {
-		err = r.lane.WaitBelow(r.ctx, delivery.QueueBytes-chunkRoom)
-	}
+	err := r.prepareForView()
 	table := r.load.table
 	if err != nil || table == nil {
 		return err
 	}
-	if err := r.awaitVisible(); err != nil {
-		return err
-	}
 	// A key that the window adds to the progress may be too new for the transaction.
-	w, progress := &window{}, r.place.snapshots.current
-	r.load.window, r.out.impatience = w, &impatience{from: time.Now().Add(chunkPatience), giveUp: r.load.abandon}
-	defer func() { r.load.window, r.out.impatience = nil, nil }()
+	progress := r.place.snapshots.current
+	w, closeWindow := r.openWindow()
+	defer closeWindow()
 	if err = r.openView(table); err == nil {
 		err = r.catchUp()
 	}
@@ -72,7 +63,8 @@ func (r *reader) sendChunk(table *snapshot.Table, progress *tableProgress, w *wi
 		sql = table.Matching(keys)
 	}
 	started, queued := time.Now(), r.lane.QueuedBytes()
-	sent, err := r.sendRows(table, sql, w, func(p *tableProgress, rows int, last snapshot.Cursor) {
+	selectChunk := func(reader server.RowReader) error { return r.load.conn.Select(sql, reader) }
+	sent, err := r.sendRows(table, selectChunk, w, func(p *tableProgress, rows int, last snapshot.Cursor) {
 		if keys == nil {
 			p.After, p.Rows = last, p.Rows+int64(rows)
 		}

@@ -4,10 +4,34 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sluice/sluice/input_canal/server"
 	"github.com/sluice/sluice/input_canal/snapshot"
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 )
+
+// prepareForView does the waiting that would otherwise fall inside a transaction.
+func (r *reader) prepareForView() error {
+	// Catching up first keeps the window short.
+	err := r.catchUp()
+	if err == nil {
+		err = r.flush()
+	}
+	if err == nil {
+		err = r.lane.WaitBelow(r.ctx, delivery.QueueBytes-chunkRoom)
+	}
+	if err != nil || r.load.table == nil {
+		return err
+	}
+	return r.awaitVisible()
+}
+
+// openWindow starts a window that is spoiled, with its transaction ended, if the sink holds it up.
+func (r *reader) openWindow() (w *window, closeWindow func()) {
+	r.load.window, r.out.impatience = &window{}, &impatience{from: time.Now().Add(chunkPatience), giveUp: r.load.abandon}
+	return r.load.window, func() { r.load.window, r.out.impatience = nil, nil }
+}
 
 // openView starts a transaction, whose SELECTs see the table as it is now.
 func (r *reader) openView(table *snapshot.Table) error {
@@ -24,7 +48,9 @@ type tally struct{ rows, bytes int }
 
 // sendRows streams a query's rows through a window, until that is spoiled. note
 // records the progress that each run of them makes.
-func (r *reader) sendRows(table *snapshot.Table, sql string, w *window, note func(p *tableProgress, rows int, last snapshot.Cursor)) (sent tally, err error) {
+func (r *reader) sendRows(table *snapshot.Table, query func(server.RowReader) error, w *window,
+	note func(p *tableProgress, rows int, last snapshot.Cursor),
+) (sent tally, err error) {
 	batch, first, most := &r.load.scratch, int(r.place.snapshots.current.Rows), r.chunkLimit()
 	batch.SetOrigin(r.snapshotOrigin())
 	defer batch.Take()
@@ -60,7 +86,7 @@ func (r *reader) sendRows(table *snapshot.Table, sql string, w *window, note fun
 		run.add(batch, rejected)
 		return send()
 	})
-	if err = r.load.conn.Select(sql, decoder); err == nil && batch.Len() > 0 {
+	if err = query(decoder); err == nil && batch.Len() > 0 {
 		run.add(batch, nil)
 		err = send()
 	}

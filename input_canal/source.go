@@ -32,6 +32,8 @@ type source struct {
 	saver    sync.WaitGroup
 	// end is where the binlog ended at the start, for stop_at_end.
 	end serverPosition
+	// failedSpills counts the single passes in a row that ran out of disk.
+	failedSpills int
 
 	requests     atomic.Pointer[[]snapshotRequest]
 	waitingSince atomic.Int64

@@ -25,6 +25,8 @@ type row map[string]json.RawMessage
 type sink struct {
 	url       string
 	failEvery int
+	// holdWhile, if set, delays each answer.
+	holdWhile func() bool
 
 	mu       sync.Mutex // guards all below
 	requests int
@@ -66,6 +68,9 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			return
 		}
 		events = append(events, e)
+	}
+	for s.holdWhile != nil && s.holdWhile() {
+		time.Sleep(10 * time.Millisecond)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
