@@ -1,15 +1,25 @@
 package inputcanal
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/sluice/sluice/input_canal/binlog"
-	"github.com/sluice/sluice/input_canal/schema"
 	"github.com/sluice/sluice/internal/checkpoint"
 )
+
+// A checkpoint is the position's entry and a stack of layers, each at most half
+// the size of the one beneath. A new layer takes in those that it has outgrown, so
+// a change is written once for each doubling of the bulk, and the stack stays low.
+
+// recentBytes is the largest layer that rides in the position's entry.
+const recentBytes = 2 << 10
 
 // storedPlace is the checkpoint's position entry. Later releases must read it.
 type storedPlace struct {
@@ -20,39 +30,48 @@ type storedPlace struct {
 	Seeking     bool           `json:"seeking,omitempty"`
 	Time        uint32         `json:"time,omitempty"`
 	Partial     partial        `json:"partial,omitzero"`
-	Prepared    []preparedXA   `json:"prepared,omitempty"`
 	Snapshot    *tableProgress `json:"snapshot,omitempty"`
 	LastRequest int64          `json:"last_request,omitempty"`
 	// Version is above that of every message sent so far.
 	Version int64 `json:"version_ceiling,omitempty"`
-	// Tables is the generation of the storedTables that belong to this position.
-	Tables uint64 `json:"tables"`
+	// Layers has their generations, from the bottom up, and Recent is one more on top.
+	Layers []uint64        `json:"layers"`
+	Recent json.RawMessage `json:"recent,omitempty"`
+
+	// These two are only read. They are from when there was one layer, and a
+	// release of that time stops without Tables, where it would miss the others.
+	Tables   uint64        `json:"tables,omitempty"`
+	Prepared []*preparedXA `json:"prepared,omitempty"`
 }
 
-// storedTables is what is large and seldom changes. Generations take turns in
-// two entries, so the one that the stored position names is never overwritten.
-type storedTables struct {
-	Generation uint64          `json:"generation"`
-	Catalog    *schema.Catalog `json:"catalog"`
-	Followed   *patterns       `json:"followed,omitempty"`
-	Waiting    *[]schema.Name  `json:"snapshots_waiting,omitempty"`
+// layerEntry has generations take turns in two entries at each depth, so one
+// that the stored position names is never overwritten.
+func layerEntry(depth int, generation uint64) string {
+	return fmt.Sprintf("tables-%d", 2*uint64(depth)+generation%2)
 }
 
-func tablesEntry(generation uint64) string { return fmt.Sprintf("tables-%d", generation%2) }
+// layer is one that is stored, with what it makes of those beneath.
+type layer struct {
+	generation uint64
+	size       int
+	result     bulk
+}
 
 // record is a place in its stored form.
 type record struct {
 	place  storedPlace
-	tables storedTables
+	bulk   bulk
+	layers []layer
 }
 
+// recordOf keeps p's prepared transactions, so p must not move on.
 func recordOf(p *place) *record {
 	r := &record{
 		place: storedPlace{
 			Server: p.server, Position: p.position, FileCreated: p.file.Created, Seeking: p.seeking, Time: p.time,
-			Partial: p.partial, Prepared: p.prepared, Snapshot: p.snapshots.current, LastRequest: p.snapshots.lastRequest,
+			Partial: p.partial, Snapshot: p.snapshots.current, LastRequest: p.snapshots.lastRequest,
 		},
-		tables: storedTables{Catalog: p.catalog, Followed: p.snapshots.followed, Waiting: p.snapshots.waiting},
+		bulk: bulk{catalog: p.catalog, followed: p.snapshots.followed, waiting: p.snapshots.waiting, prepared: p.prepared},
 	}
 	if p.gtids != nil {
 		r.place.GTIDs = new(p.gtids.String())
@@ -62,11 +81,11 @@ func recordOf(p *place) *record {
 
 func (r *record) toPlace() *place {
 	s := &r.place
-	p := &place{position: s.Position, time: s.Time, partial: s.Partial}
+	p := &place{position: s.Position, time: s.Time, partial: s.Partial, prepared: maps.Clone(r.bulk.prepared)}
 	p.adopt(&facts{
 		server: s.Server, file: binlog.Format{File: s.File, Created: s.FileCreated}, seeking: s.Seeking, gtidBase: s.GTIDs,
-		catalog: r.tables.Catalog, prepared: s.Prepared,
-		snapshots: snapshots{current: s.Snapshot, waiting: r.tables.Waiting, followed: r.tables.Followed, lastRequest: s.LastRequest},
+		catalog:   r.bulk.catalog,
+		snapshots: snapshots{current: s.Snapshot, waiting: r.bulk.waiting, followed: r.bulk.followed, lastRequest: s.LastRequest},
 	})
 	return p
 }
@@ -85,21 +104,54 @@ func (a *archive) load(ctx context.Context) (*place, error) {
 	if stored == nil {
 		return nil, err
 	}
-	entry := tablesEntry(stored.Tables)
-	tables, err := checkpoint.Load[storedTables](ctx, a.store, entry, inputName)
-	if err != nil {
-		return nil, err
+	r, generations := &record{place: *stored}, stored.Layers
+	if len(generations) == 0 {
+		generations = []uint64{stored.Tables}
 	}
-	if tables == nil || tables.Generation != stored.Tables || tables.Catalog == nil {
-		return nil, checkpoint.Damaged(a.store, entry, errors.New("it lacks the table definitions of the stored position"))
-	}
-	if stored.GTIDs != nil {
-		if _, err := binlog.ParseGTIDs(*stored.GTIDs, tables.Catalog.Dialect().MariaDB); err != nil {
-			return nil, checkpoint.Damaged(a.store, checkpoint.Position, err)
+	for _, generation := range generations {
+		if err := a.loadLayer(ctx, r, generation); err != nil {
+			return nil, err
 		}
 	}
-	a.last = &record{place: *stored, tables: *tables}
-	return a.last.toPlace(), nil
+	recent := storedLayer{Prepared: stored.Prepared}
+	if stored.Recent != nil {
+		err = json.Unmarshal(stored.Recent, &recent)
+	}
+	if err == nil {
+		r.bulk, err = r.bulk.with(&recent)
+	}
+	if err == nil && stored.GTIDs != nil {
+		_, err = binlog.ParseGTIDs(*stored.GTIDs, r.bulk.catalog.Dialect().MariaDB)
+	}
+	if err != nil {
+		return nil, checkpoint.Damaged(a.store, checkpoint.Position, err)
+	}
+	a.last = r
+	return r.toPlace(), nil
+}
+
+// loadLayer puts the next layer on r.
+func (a *archive) loadLayer(ctx context.Context, r *record, generation uint64) error {
+	entry := layerEntry(len(r.layers), generation)
+	text, err := checkpoint.Load[json.RawMessage](ctx, a.store, entry, inputName)
+	if err != nil {
+		return err
+	}
+	var stored storedLayer
+	if text != nil {
+		err = json.Unmarshal(*text, &stored)
+	}
+	if err == nil && (text == nil || stored.Generation != generation) {
+		err = errors.New("it lacks the table definitions of the stored position")
+	}
+	if err == nil {
+		r.bulk, err = r.bulk.with(&stored)
+	}
+	if err != nil {
+		return checkpoint.Damaged(a.store, entry, err)
+	}
+	r.layers = append(r.layers, layer{generation, len(*text), r.bulk})
+	return nil
 }
 
 func (a *archive) versionCeiling() int64 {
@@ -116,20 +168,65 @@ func (a *archive) save(ctx context.Context, next *record) error {
 			return err
 		}
 	}
-	if a.last != nil {
-		next.tables.Generation = a.last.tables.Generation
+	if err := a.saveBulk(ctx, next); err != nil {
+		return err
 	}
-	if a.last == nil || next.tables != a.last.tables {
-		next.tables.Generation++
-		if err := checkpoint.Save(ctx, a.store, tablesEntry(next.tables.Generation), inputName, next.tables); err != nil {
-			return err
-		}
+	for _, l := range next.layers {
+		next.place.Layers = append(next.place.Layers, l.generation)
 	}
-	next.place.Tables, next.place.Version = next.tables.Generation, max(next.place.Version, a.versionCeiling())
+	next.place.Version = max(next.place.Version, a.versionCeiling())
 	if a.last != nil && reflect.DeepEqual(next.place, a.last.place) {
 		return nil
 	}
 	return a.writePosition(ctx, next)
+}
+
+// saveBulk gives next its layers, of which it writes at most one.
+func (a *archive) saveBulk(ctx context.Context, next *record) error {
+	var old []layer
+	if a.last != nil {
+		if old = a.last.layers; a.last.place.Layers != nil && next.bulk.equal(&a.last.bulk) {
+			next.layers, next.place.Recent = old, a.last.place.Recent
+			return nil
+		}
+	}
+	for depth := len(old); ; depth-- {
+		var beneath layer
+		if depth > 0 {
+			beneath = old[depth-1]
+		}
+		changes, err := next.bulk.since(&beneath.result)
+		if err != nil {
+			return err
+		}
+		text, err := json.Marshal(changes)
+		if err != nil {
+			return err
+		}
+		switch next.layers = slices.Clip(old[:depth]); {
+		case depth > 0 && len(text) <= recentBytes:
+			if !bytes.Equal(text, []byte("{}")) {
+				next.place.Recent = text
+			}
+			return nil
+		case depth == 0 || 2*len(text) <= beneath.size:
+			changes.Generation = nextGeneration(old, depth)
+			next.layers = append(next.layers, layer{changes.Generation, len(text), next.bulk})
+			return checkpoint.Save(ctx, a.store, layerEntry(depth, changes.Generation), inputName, changes)
+		}
+	}
+}
+
+// nextGeneration is above all of old's, and takes the free entry at its depth.
+func nextGeneration(old []layer, depth int) uint64 {
+	if len(old) == 0 {
+		return 1
+	}
+	generation := old[len(old)-1].generation + 1
+	if depth < len(old) && generation%2 == old[depth].generation%2 {
+		generation++
+	}
+	return generation
 }
 
 func (a *archive) writePosition(ctx context.Context, r *record) error {

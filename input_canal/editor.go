@@ -30,9 +30,12 @@ func (s *source) viewCheckpoint(ctx context.Context) (p *place, where string, er
 		return nil, "", err
 	}
 	defer store.Close()
-	a := &archive{store: store}
-	if p, err = a.load(ctx); errors.Is(err, checkpoint.ErrDamaged) {
-		p, err = a.load(ctx) // the pipeline may have moved on between the two entries
+	// The pipeline may move on between one entry and the next.
+	const tries = 5
+	for range tries {
+		if p, err = (&archive{store: store}).load(ctx); !errors.Is(err, checkpoint.ErrDamaged) {
+			break
+		}
 	}
 	return p, store.Describe(checkpoint.Position), err
 }
@@ -110,8 +113,9 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 // carryOver keeps what a move does not make untrue: work still to do, and on a
 // move forward the definitions, which live ones may be too new to replace.
 func (s *session) carryOver(old, next *place) error {
+	next.prepared = old.prepared
 	next.change(func(f *facts) {
-		f.prepared, f.snapshots.lastRequest = old.prepared, old.snapshots.lastRequest
+		f.snapshots.lastRequest = old.snapshots.lastRequest
 		if !f.snapshots.isActive() {
 			f.snapshots = old.snapshots
 		}

@@ -1,6 +1,8 @@
 package inputcanal
 
 import (
+	"maps"
+
 	"github.com/sluice/sluice/input_canal/binlog"
 	"github.com/sluice/sluice/input_canal/schema"
 	"github.com/sluice/sluice/internal/change"
@@ -18,6 +20,8 @@ type place struct {
 	// time is the latest that a transaction has stated, in Unix seconds.
 	time    uint32
 	partial partial
+	// prepared is this place's own, since a copy in the facts for each change would be quadratic.
+	prepared preparedSet
 }
 
 // facts is the part of a place that seldom changes. Steps share it, so it is
@@ -33,7 +37,6 @@ type facts struct {
 	// gtidBase is the set that gtids starts from whenever this pointer changes.
 	gtidBase  *string
 	catalog   *schema.Catalog
-	prepared  []preparedXA
 	snapshots snapshots
 }
 
@@ -58,7 +61,9 @@ const (
 
 // step moves a place once the first index messages of its chunk are done with.
 type step struct {
-	facts    *facts
+	facts *facts
+	// xa is set at the end of a group that prepares or settles a transaction.
+	xa       *xaChange
 	position binlog.Position
 	gtid     change.GTID
 	index    int32
@@ -81,6 +86,9 @@ func (p *place) apply(s *step) {
 		p.partial, p.time = partial{}, max(p.time, s.time)
 		if p.gtids != nil {
 			p.gtids.Add(s.gtid)
+		}
+		if s.xa != nil {
+			p.prepared.apply(*s.xa)
 		}
 	}
 	p.position = s.position
@@ -114,7 +122,7 @@ func (p *place) setCatalog(catalog *schema.Catalog) {
 
 func (p *place) clone() *place {
 	cloned := *p
-	if p.gtids != nil {
+	if cloned.prepared = maps.Clone(p.prepared); p.gtids != nil {
 		cloned.gtids = p.gtids.Clone()
 	}
 	return &cloned

@@ -25,8 +25,9 @@ type reader struct {
 	decoder rows.Decoder
 	// done is what an earlier run delivered of the group being emitted.
 	done partial
-	held heldXA
-	load loader
+	// shelf has the rows of prepared transactions.
+	shelf *binlog.Shelf
+	load  loader
 
 	isReady        bool
 	replicaChecked time.Time
@@ -37,7 +38,7 @@ type reader struct {
 func newReader(s *session, t *tracker, in *delivery.Input) (*reader, error) {
 	r := &reader{
 		session: s, in: in, place: t.place(), plans: newPlans(), replicaChecked: time.Now(),
-		out: outbox{ctx: s.ctx, lane: s.lane, tracker: t},
+		out: outbox{ctx: s.ctx, lane: s.lane, tracker: t}, shelf: binlog.NewShelf(s.spillPath),
 	}
 	if err := s.resume(r.place); err != nil {
 		return nil, err
@@ -54,6 +55,7 @@ func (r *reader) run() (err error) {
 		return err
 	}
 	defer r.groups.Close()
+	defer r.shelf.Close()
 	defer r.load.disconnect()
 	for err == nil {
 		switch r.acceptRequests(); {
@@ -105,7 +107,9 @@ func (r *reader) readGroup() error {
 		return err
 	}
 	r.plans.trim()
-	r.step(r.stepPast(r.place, g, format))
+	past := r.stepPast(r.place, g, format)
+	past.xa = xaChangeOf(g, r.place)
+	r.step(past)
 	if g.Kind != binlog.Progress {
 		r.lastCommit = g.End
 	}
@@ -148,7 +152,7 @@ func (r *reader) take(g *binlog.Group, format binlog.Format) error {
 	case binlog.Committed:
 		return r.emit(g, g)
 	case binlog.Prepared:
-		r.prepare(g)
+		return r.shelf.Put(g)
 	case binlog.XACommit, binlog.XARollback:
 		return r.settle(g)
 	case binlog.Progress:

@@ -80,8 +80,8 @@ func (r *reader) advanceSnapshot() (err error) {
 	switch {
 	case r.place.snapshots.current == nil:
 		r.place.change(func(f *facts) {
-			queue := f.snapshots.queue()
-			f.snapshots.current, f.snapshots.waiting = &tableProgress{Table: queue[0]}, new(queue[1:])
+			queue := f.snapshots.waiting
+			f.snapshots.current, f.snapshots.waiting = &tableProgress{Table: queue[0]}, queue[1:]
 		})
 		r.load.table, r.load.limit = nil, 0
 	case wait > 0:

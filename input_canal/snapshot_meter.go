@@ -30,7 +30,7 @@ func (m *snapshotMeter) observe(s *snapshots) {
 		state := delivery.SnapshotState{Table: s.finished.Table.String(), Rows: s.finished.Rows, TotalRows: s.finished.Rows, Done: true}
 		m.done = slices.DeleteFunc(m.done, func(old delivery.SnapshotState) bool { return old.Table == state.Table })
 		m.done = append(m.done[max(len(m.done)-mostListed, 0):], state)
-		m.log.Infof("Snapshot of %s is complete: %d rows; %d tables are waiting", state.Table, state.Rows, len(s.queue()))
+		m.log.Infof("Snapshot of %s is complete: %d rows; %d tables are waiting", state.Table, state.Rows, len(s.waiting))
 	}
 	switch now := time.Now(); {
 	case s.current == nil:
@@ -58,7 +58,7 @@ func (m *snapshotMeter) states(s *snapshots) []delivery.SnapshotState {
 	if s.current != nil {
 		open = append(open, m.stateOf(s.current))
 	}
-	for _, name := range s.queue()[:min(len(s.queue()), mostListed)] {
+	for _, name := range s.waiting[:min(len(s.waiting), mostListed)] {
 		open = append(open, delivery.SnapshotState{Table: name.String()})
 	}
 	return append(slices.DeleteFunc(slices.Clone(m.done), func(done delivery.SnapshotState) bool {

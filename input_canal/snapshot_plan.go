@@ -14,7 +14,8 @@ import (
 // facts, what it points to is replaced and never modified.
 type snapshots struct {
 	current *tableProgress
-	waiting *[]schema.Name
+	// waiting only loses its head and gains at its end, so facts share its array.
+	waiting []schema.Name
 	// finished is the table that was completed last. It is not stored.
 	finished *tableProgress
 	// followed is the config that the tables were chosen under.
@@ -61,14 +62,7 @@ func (p *patterns) filter() (filter tablefilter.Filter, err error) {
 	return filter, err
 }
 
-func (s *snapshots) queue() []schema.Name {
-	if s.waiting == nil {
-		return nil
-	}
-	return *s.waiting
-}
-
-func (s *snapshots) isActive() bool { return s.current != nil || len(s.queue()) > 0 }
+func (s *snapshots) isActive() bool { return s.current != nil || len(s.waiting) > 0 }
 
 func (s *snapshots) isLoading(name schema.Name, dialect schema.Dialect) bool {
 	return s.current != nil && dialect.Fold(s.current.Table) == dialect.Fold(name)
@@ -76,9 +70,9 @@ func (s *snapshots) isLoading(name schema.Name, dialect schema.Dialect) bool {
 
 func (s *snapshots) String() string {
 	if s.current == nil {
-		return fmt.Sprintf("%d tables waiting", len(s.queue()))
+		return fmt.Sprintf("%d tables waiting", len(s.waiting))
 	}
-	return fmt.Sprintf("%v at %d of about %d rows, %d tables waiting", s.current.Table, s.current.Rows, s.current.Estimate, len(s.queue()))
+	return fmt.Sprintf("%v at %d of about %d rows, %d tables waiting", s.current.Table, s.current.Rows, s.current.Estimate, len(s.waiting))
 }
 
 // add queues tables to be read from their start.
@@ -87,12 +81,15 @@ func (s *snapshots) add(names []schema.Name) {
 		return
 	}
 	queued := map[schema.Name]bool{}
-	queue := slices.DeleteFunc(slices.Concat(s.queue(), names), func(name schema.Name) bool {
-		seen := queued[name]
+	for _, name := range s.waiting {
 		queued[name] = true
-		return seen
-	})
-	if s.waiting = &queue; s.current != nil && queued[s.current.Table] {
+	}
+	for _, name := range names {
+		if !queued[name] {
+			queued[name], s.waiting = true, append(s.waiting, name)
+		}
+	}
+	if s.current != nil && queued[s.current.Table] {
 		s.current = nil
 	}
 }
@@ -162,7 +159,7 @@ func (r *reader) observeStatement(statement *schema.Statement, followed []schema
 		r.load.spoil()
 	}
 	// A rename can carry rows that are not yet read to another name.
-	if len(statement.Targets) > 1 && (loading || slices.ContainsFunc(s.queue(), touches)) {
+	if len(statement.Targets) > 1 && (loading || slices.ContainsFunc(s.waiting, touches)) {
 		r.place.addSnapshots(followed)
 	}
 }

@@ -29,8 +29,22 @@ type chunk struct {
 }
 
 func (c *chunk) Size() int {
-	const stepSize = 80
-	return c.Batch.Size() + stepSize*len(c.steps)
+	// A new catalog has a table's definition and a path through its tree to itself.
+	const stepSize, factsSize, catalogSize = 88, 160, 4 << 10
+	size := c.Batch.Size() + stepSize*len(c.steps)
+	for i := range c.steps {
+		s, before := &c.steps[i], &c.steps[max(i-1, 0)]
+		if s.xa != nil {
+			size += s.xa.size()
+		}
+		if s.facts == before.facts {
+			continue
+		}
+		if size += factsSize; s.facts.catalog != before.facts.catalog {
+			size += catalogSize
+		}
+	}
+	return size
 }
 
 func (c *chunk) Delivered(n int) { c.tracker.advance(c, n) }

@@ -124,13 +124,3 @@ func (g *Group) Each(event *Event, visit func() error) error {
 
 // Size is the bytes of the kept events.
 func (g *Group) Size() int64 { return g.events.Size() }
-
-// Copy returns a group that outlives the next one, or nil if it is on disk.
-func (g *Group) Copy() *Group {
-	if g.events.file != nil {
-		return nil
-	}
-	copied := *g
-	copied.events.tail, copied.undone = slices.Clone(g.events.tail), slices.Clone(g.undone)
-	return &copied
-}

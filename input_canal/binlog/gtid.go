@@ -100,6 +100,13 @@ func (s *GTIDSet) Clone() *GTIDSet {
 	return &GTIDSet{domains: maps.Clone(s.domains)}
 }
 
+// Has reports whether the set holds a transaction that an Assembler returned.
+func (s *GTIDSet) Has(gtid change.GTID) bool {
+	with := s.Clone()
+	with.Add(gtid)
+	return with.CountMissingFrom(s) == 0
+}
+
 // CountMissingFrom counts the transactions of s that other lacks. For MariaDB
 // it goes by sequence numbers, so it cannot see that two histories have parted.
 func (s *GTIDSet) CountMissingFrom(other *GTIDSet) (missing uint64) {

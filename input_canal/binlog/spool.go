@@ -69,6 +69,9 @@ func (s *Spool) Size() int64 { return s.written + int64(len(s.tail)) }
 
 // section is a part that can only be read, and only until s is changed.
 func (s *Spool) section(offset, size int64) Spool {
+	if size == 0 {
+		return Spool{} // wherever it was
+	}
 	part := Spool{tail: s.tail[max(offset-s.written, 0):max(offset+size-s.written, 0)]}
 	if offset < s.written {
 		part.file, part.start, part.written = s.file, s.start+offset, size-int64(len(part.tail))
@@ -92,6 +95,12 @@ func (s *Spool) Fill(into []byte, offset int64) error {
 		}
 	}
 	return nil
+}
+
+// add appends all that other holds.
+func (s *Spool) add(other Spool) error {
+	_, err := io.Copy(s, other.reader())
+	return err
 }
 
 // truncate keeps the first size bytes.

@@ -81,12 +81,17 @@ func (c *Catalog) put(e entry) *Catalog {
 	if IsSystem(e.name.Database) || reflect.DeepEqual(c.lookup(e.name), e) {
 		return c
 	}
-	next := *c
-	if e.state != known && e.state == c.impliedState(e.name) {
-		next.entries, _, _ = c.entries.Delete(c.key(e.name))
-	} else {
-		next.entries, _, _ = c.entries.Insert(c.key(e.name), e)
+	if e.state == known || e.state != c.impliedState(e.name) {
+		return c.insert(e)
 	}
+	next := *c
+	next.entries, _, _ = c.entries.Delete(c.key(e.name))
+	return &next
+}
+
+func (c *Catalog) insert(e entry) *Catalog {
+	next := *c
+	next.entries, _, _ = c.entries.Insert(c.key(e.name), e)
 	return &next
 }
 

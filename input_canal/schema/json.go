@@ -8,11 +8,15 @@ import (
 
 const storedVersion = 1
 
-// storedCatalog holds each definition once, as shards and tenants repeat them.
 type storedCatalog struct {
-	Version     int               `json:"version"`
-	Dialect     Dialect           `json:"dialect"`
-	Complete    bool              `json:"complete,omitempty"`
+	Version  int     `json:"version"`
+	Dialect  Dialect `json:"dialect"`
+	Complete bool    `json:"complete,omitempty"`
+	storedEntries
+}
+
+// storedEntries holds each definition once, as shards and tenants repeat them.
+type storedEntries struct {
 	Databases   []storedDatabase  `json:"databases,omitempty"`
 	Definitions []json.RawMessage `json:"definitions,omitempty"`
 }
@@ -30,9 +34,19 @@ type storedDatabase struct {
 
 // MarshalJSON gives the same bytes for the same content.
 func (c *Catalog) MarshalJSON() ([]byte, error) {
-	stored := storedCatalog{Version: storedVersion, Dialect: c.dialect, Complete: c.complete}
+	entries, err := c.store(func(entry) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(storedCatalog{storedVersion, c.dialect, c.complete, entries})
+}
+
+func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries, err error) {
 	numbers := map[string]int{}
 	for e := range c.all() {
+		if !wanted(e) {
+			continue
+		}
 		if n := len(stored.Databases); n == 0 || stored.Databases[n-1].Name != e.name.Database {
 			own := c.lookup(Name{Database: e.name.Database})
 			stored.Databases = append(stored.Databases, storedDatabase{
@@ -48,7 +62,7 @@ func (c *Catalog) MarshalJSON() ([]byte, error) {
 		default:
 			definition, err := json.Marshal(e.table)
 			if err != nil {
-				return nil, err
+				return stored, err
 			}
 			number, seen := numbers[string(definition)]
 			if !seen {
@@ -59,7 +73,7 @@ func (c *Catalog) MarshalJSON() ([]byte, error) {
 			database.Tables[e.name.Table] = number
 		}
 	}
-	return json.Marshal(stored)
+	return stored, nil
 }
 
 // UnmarshalJSON replaces the content of c, which must not be in use.
@@ -71,34 +85,42 @@ func (c *Catalog) UnmarshalJSON(data []byte) error {
 	if stored.Version != storedVersion {
 		return fmt.Errorf("table definitions have format %d, and this release reads format %d", stored.Version, storedVersion)
 	}
+	empty := NewCatalog(stored.Dialect)
+	empty.complete = stored.Complete
+	next, err := empty.withStored(stored.storedEntries)
+	if err == nil {
+		*c = *next
+	}
+	return err
+}
+
+func (c *Catalog) withStored(stored storedEntries) (*Catalog, error) {
 	definitions := make([]Table, len(stored.Definitions))
 	for i, definition := range stored.Definitions {
 		t := &definitions[i]
 		if err := json.Unmarshal(definition, t); err != nil {
-			return err
+			return nil, err
 		}
 		if !t.consistent() {
-			return fmt.Errorf("table definition %d is damaged", i)
+			return nil, fmt.Errorf("table definition %d is damaged", i)
 		}
 	}
-	next := NewCatalog(stored.Dialect)
-	next.complete = stored.Complete
 	for _, database := range stored.Databases {
-		next = next.put(entry{name: Name{Database: database.Name}, state: database.State, charset: database.Charset, complete: database.Complete})
+		c = c.put(entry{name: Name{Database: database.Name}, state: database.State, charset: database.Charset, complete: database.Complete})
 		for state, tables := range map[state][]string{absent: database.Absent, unknown: database.Unknown} {
 			for _, table := range tables {
-				next = next.put(entry{name: Name{database.Name, table}, state: state})
+				// Even one that its database implies, since later Changes count on it.
+				c = c.insert(entry{name: Name{database.Name, table}, state: state})
 			}
 		}
 		for table, number := range database.Tables {
 			if number < 0 || number >= len(definitions) {
-				return fmt.Errorf("the definition of %s.%s is missing", database.Name, table)
+				return nil, fmt.Errorf("the definition of %s.%s is missing", database.Name, table)
 			}
-			next = next.With(definitions[number].named(Name{database.Name, table}))
+			c = c.With(definitions[number].named(Name{database.Name, table}))
 		}
 	}
-	*c = *next
-	return nil
+	return c, nil
 }
 
 // consistent reports whether there are columns, and every index has its own.

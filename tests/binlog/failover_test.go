@@ -66,6 +66,8 @@ func TestPromotionUnderLoad(t *testing.T) {
 		stop := p.startWorkload(5, time.Millisecond, nil)
 		sink.awaitMore(process, 300)
 		p.exec("CREATE TABLE xa LIKE t")
+		prepareXA(p.database, "first", "INSERT INTO xa VALUES (2, 1, 'xa')")
+		prepareXA(p.database, "across", "INSERT INTO xa VALUES (3, 1, 'undone')")("ROLLBACK")
 		prepareXA(p.database, "across", "INSERT INTO xa VALUES (1, 1, 'xa')")
 		sink.awaitMore(process, 300)
 		p.proxy.Redirect("") // the reader falls behind, and DDL passes unseen
@@ -77,7 +79,7 @@ func TestPromotionUnderLoad(t *testing.T) {
 		stop = p.startWorkload(6, time.Millisecond, nil)
 		sink.awaitMore(process, 300)
 		stop()
-		p.exec("XA COMMIT 'across'")
+		p.exec("XA COMMIT 'across'", "XA COMMIT 'first'")
 		require.Contains(t, process.Stop().Log(), "going on by GTID")
 		p.catchUp().Succeeds()
 		sink.requireEqual(p.database, "t")

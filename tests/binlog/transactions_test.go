@@ -2,9 +2,11 @@ package binlog_test
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/testserver"
 )
@@ -110,4 +112,64 @@ func TestARollbackPastMoreSavepointsThanMemoryHolds(t *testing.T) {
 		"INSERT INTO t VALUES (3)", "CALL savepoints(130000)", "SAVEPOINT late", "INSERT INTO t VALUES (4)", "ROLLBACK TO late", "ROLLBACK TO EARLY",
 		"INSERT INTO t VALUES (5)", "SAVEPOINT late", "INSERT INTO t VALUES (6)", "ROLLBACK TO late", "INSERT INTO t VALUES (7)", "COMMIT")
 	require.Equal(t, []string{`insert {"id":1}`, `insert {"id":2}`, `insert {"id":5}`, `insert {"id":7}`}, d.changes())
+}
+
+// prepareMany leaves transactions named x1 to xCOUNT prepared, each with the row of its number.
+func (d *database) prepareMany(count int, note string) {
+	var statements []string
+	for i := 1; i <= count; i++ {
+		xid := fmt.Sprintf(" 'x%d'", i)
+		statements = append(statements, "XA START"+xid, fmt.Sprintf("INSERT INTO t VALUES (%d, 0, %s)", i, note), "XA END"+xid, "XA PREPARE"+xid)
+	}
+	if d.server.Flavor == testserver.MariaDB { // so that a session can go on after XA PREPARE
+		statements = append([]string{"SET pseudo_slave_mode = 1"}, statements...)
+	}
+	d.exec(statements...)
+}
+
+// commitMany commits the newest first, and returns the rows' keys in that order.
+func (d *database) commitMany(count int) (keys []string) {
+	var statements []string
+	for i := count; i > 0; i-- {
+		statements, keys = append(statements, fmt.Sprintf("XA COMMIT 'x%d'", i)), append(keys, fmt.Sprintf(`{"id":%d}`, i))
+	}
+	d.exec(statements...)
+	return keys
+}
+
+func keysOf(events []event) (keys []string) {
+	for _, e := range events {
+		keys = append(keys, string(e.Key))
+	}
+	return keys
+}
+
+// connections counts those that the server has had.
+func (d *database) connections() int {
+	count, err := strconv.Atoi(d.server.Query(d.tb, "SHOW GLOBAL STATUS LIKE 'Connections'")[0][1])
+	require.NoError(d.tb, err)
+	return count
+}
+
+func TestManyPreparedTransactions(t *testing.T) {
+	onSetups(t, allSetups, func(t *testing.T, s setup) {
+		const count, note = 300, "REPEAT('x', 40000)" // together, more than memory holds
+		for _, restart := range []bool{false, true} {
+			d := newDatabase(t, s.start(t), workloadTable).mark()
+			prepareXA(d, "never-settled", "INSERT INTO t VALUES (-1, 0, '')")
+			prepareXA(d, "x7", "INSERT INTO t VALUES (-7, 0, 'an earlier one of that name')")("ROLLBACK")
+			d.exec("FLUSH BINARY LOGS")
+			if d.prepareMany(count, note); restart {
+				d.mark()
+			}
+			keys, before := d.commitMany(count), d.connections()
+			events := parse(t, d.catchUp().Succeeds().Lines())
+			require.Equal(t, keys, keysOf(events))
+			require.Less(t, d.connections()-before, 10)
+			for _, e := range events {
+				require.Len(t, gjson.GetBytes(e.After, "note").Str, 40000)
+			}
+			require.Equal(t, "1", gjson.Get(d.checkpoint("show", "--json").Succeeds().Stdout(), "details.prepared_xa").Str)
+		}
+	})
 }

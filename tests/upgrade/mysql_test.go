@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -72,20 +73,68 @@ func recordTransaction(flavor testserver.Flavor) func(*fixture) {
 		f.recordDetails()
 
 		xa.Exec(f.t, "XA COMMIT 'x'", "INSERT INTO orders (id) VALUES (6)", "FLUSH BINARY LOGS")
-		data, err := os.ReadFile(filepath.Join(server.DataDir, binlogFile))
-		require.NoError(f.t, err)
-		f.write(binlogFile, data)
+		f.recordBinlog(server)
 	}
 }
 
-func resumeTransaction(f *fixture) {
+func (f *fixture) recordBinlog(server *testserver.MySQL) {
+	data, err := os.ReadFile(filepath.Join(server.DataDir, binlogFile))
+	require.NoError(f.t, err)
+	f.write(binlogFile, data)
+}
+
+func (f *fixture) readRecordedBinlog() {
 	f.configure("mysql_binlog", fmt.Sprintf("files: [%q]", filepath.Join(f.path, binlogFile)), 0)
+}
+
+func resumeTransaction(f *fixture) {
+	f.readRecordedBinlog()
 	f.requireDetails("gtids", "partly_delivered_transaction", "prepared_xa")
 	var want []string
 	for _, id := range []int{4, 5, 9, 6} {
 		want = append(want, fmt.Sprintf(`insert {"id":%d,"total":"1.50","status":"paid","city":"杭州","stock":4294967295,"code":"YQAA"}`, id))
 	}
 	require.Equal(f.t, want, f.changes())
+	require.Empty(f.t, f.changes(), "from the checkpoint that this build made of it")
+}
+
+// recordLayers leaves the first definitions in one entry, a run of changes in a
+// second, and the last few in the position's own.
+func recordLayers(f *fixture) {
+	var tables, alters []string
+	for i := range 60 {
+		tables = append(tables, fmt.Sprintf("CREATE TABLE t%d (id INT PRIMARY KEY, c%[1]d INT DEFAULT 7)", i))
+	}
+	for i := range 12 {
+		alters = append(alters, fmt.Sprintf("ALTER TABLE t%d RENAME COLUMN c%[1]d TO second%[1]d", i))
+	}
+	prepare := func(id int) []string {
+		xid := fmt.Sprintf(" 'x%d'", id)
+		return []string{"XA START" + xid, fmt.Sprintf("INSERT INTO t59 (id) VALUES (%d)", id), "XA END" + xid, "XA PREPARE" + xid}
+	}
+	server := startShop(f.t, testserver.MySQL84, tables...)
+	f.configure("mysql_binlog", fmt.Sprintf("dsn: %q", server.DSN()), 0).changes()
+	server.Exec(f.t, "shop", slices.Concat(alters, []string{"DROP TABLE t20"}, prepare(1), prepare(2))...)
+	f.changes()
+	server.Exec(f.t, "shop", append([]string{"ALTER TABLE t0 RENAME COLUMN second0 TO third", "RENAME TABLE t21 TO moved", "XA COMMIT 'x1'"}, prepare(3)...)...)
+	f.changes()
+	f.recordDetails()
+
+	server.Exec(f.t, "shop", "XA COMMIT 'x3'", "XA COMMIT 'x2'", "CREATE TABLE IF NOT EXISTS t20 (id INT, anew INT DEFAULT 7)")
+	for _, table := range []string{"t0", "t1", "t20", "moved", "t30"} {
+		server.Exec(f.t, "shop", "INSERT INTO "+table+" (id) VALUES (4)")
+	}
+	server.Exec(f.t, "", "FLUSH BINARY LOGS")
+	f.recordBinlog(server)
+}
+
+func resumeLayers(f *fixture) {
+	f.readRecordedBinlog()
+	require.Equal(f.t, "2", f.requireDetails("gtids")["prepared_xa"])
+	require.Equal(f.t, []string{
+		`insert {"id":3,"c59":7}`, `insert {"id":2,"c59":7}`, "ddl null", `insert {"id":4,"third":7}`, `insert {"id":4,"second1":7}`,
+		`insert {"id":4,"anew":7}`, `insert {"id":4,"c21":7}`, `insert {"id":4,"c30":7}`,
+	}, f.changes())
 	require.Empty(f.t, f.changes(), "from the checkpoint that this build made of it")
 }
 

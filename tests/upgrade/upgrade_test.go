@@ -33,6 +33,8 @@ var scenarios = []scenario{
 	{"mysql-transaction", false, recordTransaction(testserver.MySQL84), resumeTransaction},
 	{"mysql-transaction-redis", true, recordTransaction(testserver.MySQL84), resumeTransaction},
 	{"mariadb-transaction", false, recordTransaction(testserver.MariaDB), resumeTransaction},
+	{"mysql-layers", false, recordLayers, resumeLayers},
+	{"mysql-layers-redis", true, recordLayers, resumeLayers},
 	{"mysql-snapshot", false, recordSnapshot, resumeSnapshot},
 	{"dts", false, recordDTS, resumeDTS},
 	{"dts-redis", true, recordDTS, resumeDTS},
