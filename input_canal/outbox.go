@@ -25,6 +25,8 @@ type outbox struct {
 	steps []step
 	// skip counts messages of the present rows event that an earlier run delivered.
 	skip int
+	// pushed counts the chunks given to the lane.
+	pushed int
 	// impatience is set while a long wait for the lane would do harm.
 	impatience *impatience
 	// failed is set once a part of the stream is lost, so that nothing after it is sent.
@@ -117,7 +119,7 @@ func (o *outbox) push(batch change.Batch, reason error) (err error) {
 	if err = o.awaitRoom(); err != nil {
 		return err
 	}
-	if reason == nil {
+	if o.pushed++; reason == nil {
 		o.lane.Add(c)
 	} else {
 		o.lane.AddRejected(c, reason)

@@ -24,6 +24,8 @@ type relay struct {
 	row     []byte
 	// stalled is set from when the lane has been full for chunkPatience until it has room.
 	stalled bool
+	// roomAt is out.pushed as of the last look at the lane, which is too costly for every row.
+	roomAt int
 }
 
 func (r *reader) newRelay(to server.RowReader) *relay {
@@ -33,7 +35,7 @@ func (r *reader) newRelay(to server.RowReader) *relay {
 	if r.snapshotRate > 0 {
 		limit = min(limit>>10, r.snapshotRate) << 10
 	}
-	return &relay{RowReader: to, out: &r.out, limit: limit, waiting: binlog.Spool{Dir: r.spillPath}}
+	return &relay{RowReader: to, out: &r.out, limit: limit, roomAt: -1, waiting: binlog.Spool{Dir: r.spillPath}}
 }
 
 func (r *relay) Row(data []byte) error {
@@ -48,7 +50,10 @@ func (r *relay) Row(data []byte) error {
 }
 
 func (r *relay) hasRoom() bool {
-	if r.out.lane.QueuedBytes() < r.limit {
+	if !r.stalled && r.roomAt == r.out.pushed {
+		return true
+	}
+	if r.roomAt = r.out.pushed; r.out.lane.QueuedBytes() < r.limit {
 		r.stalled = false
 	} else if !r.stalled {
 		r.stalled = !r.out.waitBelow(r.limit, time.Now().Add(chunkPatience))
