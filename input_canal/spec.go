@@ -75,7 +75,7 @@ func spec() *service.ConfigSpec {
 				Description("How long the server may stay silent before the connection counts as lost. An idle server sends a heartbeat every second. A query may take ten times as long.").
 				Default("15s").Advanced(),
 			service.NewStringField(fieldSpillPath).
-				Description("A directory with room for the largest transaction, which waits there for its commit once it is past 4 MiB. The default is the checkpoint's directory, or without one the system's temporary directory.").
+				Description("A directory for what waits once it is past 4 MiB: a transaction until its commit, all prepared XA transactions, and the rows of a table with no key while the sink holds up its snapshot. The default is the checkpoint's directory, or without one the system's temporary directory.").
 				Default("").Advanced())
 }
 
