@@ -69,16 +69,21 @@ func startRedis(tb testing.TB, flags, settings []string) *Redis {
 func StartRedisSentinel(tb testing.TB, masterName string) (sentinel, master, replica *Redis) {
 	tb.Helper()
 	master = StartRedis(tb, "repl-diskless-sync-delay 0")
-	hostAndPort := strings.Replace(master.Addr, ":", " ", 1)
-	replica = StartRedis(tb, "replicaof "+hostAndPort)
+	replica = StartRedis(tb, "replicaof "+strings.Replace(master.Addr, ":", " ", 1))
 	awaitAnswer(tb, replica, "master_link_status:up", "info", "replication")
-	sentinel = startRedis(tb, []string{"--sentinel"}, []string{
-		"sentinel monitor " + masterName + " " + hostAndPort + " 1",
+	sentinel = StartSentinelOf(tb, masterName, master.Addr)
+	awaitAnswer(tb, sentinel, "master-link-status:ok", "sentinel", "replicas", masterName)
+	return sentinel, master, replica
+}
+
+// StartSentinelOf starts a sentinel for the master at address.
+func StartSentinelOf(tb testing.TB, masterName, address string) *Redis {
+	tb.Helper()
+	return startRedis(tb, []string{"--sentinel"}, []string{
+		"sentinel monitor " + masterName + " " + strings.Replace(address, ":", " ", 1) + " 1",
 		"sentinel down-after-milliseconds " + masterName + " 1000",
 		"sentinel failover-timeout " + masterName + " 3000",
 	})
-	awaitAnswer(tb, sentinel, "master-link-status:ok", "sentinel", "replicas", masterName)
-	return sentinel, master, replica
 }
 
 // StartRedisCluster starts three masters that share the slots.
@@ -102,6 +107,16 @@ func StartRedisCluster(tb testing.TB) []*Redis {
 		awaitAnswer(tb, node, "cluster_state:ok", "cluster", "info")
 	}
 	return nodes
+}
+
+// AnnounceRedisNode has a cluster send the node's clients to a loopback address.
+func AnnounceRedisNode(tb testing.TB, cluster []*Redis, node *Redis, address string) {
+	tb.Helper()
+	_, port, _ := net.SplitHostPort(address)
+	require.NoError(tb, node.Client.ConfigSet(tb.Context(), "cluster-announce-port", port).Err())
+	for _, other := range cluster {
+		awaitAnswer(tb, other, address+"@", "cluster", "nodes")
+	}
 }
 
 func awaitAnswer(tb testing.TB, server *Redis, text string, command ...any) {
