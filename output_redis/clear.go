@@ -6,6 +6,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/rowsink"
 )
 
 const scanCount = 1000
@@ -13,26 +16,63 @@ const scanCount = 1000
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
 // Clear is rowsink.Store's.
-func (w *writer) Clear(ctx context.Context, pattern string, _ *service.Message) error {
+func (w *writer) Clear(ctx context.Context, pattern string, statement *service.Message) error {
+	if w.fence != nil {
+		return w.clearFenced(ctx, pattern, w.fence.streamOf(partitionOf(statement)))
+	}
+	remove := func(deletes []rowsink.Write) error { return w.applyUnfenced(ctx, deletes) }
 	if cluster, ok := w.client.UniversalClient.(*redis.ClusterClient); ok {
 		return w.client.Classify(cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-			return w.clearServer(ctx, master, pattern)
+			return w.scan(ctx, master, pattern, remove)
 		}))
 	}
-	return w.client.Classify(w.clearServer(ctx, w.client.UniversalClient, pattern))
+	return w.scan(ctx, w.client.UniversalClient, pattern, remove)
 }
 
-func (w *writer) clearServer(ctx context.Context, server redis.Cmdable, pattern string) error {
+func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) error {
+	servers, err := w.fence.servers(ctx)
+	if err != nil {
+		return err
+	}
+	// Earlier sessions end first, or a late write could add a key behind the scan.
+	for _, s := range servers {
+		if _, err := w.send(ctx, s, of, w.asScript, nil); err != nil {
+			return err
+		}
+	}
+	var scans errgroup.Group
+	for _, s := range servers {
+		scans.Go(func() error {
+			return w.scan(ctx, s.client, pattern, func(deletes []rowsink.Write) error {
+				// A full server takes no transaction, but a script that only deletes.
+				moved, err := w.send(ctx, s, of, w.asScript, deletes)
+				if err != nil {
+					return err
+				}
+				return w.follow(ctx, of, moved)
+			})
+		})
+	}
+	return scans.Wait()
+}
+
+// scan gives remove the server's keys that match, but for a fence's.
+func (w *writer) scan(ctx context.Context, server redis.Cmdable, pattern string, remove func([]rowsink.Write) error) error {
 	for cursor := uint64(0); ; {
 		keys, next, err := server.Scan(ctx, cursor, pattern, scanCount).Result()
 		if err != nil {
-			return err
+			return w.client.Classify(err)
 		}
-		p := w.newPipeline(ctx)
-		for i := range keys {
-			p.extendRun("del", 0, &keys[i])
+		deletes := make([]rowsink.Write, 0, len(keys))
+		for _, key := range keys {
+			if !isFenceKey(key, defaultFenceKey) && (w.fenceKey == "" || !isFenceKey(key, w.fenceKey)) {
+				deletes = append(deletes, rowsink.Write{Place: rowsink.Place{key}, Action: rowsink.Delete})
+			}
 		}
-		if err := p.send(); err != nil || next == 0 {
+		if len(deletes) > 0 {
+			err = remove(deletes)
+		}
+		if err != nil || next == 0 {
 			return err
 		}
 		cursor = next

@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -32,36 +33,28 @@ return 1`
 
 // Apply is rowsink.Store's.
 func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
-	p := w.newPipeline(ctx)
-	if p.cluster {
+	if w.client.IsCluster() {
 		writes = lastForEachKey(writes)
 	}
 	var partial int64
 	for i := range writes {
-		// Pointers become arguments without an allocation.
-		write := &writes[i]
-		key := &write.Place[0]
-		switch {
+		switch write := &writes[i]; {
 		case w.mode == modeInvalidate || write.Action == rowsink.Delete:
-			p.extendRun("del", 0, key)
+			write.Action = rowsink.Delete
 		case write.Action != rowsink.Put:
 			partial++
-			p.extendRun("del", 0, key)
-		case len(write.Value) > maxValueBytes:
-			return delivery.Blame(write.Message, failure.Rejectf("the value for %.200s is over Redis's limit of %d MiB", *key, maxValueBytes>>20).
-				WithFix("leave out the large columns with %s", fieldValue))
-		case w.mode == modeHash:
-			if err := p.putHash(key, write.Value); err != nil {
+		default:
+			if err := w.validate(write); err != nil {
 				return delivery.Blame(write.Message, err)
 			}
-		case p.ttlMS > 0:
-			p.add("set", key, &write.Value, "px", p.ttlMS)
-		default:
-			p.extendRun("mset", len(write.Value), key, &write.Value)
 		}
 	}
-	if err := p.send(); err != nil {
-		return w.client.Classify(err)
+	apply := w.applyUnfenced
+	if w.fence != nil {
+		apply = w.applyFenced
+	}
+	if err := apply(ctx, writes); err != nil {
+		return err
 	}
 	if partial > 0 {
 		w.skips.Incr(partial, "partial_row")
@@ -72,38 +65,58 @@ func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
 	return nil
 }
 
-// lastForEachKey leaves no order to keep. A cluster client resends single
-// commands of a pipeline, after later ones may have succeeded.
-func lastForEachKey(writes []rowsink.Write) []rowsink.Write {
-	seen := make(map[string]bool, len(writes))
-	kept := make([]rowsink.Write, 0, len(writes))
-	for _, write := range slices.Backward(writes) {
-		if !seen[write.Place[0]] {
-			seen[write.Place[0]], kept = true, append(kept, write)
+func (w *writer) validate(put *rowsink.Write) error {
+	switch key := put.Place[0]; {
+	case len(put.Value) > maxValueBytes:
+		return failure.Rejectf("the value for %.200s is over Redis's limit of %d MiB", key, maxValueBytes>>20).
+			WithFix("leave out the large columns with %s", fieldValue)
+	case w.mode == modeHash && !gjson.Parse(put.Value).IsObject():
+		return failure.Rejectf("the value for %.200s is not an object, so it has no fields for a hash", key).
+			WithFix("have %s give an object, or use mode: %s", fieldValue, modeSet)
+	case w.fence != nil && isFenceKey(key, w.fence.key):
+		return failure.Rejectf("the row's key %.200s belongs to the fence against late writes", key).
+			WithFix("set %s to a name that no row's key starts with", fieldFenceKey)
+	}
+	return nil
+}
+
+func (w *writer) applyUnfenced(ctx context.Context, writes []rowsink.Write) error {
+	p := w.newPipeline(ctx, w.client.UniversalClient)
+	w.queue(p, writes)
+	return w.client.Classify(p.send())
+}
+
+// queue deletes the key for any write but a Put.
+func (w *writer) queue(p *pipeline, writes []rowsink.Write) {
+	for i := range writes {
+		// Pointers become arguments without an allocation.
+		write := &writes[i]
+		switch key := &write.Place[0]; {
+		case write.Action != rowsink.Put:
+			p.extendRun("del", 0, key)
+		case w.mode == modeHash:
+			p.putHash(key, hashFields(write.Value))
+		case p.expires:
+			p.add("set", key, &write.Value, "px", p.ttlMS)
+		default:
+			p.extendRun("mset", len(write.Value), key, &write.Value)
 		}
 	}
-	slices.Reverse(kept)
-	return kept
 }
 
 type pipeline struct {
-	ctx      context.Context
-	commands redis.Pipeliner
-	cluster  bool
-	ttlMS    int64
+	ctx                             context.Context
+	commands                        redis.Pipeliner
+	cluster, inTransaction, expires bool
+	ttlMS                           any // boxed once
 
 	// run is a DEL or MSET that more keys may join.
 	run               []any
 	runKeys, runBytes int
 }
 
-func (w *writer) newPipeline(ctx context.Context) *pipeline {
-	return &pipeline{ctx: ctx, commands: w.client.Pipeline(), cluster: w.isCluster(), ttlMS: w.ttl.Milliseconds()}
-}
-
-func (w *writer) isCluster() bool {
-	_, cluster := w.client.UniversalClient.(*redis.ClusterClient)
-	return cluster
+func (w *writer) newPipeline(ctx context.Context, to redis.Cmdable) *pipeline {
+	return &pipeline{ctx: ctx, commands: to.Pipeline(), cluster: w.client.IsCluster(), expires: w.ttl > 0, ttlMS: w.ttl.Milliseconds()}
 }
 
 func (p *pipeline) extendRun(command string, size int, args ...any) {
@@ -123,52 +136,75 @@ func (p *pipeline) endRun() {
 	}
 }
 
-func (p *pipeline) add(args ...any) {
+func (p *pipeline) add(args ...any) *redis.Cmd {
 	p.endRun()
-	p.commands.Do(p.ctx, args...)
+	return p.commands.Do(p.ctx, args...)
 }
 
-// putHash replaces the whole hash at once: a field whose column became NULL
-// goes, and no reader sees the key missing or half written.
-func (p *pipeline) putHash(key *string, value string) error {
-	row := gjson.Parse(value)
-	if !row.IsObject() {
-		return failure.Rejectf("the value for %.200s is not an object, so it has no fields for a hash", *key).
-			WithFix("have %s give an object, or use mode: %s", fieldValue, modeSet)
-	}
+// hashFields gives the name and the text of each column that is not NULL.
+func hashFields(row string) []string {
 	texts := make([]string, 0, 32)
-	row.ForEach(func(name, column gjson.Result) bool {
+	gjson.Parse(row).ForEach(func(name, column gjson.Result) bool {
 		if column.Type != gjson.Null {
 			texts = append(texts, name.Str, rowsink.Text(column))
 		}
 		return true
 	})
-	withFields := func(head ...any) []any {
-		args := append(make([]any, 0, len(head)+len(texts)), head...)
-		for i := range texts {
-			args = append(args, &texts[i])
-		}
-		return args
-	}
-	switch {
-	case len(texts) == 0:
-		p.extendRun("del", 0, key)
-	case p.cluster:
-		p.add(withFields("eval", replaceHash, 1, key, p.ttlMS)...)
-	default:
-		p.add("multi")
-		p.add("del", key)
-		p.add(withFields("hset", key)...)
-		if p.ttlMS > 0 {
-			p.add("pexpire", key, p.ttlMS)
-		}
-		p.add("exec")
-	}
-	return nil
+	return texts
 }
 
+func appendTexts(args []any, texts []string) []any {
+	args = slices.Grow(args, len(texts))
+	for i := range texts {
+		args = append(args, &texts[i])
+	}
+	return args
+}
+
+// putHash replaces the whole hash at once: a field whose column became NULL
+// goes, and no reader sees the key missing or half written.
+func (p *pipeline) putHash(key *string, fields []string) {
+	switch {
+	case len(fields) == 0:
+		p.extendRun("del", 0, key)
+	case p.cluster:
+		p.add(appendTexts([]any{"eval", replaceHash, 1, key, p.ttlMS}, fields)...)
+	case p.inTransaction:
+		p.rewriteHash(key, fields)
+	default:
+		p.add("multi")
+		p.rewriteHash(key, fields)
+		p.add("exec")
+	}
+}
+
+func (p *pipeline) rewriteHash(key *string, fields []string) {
+	p.add("del", key)
+	p.add(appendTexts([]any{"hset", key}, fields)...)
+	if p.expires {
+		p.add("pexpire", key, p.ttlMS)
+	}
+}
+
+// send returns the first error, also from within a transaction. One that was
+// aborted is an answer, and no error.
 func (p *pipeline) send() error {
 	p.endRun()
-	_, err := p.commands.Exec(p.ctx)
-	return err
+	sent, err := p.commands.Exec(p.ctx)
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return err
+	}
+	for _, command := range sent {
+		reply, err := command.(*redis.Cmd).Result()
+		if err != nil && !errors.Is(err, redis.Nil) {
+			return err
+		}
+		results, _ := reply.([]any)
+		for _, result := range results {
+			if err, failed := result.(error); failed {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -4,6 +4,7 @@ package redis
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,10 +17,11 @@ import (
 )
 
 const (
-	fieldKey   = "key"
-	fieldMode  = "mode"
-	fieldValue = "value"
-	fieldTTL   = "ttl"
+	fieldKey      = "key"
+	fieldMode     = "mode"
+	fieldValue    = "value"
+	fieldTTL      = "ttl"
+	fieldFenceKey = "fence_key"
 
 	modeInvalidate = "invalidate"
 	modeSet        = "set"
@@ -47,6 +49,10 @@ func spec() *service.ConfigSpec {
 			fields.NewDuration(fieldTTL).
 				Description("How long a key lives after its last write; `0s` is for ever. For `set` and `hash`.").
 				Default("0s"),
+			service.NewStringField(fieldFenceKey).
+				Description("The hash with which Redis refuses a write that arrives late, in `set` and `hash` modes. The names that start with it and a colon are the fence's too. "+
+					"Empty writes with no fence, for a server that has no scripts or transactions; a late write can then win.").
+				Default(defaultFenceKey).Advanced(),
 		).
 		Fields(rowsink.Fields("deletes every key that `key` can give for the table, with any text in place of the row's values; in `set` and `hash` modes it still stops at a RENAME or a partition, and in all at DROP DATABASE.")...)
 }
@@ -62,6 +68,9 @@ type writer struct {
 	client *redisclient.Client
 	mode   string
 	ttl    time.Duration
+	// fence is nil in invalidate mode, where a late delete does no harm.
+	fence    *fence
+	fenceKey string
 
 	log     *service.Logger
 	skips   *service.MetricCounter
@@ -86,10 +95,21 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	if w.ttl != 0 {
 		w.ttl = f.DurationAtLeast(fieldTTL, time.Millisecond)
 	}
+	if w.fenceKey = f.String(fieldFenceKey); strings.ContainsAny(w.fenceKey, "{}") {
+		f.Check(fieldFenceKey, errors.New("it must have no braces, since on a cluster it is given a hash tag for each master"))
+	}
 	w.Sink = rowsink.New(f, res, layout, w)
 	var err error
 	w.client, err = redisclient.Read(f)
+	if w.mode != modeInvalidate && w.fenceKey != "" {
+		w.fence = &fence{client: w.client, key: w.fenceKey, template: f.String(fieldKey)}
+	}
 	return w, err
+}
+
+// Write is delivery.Output's.
+func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
+	return w.Sink.Write(admit(ctx), batch)
 }
 
 func (w *writer) Close(context.Context) error { return w.client.Close() }

@@ -22,18 +22,25 @@ func build(t *testing.T, yaml string, args ...any) (*writer, error) {
 }
 
 func open(t *testing.T, server *testserver.Redis, settings string) *writer {
-	w, err := build(t, "{url: %q, key: '${! @table }:${! this.key.id }', %s}", server.URL(), settings)
+	return openAt(t, server.URL(), settings)
+}
+
+func openAt(t *testing.T, url, settings string) *writer {
+	w, err := build(t, "{url: %q, key: '${! @table }:${! this.key.id }', %s}", url, settings)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = w.Close(context.Background()) })
 	return w
 }
 
-func write(t *testing.T, w *writer, events ...string) error {
-	var batch service.MessageBatch
+func batchOf(events ...string) (batch service.MessageBatch) {
 	for _, event := range events {
 		batch = append(batch, service.NewMessage([]byte(event)))
 	}
-	return w.Write(t.Context(), batch)
+	return batch
+}
+
+func write(t *testing.T, w *writer, events ...string) error {
+	return w.Write(t.Context(), batchOf(events...))
 }
 
 func put(id int, row string) string {
@@ -45,17 +52,17 @@ func remove(id int) string { return fmt.Sprintf(`{"op":"delete","table":"t","key
 func TestRandomChangesEndAsTheirLastOnEveryKindOfServer(t *testing.T) {
 	t.Parallel()
 	for kind, server := range map[string]*testserver.Redis{"single": testserver.StartRedis(t), "cluster": testserver.StartRedisCluster(t)[0]} {
-		for _, settings := range []string{"mode: set", "mode: set, ttl: 1h", "mode: hash", "mode: hash, ttl: 1h"} {
+		for _, settings := range []string{"mode: set", "mode: set, ttl: 1h", "mode: hash", "mode: hash, ttl: 1h", "mode: set, fence_key: ''", "mode: hash, ttl: 1h, fence_key: ''"} {
 			w := open(t, server, "on_truncate: clear, kind: "+kind+", "+settings)
 			require.Empty(t, w.Check(t.Context()))
 			require.NoError(t, write(t, w, `{"op":"truncate","table":"t"}`))
 			random, want := rand.New(rand.NewPCG(3, 4)), map[int]map[string]string{}
 			const keys = 200
-			for range 4 {
+			for _, count := range []int{600, 3000, 600, 3000, 600} { // in scripts and in transactions
 				var events []string
-				for n := range 600 {
+				for n := range count {
 					id, column := random.IntN(keys), "c"+strconv.Itoa(random.IntN(3))
-					if n > 400 && random.IntN(3) == 0 {
+					if n > count-200 && random.IntN(3) == 0 {
 						delete(want, id)
 						events = append(events, remove(id))
 						continue
@@ -95,11 +102,11 @@ func TestModes(t *testing.T) {
 	require.NoError(t, write(t, hash, put(1, row)), "a key of another type is replaced")
 	require.Equal(t, map[string]string{"id": "18446744073709551615", "name": "a\r\n\"杭", "doc": `{"a":[1]}`, "empty": ""}, server.Client.HGetAll(ctx, "t:1").Val())
 	require.NoError(t, write(t, invalidate, put(1, row)))
-	require.Zero(t, server.Client.DBSize(ctx).Val())
+	require.Empty(t, server.Client.Keys(ctx, "t:*").Val())
 
 	for _, w := range []*writer{set, hash} {
 		require.NoError(t, write(t, w, put(1, row), put(1, `{"name":"b"},"partial":true`)))
-		require.Zero(t, server.Client.DBSize(ctx).Val(), "a partial row is neither stored nor left stale")
+		require.Empty(t, server.Client.Keys(ctx, "t:*").Val(), "a partial row is neither stored nor left stale")
 	}
 
 	require.NoError(t, write(t, open(t, server, "mode: set, value: root = this.id"), put(1, row)))
@@ -141,10 +148,11 @@ func TestRefusedWritesFail(t *testing.T) {
 
 func TestMistakesInTheConfigAreRefused(t *testing.T) {
 	for settings, want := range map[string]string{
-		"key: 'p:{id}', mode: set":        "same for every row",
-		"key: '${! @table }', mode: hash": "same for every row",
-		"key: k, ttl: 1h":                 "invalidate stores nothing",
-		"key: ''":                         "empty",
+		"key: 'p:{id}', mode: set":                         "same for every row",
+		"key: '${! @table }', mode: hash":                  "same for every row",
+		"key: k, ttl: 1h":                                  "invalidate stores nothing",
+		"key: k, fence_key: '{a}'":                         "no braces",
+		"key: ''":                                          "empty",
 		"key: 'k${! this.key.id }', mode: set, ttl: 1us":   "at least 1ms",
 		"key: '${! this.key.id }', on_truncate: clear":     "give it a prefix",
 		"key: 'k${! this.key.id }', shadow_tables: '(gho'": "shadow_tables",

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -48,25 +49,41 @@ var verdicts = []struct {
 }{
 	{"WRONGPASS", failure.Stop, "correct the user and password"},
 	{"NOAUTH", failure.Stop, "set password"},
-	{"NOPERM", failure.Stop, "grant this user the command and the key with ACL SETUSER"},
 	{"DB index is out of range", failure.Stop, "correct the database number in the URL"},
 	{"This instance has cluster support disabled", failure.Stop, "remove `kind: cluster`"},
 	{"OOM", failure.Retry, "free memory on the server, or raise its maxmemory"},
 	{"READONLY", failure.Retry, "unless a failover is under way, give the master's address"},
 }
 
-// Classify gives err its class and fix, and names the server. Nil stays nil.
+// denied matches an ACL's refusal, which each version words anew within a script.
+var denied = regexp.MustCompile(`NOPERM|ACL failure in script|user executing the script can't`)
+
+// IsDenied reports whether the user lacks a command or a key.
+func IsDenied(err error) bool { return err != nil && denied.MatchString(err.Error()) }
+
+// IsCluster reports whether the kind is cluster.
+func (c *Client) IsCluster() bool {
+	_, cluster := c.UniversalClient.(*redis.ClusterClient)
+	return cluster
+}
+
+// Classify gives err its class and fix, and names the server. Nil, and an error
+// that has its class, stay as they are.
 func (c *Client) Classify(err error) error {
-	if err == nil {
-		return nil
+	if _, done := errors.AsType[*failure.Error](err); done || err == nil {
+		return err
 	}
 	classified := &failure.Error{Err: fmt.Errorf("on Redis %s: %w", c.Address, err)}
 	for _, verdict := range verdicts {
-		if redis.HasErrorPrefix(err, verdict.prefix) {
+		// Redis 6 quotes the answer to a script's command after a dash.
+		if redis.HasErrorPrefix(err, verdict.prefix) || strings.Contains(err.Error(), ": -"+verdict.prefix) {
 			classified.Class, classified.Fix = verdict.class, verdict.fix
 		}
 	}
-	if _, isCluster := c.UniversalClient.(*redis.ClusterClient); !isCluster && redis.HasErrorPrefix(err, "MOVED") {
+	if IsDenied(err) {
+		classified.Class, classified.Fix = failure.Stop, "grant this user the command and the key with ACL SETUSER"
+	}
+	if !c.IsCluster() && redis.HasErrorPrefix(err, "MOVED") {
 		classified.Class, classified.Fix = failure.Stop, "set `kind: cluster`"
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

@@ -29,6 +29,8 @@ const (
 	kindSentinel = "sentinel"
 	kindCluster  = "cluster"
 
+	defaultUser = "default"
+
 	// noRetries leaves retrying to the caller, which knows what may be repeated.
 	noRetries = -1
 )
@@ -61,6 +63,8 @@ type Client struct {
 	redis.UniversalClient
 	// Address names the server in messages, and holds no secret.
 	Address string
+	// User is the ACL user.
+	User string
 }
 
 type settings struct {
@@ -123,7 +127,7 @@ func (s settings) single() (*Client, error) {
 	o.Username, o.Password = cmp.Or(s.user, o.Username), cmp.Or(s.password, o.Password)
 	o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
 	o.MaxRetries, o.DialerRetries = noRetries, 1
-	return &Client{UniversalClient: redis.NewClient(o), Address: o.Addr}, nil
+	return &Client{UniversalClient: redis.NewClient(o), Address: o.Addr, User: cmp.Or(o.Username, defaultUser)}, nil
 }
 
 func (s settings) sentinel() (*Client, error) {
@@ -137,7 +141,7 @@ func (s settings) sentinel() (*Client, error) {
 	o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
 	o.MaxRetries, o.DialerRetries = noRetries, 1
 	address := s.masterName + " (sentinels " + strings.Join(o.SentinelAddrs, ", ") + ")"
-	return &Client{UniversalClient: redis.NewFailoverClient(o), Address: address}, nil
+	return &Client{UniversalClient: redis.NewFailoverClient(o), Address: address, User: cmp.Or(o.Username, defaultUser)}, nil
 }
 
 func (s settings) cluster() (*Client, error) {
@@ -150,5 +154,5 @@ func (s settings) cluster() (*Client, error) {
 	o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
 	o.MaxRetries, o.DialerRetries = noRetries, 1
 	address := strings.Join(o.Addrs, ", ")
-	return &Client{UniversalClient: redis.NewClusterClient(o), Address: address}, nil
+	return &Client{UniversalClient: redis.NewClusterClient(o), Address: address, User: cmp.Or(o.Username, defaultUser)}, nil
 }

@@ -168,7 +168,7 @@ func hashFields(row string) (texts []string) {
 }
 
 func (l load) requireHashes(b *testing.B, client *redis.Client) {
-	require.EqualValues(b, l.Rows, client.DBSize(b.Context()).Val())
+	require.Equal(b, l.Rows, len(client.Keys(b.Context(), "order:*").Val()))
 	const step = 1000
 	for first := 0; first < l.Rows; first += step {
 		pipeline, rows := client.Pipeline(), l.rows[first:min(first+step, l.Rows)]

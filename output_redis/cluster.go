@@ -1,0 +1,146 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/rowsink"
+)
+
+const (
+	// The numbers below maxTag hash to every slot.
+	maxTag = 110_000
+	// formerKeyCount is how many fence keys a master can gain while a write is held.
+	formerKeyCount = 7
+)
+
+// keysOn yields the fence keys whose slots the master has. It uses the first.
+func (f *fence) keysOn(ctx context.Context, master redis.UniversalClient) iter.Seq[string] {
+	cluster := f.client.UniversalClient.(*redis.ClusterClient)
+	return func(yield func(string) bool) {
+		for tag := range maxTag {
+			key := fmt.Sprintf("%s:{%d}", f.key, tag)
+			if owner, err := cluster.MasterForKey(ctx, key); err == nil && owner == master && !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// formerKeys may have been the node's fence before it gained slots, so a late
+// write may name them.
+func (f *fence) formerKeys(ctx context.Context, node server) (keys []any) {
+	for key := range f.keysOn(ctx, node.client) {
+		if key != node.fenceKey {
+			if keys = append(keys, key); len(keys) == formerKeyCount {
+				break
+			}
+		}
+	}
+	return keys
+}
+
+func (f *fence) node(ctx context.Context, master *redis.Client) (server, error) {
+	for key := range f.keysOn(ctx, master) {
+		return server{client: master, fenceKey: key, isNode: true}, nil
+	}
+	return server{}, failure.Retryf("Redis %s has just lost its slots", master.Options().Addr)
+}
+
+// servers are all that take writes, as the cluster is now.
+func (f *fence) servers(ctx context.Context) (servers []server, err error) {
+	cluster, ok := f.client.UniversalClient.(*redis.ClusterClient)
+	if !ok {
+		return []server{{client: f.client.UniversalClient, fenceKey: f.key}}, nil
+	}
+	var mu sync.Mutex
+	err = cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		node, err := f.node(ctx, master)
+		mu.Lock()
+		defer mu.Unlock()
+		servers = append(servers, node)
+		return err
+	})
+	return servers, f.client.Classify(err)
+}
+
+// applyToCluster sends each master its keys, all at once. No key may repeat.
+func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClient, of stream, writes []rowsink.Write) error {
+	type share struct {
+		writes []rowsink.Write
+		err    error
+	}
+	shares := map[*redis.Client]*share{}
+	for _, write := range writes {
+		master, err := cluster.MasterForKey(ctx, write.Place[0])
+		if err != nil {
+			cluster.ReloadState(ctx)
+			return w.client.Classify(err)
+		}
+		if shares[master] == nil {
+			shares[master] = &share{}
+		}
+		shares[master].writes = append(shares[master].writes, write)
+	}
+	var sending sync.WaitGroup
+	for master, s := range shares {
+		sending.Go(func() {
+			var node server
+			if node, s.err = w.fence.node(ctx, master); s.err == nil {
+				s.writes, s.err = w.send(ctx, node, of, w.asScript, s.writes)
+			}
+		})
+	}
+	sending.Wait()
+	var moved []rowsink.Write
+	for _, s := range shares {
+		if s.err != nil {
+			cluster.ReloadState(ctx)
+			return s.err
+		}
+		moved = append(moved, s.writes...)
+	}
+	return w.follow(ctx, of, moved)
+}
+
+// follow writes keys whose slots have moved or are moving. A script is told of no
+// redirect, so each master is offered them. One that is importing a slot may take
+// a key only after the slot's owner has said that it does not have it.
+func (w *writer) follow(ctx context.Context, of stream, moved []rowsink.Write) error {
+	if len(moved) == 0 {
+		return nil
+	}
+	nodes, err := w.fence.servers(ctx)
+	if err != nil {
+		return err
+	}
+	for _, asking := range []bool{false, true} {
+		for _, node := range nodes {
+			node.asking = asking
+			if moved, err = w.send(ctx, node, of, w.asScript, moved); err != nil || len(moved) == 0 {
+				return err
+			}
+		}
+	}
+	return w.client.Classify(fmt.Errorf("no master takes %.200s while its slot moves", moved[0].Place[0]))
+}
+
+// lastForEachKey leaves no order to keep. A key whose slot moves is sent again,
+// after later ones may have succeeded.
+func lastForEachKey(writes []rowsink.Write) []rowsink.Write {
+	seen := make(map[string]bool, len(writes))
+	kept := make([]rowsink.Write, 0, len(writes))
+	for _, write := range slices.Backward(writes) {
+		if !seen[write.Place[0]] {
+			seen[write.Place[0]], kept = true, append(kept, write)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
