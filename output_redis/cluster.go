@@ -83,10 +83,13 @@ func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClien
 			cluster.ReloadState(ctx)
 			return w.client.Classify(err)
 		}
-		if shares[master] == nil {
-			shares[master] = &share{}
+		s := shares[master]
+		if s == nil {
+			// Room for a good third, since a cluster seldom has fewer than three masters.
+			s = &share{writes: make([]rowsink.Write, 0, 1+len(writes)*3/8)}
+			shares[master] = s
 		}
-		shares[master].writes = append(shares[master].writes, write)
+		s.writes = append(s.writes, write)
 	}
 	var sending sync.WaitGroup
 	for master, s := range shares {

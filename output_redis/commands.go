@@ -88,6 +88,9 @@ func (w *writer) applyUnfenced(ctx context.Context, writes []rowsink.Write) erro
 
 // queue deletes the key for any write but a Put.
 func (w *writer) queue(p *pipeline, writes []rowsink.Write) {
+	if w.mode != modeHash && !p.expires {
+		p.run = slices.Grow(p.run, 2*len(writes)+1)
+	}
 	for i := range writes {
 		// Pointers become arguments without an allocation.
 		write := &writes[i]
@@ -110,7 +113,7 @@ type pipeline struct {
 	cluster, inTransaction, expires bool
 	ttlMS                           any // boxed once
 
-	// run is a DEL or MSET that more keys may join.
+	// run is a DEL or MSET that more keys may join. The next takes its spare room.
 	run               []any
 	runKeys, runBytes int
 }
@@ -120,19 +123,19 @@ func (w *writer) newPipeline(ctx context.Context, to redis.Cmdable) *pipeline {
 }
 
 func (p *pipeline) extendRun(command string, size int, args ...any) {
-	if p.run != nil && (p.cluster || p.run[0] != command || p.runKeys == runKeys || p.runBytes >= runBytes) {
+	if len(p.run) > 0 && (p.cluster || p.run[0] != command || p.runKeys == runKeys || p.runBytes >= runBytes) {
 		p.endRun()
 	}
-	if p.run == nil {
-		p.run = []any{command}
+	if len(p.run) == 0 {
+		p.run = append(p.run, command)
 	}
 	p.run, p.runKeys, p.runBytes = append(p.run, args...), p.runKeys+1, p.runBytes+size
 }
 
 func (p *pipeline) endRun() {
-	if p.run != nil {
-		p.commands.Do(p.ctx, p.run...)
-		p.run, p.runKeys, p.runBytes = nil, 0, 0
+	if len(p.run) > 0 {
+		p.commands.Do(p.ctx, slices.Clip(p.run)...)
+		p.run, p.runKeys, p.runBytes = p.run[len(p.run):], 0, 0
 	}
 }
 

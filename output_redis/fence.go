@@ -22,11 +22,14 @@ var (
 	sessionsSource string
 	//go:embed open.lua
 	openSource string
+	//go:embed check.lua
+	checkSource string
 	//go:embed write.lua
 	writeSource string
 
 	openScript  = sessionsSource + openSource
-	writeScript = sessionsSource + writeSource
+	checkScript = sessionsSource + checkSource + "return {}"
+	writeScript = sessionsSource + checkSource + writeSource
 )
 
 const defaultFenceKey = "sluice:fence"
@@ -154,7 +157,7 @@ func (f *fence) check(ctx context.Context) error {
 			break
 		}
 		commands, nobody := s.pipeline(ctx), stream{name: "doctor"}
-		commands.add(s.eval(writeScript, nobody, "")...)
+		commands.add(s.eval(checkScript, nobody, "")...)
 		s.probe(commands, nobody)
 		err = f.explain(commands.send())
 	}

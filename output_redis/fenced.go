@@ -57,7 +57,7 @@ func sizeOf(write *rowsink.Write) int { return len(write.Place[0]) + len(write.V
 // run is writes that are checked together, and then land in one step.
 type run struct {
 	writes []rowsink.Write
-	// check is write.lua's reply, and commit is EXEC's if there is a transaction.
+	// check is the script's reply, and commit is EXEC's if there is a transaction.
 	check, commit *redis.Cmd
 }
 
@@ -76,13 +76,14 @@ func splitRuns(writes []rowsink.Write) (runs []run) {
 // form adds a run's commands to a pipeline.
 type form func(*pipeline, server, stream, pass, *run)
 
-func (s server) checkCall(of stream, p pass, onlyDeletes bool, ttlMS any, rowKeys ...any) []any {
+// evalChecked starts a call of a script that has check.lua in it.
+func (s server) evalChecked(script string, of stream, p pass, onlyDeletes bool, rowKeys ...any) []any {
 	p.sequence++
-	return append(s.eval(writeScript, of, p.session, rowKeys...), p.number, p.sequence, p.alone, onlyDeletes, ttlMS)
+	return append(s.eval(script, of, p.session, rowKeys...), p.number, p.sequence, p.alone, onlyDeletes)
 }
 
 func (w *writer) asScript(commands *pipeline, s server, of stream, p pass, r *run) {
-	keys, rows, onlyDeletes := make([]any, len(r.writes)), make([]any, 0, 3*len(r.writes)), true
+	keys, rows, onlyDeletes := make([]any, len(r.writes)), append(make([]any, 0, 1+3*len(r.writes)), commands.ttlMS), true
 	for i := range r.writes {
 		write := &r.writes[i]
 		keys[i] = &write.Place[0]
@@ -99,12 +100,12 @@ func (w *writer) asScript(commands *pipeline, s server, of stream, p pass, r *ru
 	if s.asking {
 		commands.add("asking")
 	}
-	r.check = commands.add(append(s.checkCall(of, p, onlyDeletes, commands.ttlMS, keys...), rows...)...)
+	r.check = commands.add(append(s.evalChecked(writeScript, of, p, onlyDeletes, keys...), rows...)...)
 }
 
 func (w *writer) asTransaction(commands *pipeline, s server, of stream, p pass, r *run) {
 	commands.add("watch", s.tripwire(of))
-	r.check = commands.add(s.checkCall(of, p, false, commands.ttlMS)...)
+	r.check = commands.add(s.evalChecked(checkScript, of, p, false)...)
 	commands.add("multi")
 	commands.inTransaction = true
 	w.queue(commands, r.writes)

@@ -1,4 +1,4 @@
--- The start of open.lua and write.lua. A stream's field of the fence holds
+-- The start of every script. A stream's field of the fence holds
 -- {"SESSION":{"LINE":SEQUENCE}}. One that cannot be read has no sessions.
 local fence, tripwire, stream, session = unpack(ARGV, 1, 4)
 local readable, sessions = pcall(cjson.decode, redis.pcall('HGET', fence, stream))
@@ -13,4 +13,3 @@ local function trip()
   redis.call('HSET', tripwire, '', '')
   redis.call('DEL', tripwire)
 end
-

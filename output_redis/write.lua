@@ -1,17 +1,6 @@
--- Returns 0 to a late write. Otherwise writes the rows, each a key, a count and
--- so many values, and lists those whose keys are on another node.
-local line, sequence, alone, only_deletes, ttl = ARGV[5], tonumber(ARGV[6]), ARGV[7], ARGV[8], ARGV[9]
-local lines = sessions[session]
-if not lines or sequence <= (lines[line] or 0)
-    or alone == '1' and (next(sessions) ~= session or next(sessions, session)) then
-  trip()
-  return 0
-end
-if only_deletes == '1' then ignore_maxmemory() end
-lines[line] = sequence
-redis.call('HSET', fence, stream, cjson.encode(sessions))
-
-local try, args = redis.pcall, ARGV
+-- Follows check.lua. Writes the rows, each a key, a count and so many values, and
+-- lists those whose keys are on another node.
+local try, args, ttl = redis.pcall, ARGV, ARGV[9]
 local function write(key, first, last)
   if first == last then
     if ttl == '0' then return try('SET', key, args[first]) end

@@ -1,0 +1,11 @@
+-- Returns 0 to a late write.
+local line, sequence, alone, only_deletes = ARGV[5], tonumber(ARGV[6]), ARGV[7], ARGV[8]
+local lines = sessions[session]
+if not lines or sequence <= (lines[line] or 0)
+    or alone == '1' and (next(sessions) ~= session or next(sessions, session)) then
+  trip()
+  return 0
+end
+if only_deletes == '1' then ignore_maxmemory() end
+lines[line] = sequence
+redis.call('HSET', fence, stream, cjson.encode(sessions))
