@@ -36,7 +36,7 @@ func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) err
 	}
 	// Earlier sessions end first, or a late write could add a key behind the scan.
 	for _, s := range servers {
-		if _, err := w.send(ctx, s, of, w.asScript, nil); err != nil {
+		if _, err := w.sendScripts(ctx, s, of, nil); err != nil {
 			return err
 		}
 	}
@@ -45,7 +45,7 @@ func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) err
 		scans.Go(func() error {
 			return w.scan(ctx, s.client, pattern, func(deletes []rowsink.Write) error {
 				// A full server takes no transaction, but a script that only deletes.
-				moved, err := w.send(ctx, s, of, w.asScript, deletes)
+				moved, err := w.sendScripts(ctx, s, of, deletes)
 				if err != nil {
 					return err
 				}

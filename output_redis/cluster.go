@@ -96,7 +96,7 @@ func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClien
 		sending.Go(func() {
 			var node server
 			if node, s.err = w.fence.node(ctx, master); s.err == nil {
-				s.writes, s.err = w.send(ctx, node, of, w.asScript, s.writes)
+				s.writes, s.err = w.sendScripts(ctx, node, of, s.writes)
 			}
 		})
 	}
@@ -126,7 +126,7 @@ func (w *writer) follow(ctx context.Context, of stream, moved []rowsink.Write) e
 	for _, asking := range []bool{false, true} {
 		for _, node := range nodes {
 			node.asking = asking
-			if moved, err = w.send(ctx, node, of, w.asScript, moved); err != nil || len(moved) == 0 {
+			if moved, err = w.sendScripts(ctx, node, of, moved); err != nil || len(moved) == 0 {
 				return err
 			}
 		}

@@ -15,6 +15,10 @@ import (
 // transactions, which a failed check aborts.
 const scriptBytes = 16 << 10
 
+// transactionKeys spreads the cost of a check in set mode, where so many rows
+// keep Redis about as long as runKeys hashes do.
+const transactionKeys = 4 * runKeys
+
 // maxRefusals bounds the sends of one batch while the fence keeps changing.
 const maxRefusals = 8
 
@@ -44,12 +48,20 @@ func (w *writer) applyStream(ctx context.Context, of stream, writes []rowsink.Wr
 	for i := 0; i < len(writes) && size <= scriptBytes; i++ {
 		size += sizeOf(&writes[i])
 	}
-	form := w.asScript
-	if size > scriptBytes {
-		form = w.asTransaction
+	s, most := server{client: w.client.UniversalClient, fenceKey: w.fence.key}, runKeys
+	if size <= scriptBytes {
+		_, err := w.sendScripts(ctx, s, of, writes)
+		return err
 	}
-	_, err := w.send(ctx, server{client: w.client.UniversalClient, fenceKey: w.fence.key}, of, form, writes)
+	if w.mode == modeSet {
+		most = transactionKeys
+	}
+	_, err := w.send(ctx, s, of, w.asTransaction, splitRuns(writes, most))
 	return err
+}
+
+func (w *writer) sendScripts(ctx context.Context, s server, of stream, writes []rowsink.Write) (elsewhere []rowsink.Write, err error) {
+	return w.send(ctx, s, of, w.asScript, splitRuns(writes, runKeys))
 }
 
 func sizeOf(write *rowsink.Write) int { return len(write.Place[0]) + len(write.Value) }
@@ -62,10 +74,10 @@ type run struct {
 }
 
 // splitRuns gives one run even for no writes, which then only checks the session.
-func splitRuns(writes []rowsink.Write) (runs []run) {
+func splitRuns(writes []rowsink.Write, most int) (runs []run) {
 	start, size := 0, 0
 	for i := range writes {
-		if i-start == runKeys || size >= runBytes {
+		if i-start == most || size >= runBytes {
 			runs, start, size = append(runs, run{writes: writes[start:i]}), i, 0
 		}
 		size += sizeOf(&writes[i])
@@ -114,8 +126,8 @@ func (w *writer) asTransaction(commands *pipeline, s server, of stream, p pass, 
 
 // send writes to one server in one round trip, and again from the first run that
 // was refused. It returns the writes whose keys the node does not have.
-func (w *writer) send(ctx context.Context, s server, of stream, add form, writes []rowsink.Write) (elsewhere []rowsink.Write, err error) {
-	g, runs := w.fence.gate(s, of), splitRuns(writes)
+func (w *writer) send(ctx context.Context, s server, of stream, add form, runs []run) (elsewhere []rowsink.Write, err error) {
+	g := w.fence.gate(s, of)
 	for range maxRefusals {
 		p, err := w.fence.enter(ctx, g, s, of)
 		if err != nil {
