@@ -235,3 +235,17 @@ func TestABatchIsOneRoundTripAlsoAfterAQuietSpell(t *testing.T) {
 	require.False(t, opening.IsCaught())
 	require.Contains(t, s.server.Client.Info(t.Context(), "commandstats").Val(), "cmdstat_eval:calls=2,")
 }
+
+func TestAFailoverToAnOlderFenceRevivesNoSession(t *testing.T) {
+	t.Parallel()
+	s, ctx := startSite(t, "single"), t.Context()
+	late := s.Hold(row1)
+	killWriting(t, s.open(t, "mode: set"), late, set(1, "late"))
+	older := s.server.Client.Dump(ctx, defaultFenceKey).Val()
+	w := s.open(t, "mode: set, timeout: 200ms")
+	timeOut(t, w, s.Hold(row1), set(1, "newer"))
+	require.NoError(t, s.server.Client.RestoreReplace(ctx, defaultFenceKey, 0, older).Err())
+	persist(t, w, set(1, "newer"))
+	late.Release(t)
+	require.Equal(t, "newer", s.value(t, 1))
+}
