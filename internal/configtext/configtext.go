@@ -1,0 +1,162 @@
+// Package configtext turns a config as its user wrote it into the YAML that
+// Benthos is given.
+//
+// Benthos pastes a variable's value into the text and then parses it, so that
+// the password #abc12 is a comment. Here each reference becomes a plain word,
+// the text is parsed, and each scalar that holds such a word is written again
+// in the form that its field needs. Everything stays on its line.
+package configtext
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"gopkg.in/yaml.v3"
+
+	"github.com/sluice/sluice/internal/specs"
+)
+
+// MaxBytes limits a config, before and after its variables are put in. The YAML
+// parser limits nesting, to 10,000 levels.
+const MaxBytes = 16 << 20
+
+var errTooLarge = fmt.Errorf("it has more than %d bytes; fix: split it into several files", MaxBytes)
+
+// Document is a config with its variables put in.
+type Document struct {
+	// Text holds no reference, so Benthos finds nothing more to replace.
+	Text string
+	// Root is the parsed Text. An empty document is an empty mapping.
+	Root *yaml.Node
+	// Unset are the variables with no value and no default. They read as empty.
+	Unset []string
+}
+
+// Reader reads configs.
+type Reader struct {
+	// LookUp gives a variable's value.
+	LookUp func(name string) (string, bool)
+}
+
+// Read reads a config file, a stream or a file of resources.
+func (r Reader) Read(text []byte) (Document, error) {
+	return r.read(text, topLevel)
+}
+
+// ReadStreams reads a mapping of names to streams.
+func (r Reader) ReadStreams(text []byte) (Document, error) {
+	return r.read(text, func() specs.Field {
+		return specs.Field{Kind: "map", Type: "object", Children: topLevel().Children}
+	})
+}
+
+// ReadComponent reads one component of a kind such as input or rate_limit.
+func (r Reader) ReadComponent(kind string, text []byte) (Document, error) {
+	return r.read(text, func() specs.Field { return specs.Field{Type: kind} })
+}
+
+// read asks for the shape only if there are variables, which keeps a start quick.
+func (r Reader) read(text []byte, shape func() specs.Field) (Document, error) {
+	written, err := Decode(text)
+	if err != nil {
+		return Document{}, err
+	}
+	vars := newVariables()
+	doc := Document{Text: vars.markValues(written, r.LookUp)}
+	if len(vars.all) > 0 {
+		if doc.Text, doc.Unset, err = r.substitute(doc.Text, vars, shape()); err != nil {
+			return Document{}, err
+		}
+	}
+	if doc.Root, err = parse(doc.Text); err != nil {
+		return Document{}, err
+	}
+	return doc, checkKeys(doc.Root, written)
+}
+
+func (r Reader) substitute(marked string, vars *variables, shape specs.Field) (text string, unset []string, err error) {
+	root, err := vars.parse(marked)
+	if err != nil {
+		return "", nil, err
+	}
+	w := walker{vars: vars, walked: map[*yaml.Node]bool{}, uses: map[*yaml.Node]use{}}
+	w.walk(root, use{field: shape})
+
+	var edits []edit
+	size := len(marked)
+	for _, node := range w.scalars {
+		for _, v := range vars.in(node.Value) {
+			if size += len(v.value); size > MaxBytes {
+				return "", nil, errTooLarge
+			}
+			if v.err != nil {
+				return "", nil, fmt.Errorf("line %d: %w", node.Line, v.err)
+			}
+			if v.unset && !slices.Contains(unset, v.name) {
+				unset = append(unset, v.name)
+			}
+		}
+		replacement, err := render(node, w.uses[node], vars)
+		if err != nil {
+			return "", nil, fmt.Errorf("line %d: %w", node.Line, err)
+		}
+		edits = append(edits, rewrite(marked, node, vars, replacement))
+	}
+	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
+	var result strings.Builder
+	done := 0
+	for _, e := range edits {
+		// What lies between scalars is syntax and comments.
+		result.WriteString(vars.withNames(marked[done:e.start]) + e.text)
+		done = e.end
+	}
+	return result.String() + vars.withNames(marked[done:]), unset, nil
+}
+
+// ReadVerbatim parses a config and leaves its references as they are written.
+func ReadVerbatim(text []byte) (*yaml.Node, error) {
+	written, err := Decode(text)
+	if err != nil {
+		return nil, err
+	}
+	vars := newVariables()
+	root, err := vars.parse(vars.markVerbatim(written))
+	if err != nil {
+		return nil, err
+	}
+	for node := range descend(root) {
+		node.Value = vars.withValues(node.Value)
+	}
+	return root, checkKeys(root, written)
+}
+
+// Decode gives the text of a file, by its byte-order mark or else as UTF-8.
+func Decode(text []byte) (string, error) {
+	if len(text) > MaxBytes {
+		return "", errTooLarge
+	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	for i, line := range bytes.Split(decoded, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return "", fmt.Errorf("line %d is not UTF-8; fix: save the file as UTF-8", i+1)
+		}
+	}
+	return strings.TrimLeft(string(decoded), "\uFEFF"), err
+}
+
+func parse(text string) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return nil, err
+	}
+	if len(document.Content) == 0 {
+		return &yaml.Node{Kind: yaml.MappingNode, Line: 1}, nil
+	}
+	return document.Content[0], nil
+}

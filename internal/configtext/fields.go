@@ -1,0 +1,133 @@
+package configtext
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"gopkg.in/yaml.v3"
+
+	"github.com/sluice/sluice/internal/specs"
+)
+
+var topLevel = sync.OnceValue(func() specs.Field {
+	// With no components, since describing them all would slow every start.
+	text, _ := service.NewEmptyEnvironment().FullConfigSchema("", "").MarshalJSONV0()
+	schema, _ := specs.Parse(text)
+	return schema.Root
+})
+
+var componentKinds = map[string]func(*service.Environment, string) (*service.ConfigView, bool){
+	"buffer":     (*service.Environment).GetBufferConfig,
+	"cache":      (*service.Environment).GetCacheConfig,
+	"input":      (*service.Environment).GetInputConfig,
+	"metrics":    (*service.Environment).GetMetricsConfig,
+	"output":     (*service.Environment).GetOutputConfig,
+	"processor":  (*service.Environment).GetProcessorConfig,
+	"rate_limit": (*service.Environment).GetRateLimitConfig,
+	"scanner":    (*service.Environment).GetScannerConfig,
+	"tracer":     (*service.Environment).GetTracerConfig,
+}
+
+var (
+	textField = specs.Field{Type: "string"}
+	// besideComponents are the keys that any component may have.
+	besideComponents = map[string]specs.Field{
+		"label": textField, "type": textField, "processors": {Type: "processor", Kind: "array"},
+	}
+)
+
+func isList(f specs.Field) bool   { return f.Kind == "array" || f.Kind == "2darray" }
+func isScalar(f specs.Field) bool { return !isList(f) && f.Kind != "map" }
+func isKnown(f specs.Field) bool  { return !isScalar(f) || f.Type != "" && f.Type != "unknown" }
+
+func itemOf(f specs.Field) specs.Field {
+	if isScalar(f) {
+		return specs.Field{}
+	}
+	f.Kind = map[string]string{"2darray": "array"}[f.Kind]
+	return f
+}
+
+// use is what a scalar stands for.
+type use struct {
+	field specs.Field
+	// key is that of the nearest mapping.
+	key string
+	// inFlowList is set between [ and ], where a variable may give several items.
+	inFlowList bool
+}
+
+// walker finds the use of each scalar that holds a reference.
+type walker struct {
+	vars *variables
+	// walked tells whether a node's field was known. An anchor in a section that
+	// nothing reads takes the field of its first alias.
+	walked  map[*yaml.Node]bool
+	scalars []*yaml.Node
+	uses    map[*yaml.Node]use
+}
+
+func (w *walker) walk(node *yaml.Node, u use) {
+	if node.Kind == yaml.AliasNode {
+		node, u.inFlowList = node.Alias, false
+	}
+	wasKnown, again := w.walked[node]
+	if again && (wasKnown || !isKnown(u.field)) {
+		return
+	}
+	w.walked[node] = isKnown(u.field)
+	switch node.Kind {
+	case yaml.SequenceNode:
+		for _, item := range node.Content {
+			w.walk(item, use{field: itemOf(u.field), key: u.key, inFlowList: node.Style&yaml.FlowStyle != 0 && item.Anchor == ""})
+		}
+	case yaml.MappingNode:
+		for pair := range slices.Chunk(node.Content, 2) {
+			w.walk(pair[0], use{field: textField})
+			if key := w.vars.withValues(pair[0].Value); isMerge(pair[0]) {
+				w.walk(pair[1], use{field: u.field, key: u.key})
+			} else if w.mayHoldReference(pair[1]) {
+				w.walk(pair[1], use{field: w.child(u.field, key), key: key})
+			}
+		}
+	default:
+		if strings.Contains(node.Value, w.vars.prefix) {
+			if w.uses[node] = u; !again {
+				w.scalars = append(w.scalars, node)
+			}
+		}
+	}
+}
+
+// mayHoldReference spares the description of a component that has none.
+func (w *walker) mayHoldReference(root *yaml.Node) bool {
+	for node := range descend(root) {
+		if node.Kind == yaml.AliasNode || strings.Contains(node.Value, w.vars.prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *walker) child(parent specs.Field, key string) specs.Field {
+	if parent.Kind == "map" {
+		return itemOf(parent)
+	}
+	if describe, isComponent := componentKinds[parent.Type]; isComponent {
+		view, found := describe(service.GlobalEnvironment(), key)
+		if !found {
+			return besideComponents[key]
+		}
+		var component specs.Component
+		text, _ := view.FormatJSON()
+		_ = json.Unmarshal(text, &component) // without a description, the fields are of any type
+		return component.Config
+	}
+	if i := slices.IndexFunc(parent.Children, func(f specs.Field) bool { return f.Name == key }); i >= 0 {
+		return parent.Children[i]
+	}
+	return specs.Field{}
+}

@@ -1,0 +1,68 @@
+package configtext
+
+import (
+	"slices"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Resolve gives the node that an alias stands for, and any other node itself.
+func Resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+// Text makes a string.
+func Text(value string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value}
+}
+
+// Get gives the value of a mapping's key, or nil.
+func Get(mapping *yaml.Node, key string) *yaml.Node {
+	if mapping = Resolve(mapping); mapping.Kind == yaml.MappingNode {
+		for pair := range slices.Chunk(mapping.Content, 2) {
+			if pair[0].Value == key {
+				return Resolve(pair[1])
+			}
+		}
+	}
+	return nil
+}
+
+// Without copies a mapping, but for some keys.
+func Without(mapping *yaml.Node, keys ...string) *yaml.Node {
+	rest := &yaml.Node{Kind: yaml.MappingNode, Line: mapping.Line, Column: mapping.Column}
+	if mapping = Resolve(mapping); mapping.Kind != yaml.MappingNode {
+		return mapping // for the linter to refuse
+	}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if !slices.Contains(keys, pair[0].Value) {
+			rest.Content = append(rest.Content, pair...)
+		}
+	}
+	return rest
+}
+
+// With copies a mapping, with a key set.
+func With(mapping *yaml.Node, key string, value *yaml.Node) *yaml.Node {
+	result := Without(mapping, key)
+	if result.Kind == yaml.MappingNode {
+		result.Content = append(result.Content, Text(key), value)
+	}
+	return result
+}
+
+// Merge lays patch over a copy of base. Mappings are joined, and anything else
+// is replaced.
+func Merge(base, patch *yaml.Node) *yaml.Node {
+	// An alias replaces too, since it may lead back to its own mapping.
+	if base == nil || base.Kind != yaml.MappingNode || patch.Kind != yaml.MappingNode {
+		return patch
+	}
+	for pair := range slices.Chunk(patch.Content, 2) {
+		base = With(base, pair[0].Value, Merge(Get(base, pair[0].Value), pair[1]))
+	}
+	return base
+}
