@@ -122,6 +122,8 @@ func around[C, M, R any](hooks Interceptor, build func(C, M) (R, error)) func(C,
 		}
 		if err != nil {
 			hooks.Abandon(res, component)
+		} else {
+			noteBuild(res, component, built)
 		}
 		return built, err
 	}

@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/Jeffail/gabs/v2"
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"gopkg.in/yaml.v3"
+)
+
+var aBloblangEnv = parameterOf(bloblang.XWrapEnvironment)
+
+// Parser reads configs by the schema and the components of a binary.
+type Parser struct {
+	env *service.Environment
+	// sections are Benthos's specs of the fields at the top of a config.
+	sections func() reflect.Value
+}
+
+func newParser(options reflect.Value) *Parser {
+	env := service.NewEmptyEnvironment()
+	field(env, "internal").Set(options.FieldByName("Environment"))
+	env.UseBloblangEnvironment(bloblang.XWrapEnvironment(as(aBloblangEnv, options.FieldByName("BloblEnvironment").Interface())))
+	return &Parser{env: env, sections: sync.OnceValue(func() reflect.Value {
+		return options.FieldByName("MainConfigSpecCtor").Call(nil)[0]
+	})}
+}
+
+// invoke calls a method, and returns its results.
+func invoke(receiver reflect.Value, method string, args ...any) []reflect.Value {
+	var values []reflect.Value
+	for _, arg := range args {
+		value, isValue := arg.(reflect.Value)
+		if !isValue {
+			value = reflect.ValueOf(arg)
+		}
+		values = append(values, value)
+	}
+	return receiver.MethodByName(method).Call(values)
+}
+
+// errorIn gives the last of a method's results.
+func errorIn(results []reflect.Value) error {
+	err, _ := results[len(results)-1].Interface().(error)
+	return err
+}
+
+// Lint checks a config that may have only the named sections, or any if none is
+// named. Benthos's public linter takes only text, and replaces variables in it.
+func (p *Parser) Lint(root *yaml.Node, only ...string) (lints []string) {
+	sections := reflect.Zero(p.sections().Type())
+	for _, section := range p.sections().Seq2() {
+		if len(only) == 0 || slices.Contains(only, section.FieldByName("Name").String()) {
+			sections = reflect.Append(sections, section)
+		}
+	}
+	state := reflect.New(sections.MethodByName("LintYAML").Type().In(0))
+	field(state.Interface(), "labelsToLine").Set(reflect.ValueOf(map[string]int{}))
+	field(state.Interface(), "conf").Set(field(p.env.CoreConfigSchema("", "").NewStreamConfigLinter(), "lintConf"))
+	for _, lint := range invoke(sections, "LintYAML", state.Elem(), root)[0].Seq2() {
+		lints = append(lints, lint.Interface().(error).Error())
+	}
+	return lints
+}
+
+// Override applies values of --set to a config.
+func (p *Parser) Override(root *yaml.Node, overrides []string) error {
+	for _, override := range overrides {
+		path, text, _ := strings.Cut(override, "=")
+		var value yaml.Node
+		if path == "" || yaml.Unmarshal([]byte(text), &value) != nil || len(value.Content) == 0 {
+			return fmt.Errorf("--set %s is not followed by = and a YAML value; fix: write it as PATH=VALUE, with text in quotes", path)
+		}
+		args := []any{field(p.env, "internal"), root, &value}
+		for _, key := range gabs.DotPathToSlice(path) {
+			args = append(args, key)
+		}
+		if err := errorIn(invoke(p.sections(), "SetYAMLPath", args...)); err != nil {
+			return fmt.Errorf("--set %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+// ServesHTTP gives http.enabled, or its default. It is false for a config that
+// Benthos will refuse.
+func (p *Parser) ServesHTTP(root *yaml.Node) bool {
+	parsed := invoke(p.sections(), "ParsedConfigFromAny", root)
+	return errorIn(parsed) == nil && invoke(parsed[0], "FieldBool", "http", "enabled")[0].Bool()
+}
+
+// Config is a stream and resources that are parsed and not built.
+type Config struct {
+	builder *service.StreamBuilder
+	// source is what GET /streams/{id} shows.
+	source any
+}
+
+// Parse does not lint. The text must hold no reference to a variable.
+func (p *Parser) Parse(text string) (Config, error) {
+	c := Config{builder: p.env.NewStreamBuilder()}
+	c.builder.DisableLinting()
+	if err := c.builder.SetYAML(text); err != nil {
+		return Config{}, err
+	}
+	_ = yaml.Unmarshal([]byte(text), &c.source) // as in Benthos, what does not decode is not shown
+	return c, nil
+}
+
+// stream fills in Benthos's config of a stream, whose type is given.
+func (c Config) stream(configType reflect.Type) reflect.Value {
+	pointer := reflect.New(configType)
+	conf := pointer.Elem()
+	conf.FieldByName("Input").Set(field(c.builder, "inputs").Index(0))
+	conf.FieldByName("Buffer").Set(field(c.builder, "buffer"))
+	conf.FieldByName("Pipeline").FieldByName("Threads").Set(field(c.builder, "threads"))
+	conf.FieldByName("Pipeline").FieldByName("Processors").Set(field(c.builder, "processors"))
+	conf.FieldByName("Output").Set(field(c.builder, "outputs").Index(0))
+	field(pointer.Interface(), "rawSource").Set(reflect.ValueOf(&c.source).Elem())
+	return conf
+}
+
+// ResourceKinds are in the order in which one may need another.
+var ResourceKinds = []string{"rate_limit", "cache", "processor", "input", "output"}
+
+// goNames are how Benthos's methods and fields spell each kind.
+var goNames = map[string]string{"rate_limit": "RateLimit", "cache": "Cache", "processor": "Processor", "input": "Input", "output": "Output"}
+
+// ResourceID names a resource.
+type ResourceID struct{ Kind, Label string }
+
+// Resource is an entry of a section such as cache_resources.
+type Resource struct {
+	ResourceID
+	conf any
+}
+
+// Resources lists those of the config.
+func (c Config) Resources() (all []Resource) {
+	for _, kind := range ResourceKinds {
+		for _, conf := range resourcesOf(c.builder, kind).Seq2() {
+			all = append(all, Resource{ResourceID{kind, conf.FieldByName("Label").String()}, conf.Interface()})
+		}
+	}
+	return all
+}
+
+func resourcesOf(builder any, kind string) reflect.Value {
+	return field(builder, "resources").FieldByName("Resource" + goNames[kind] + "s")
+}
+
+// Equal reports whether two resources are written alike.
+func (r Resource) Equal(other Resource) bool {
+	mine, err := yaml.Marshal(r.conf)
+	theirs, otherErr := yaml.Marshal(other.conf)
+	return err == nil && otherErr == nil && bytes.Equal(mine, theirs)
+}
+
+// labelled is the resource's config under its present label.
+func (r Resource) labelled() reflect.Value {
+	conf := reflect.New(reflect.TypeOf(r.conf)).Elem()
+	conf.Set(reflect.ValueOf(r.conf))
+	conf.FieldByName("Label").SetString(r.Label)
+	return conf
+}
