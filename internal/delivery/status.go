@@ -2,7 +2,9 @@ package delivery
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/secret"
@@ -67,6 +69,29 @@ type Status struct {
 	Stats                `json:"totals"`
 	LastError            *LastError `json:"last_error,omitempty"`
 	Snapshots            []Snapshot `json:"snapshots,omitempty"`
+
+	// symptom is the part of Reason that Sluice words by itself.
+	symptom string
+}
+
+// explain sets Reason. Either part may be missing.
+func (s *Status) explain(symptom string, cause error) {
+	s.symptom, s.Reason = symptom, symptom
+	if cause != nil {
+		s.Reason = strings.TrimPrefix(symptom+": "+secret.Redact(cause.Error()), ": ")
+	}
+}
+
+// WithCausesAs puts a notice in the place of each error's text, which can quote
+// a row's values or a sink's answer.
+func (s Status) WithCausesAs(notice string) Status {
+	if s.Reason != s.symptom {
+		s.explain(s.symptom, errors.New(notice))
+	}
+	if s.LastError != nil {
+		s.LastError = &LastError{Message: notice, Time: s.LastError.Time}
+	}
+	return s
 }
 
 // LastError is the latest failure, which may have passed.
@@ -154,21 +179,20 @@ func (in *Input) status() Status {
 	switch {
 	case backlog.stuck > limit:
 		s.SlowSide, s.Hung = slowSink, backlog.unanswered > hungAfterStalls*limit
-		s.Reason = fmt.Sprintf("nothing has been acknowledged for %v", backlog.stuck.Round(time.Second))
-		if record.lastError != nil && age(record.lastErrorAt) <= backlog.stuck {
-			s.Reason += ": " + record.lastError.Error()
+		var cause error
+		if age(record.lastErrorAt) <= backlog.stuck {
+			cause = record.lastError
 		}
+		s.explain(fmt.Sprintf("nothing has been acknowledged for %v", backlog.stuck.Round(time.Second)), cause)
 	case down > limit:
-		s.Reason = fmt.Sprintf("reading has failed for %v: %v", down.Round(time.Second), record.downCause)
+		s.explain(fmt.Sprintf("reading has failed for %v", down.Round(time.Second)), record.downCause)
 	case record.standby:
 		s.State, s.SlowSide, down = Standby, "", 0
 	case !record.wasReady:
-		s.State, s.SlowSide, s.Reason = Starting, "", "not connected to the source yet"
-		if record.downCause != nil {
-			s.Reason += ": " + record.downCause.Error()
-		}
+		s.State, s.SlowSide = Starting, ""
+		s.explain("not connected to the source yet", record.downCause)
 	case silent > limit:
-		s.Reason = fmt.Sprintf("the source has sent nothing, not even a heartbeat, for %v", silent.Round(time.Second))
+		s.explain(fmt.Sprintf("the source has sent nothing, not even a heartbeat, for %v", silent.Round(time.Second)), nil)
 		s.Hung, down = down == 0 && silent > hungAfterStalls*limit, max(down, silent)
 	case backlog.queued > behindAfter/2 || s.QueuedBytes > QueueBytes/2:
 		s.State, s.SlowSide = Running, slowSink
@@ -177,7 +201,7 @@ func (in *Input) status() Status {
 	default:
 		s.State, s.SlowSide = Running, slowNeither
 	}
-	s.LagSeconds, s.Reason = max(backlog.lag, down).Seconds(), secret.Redact(s.Reason)
+	s.LagSeconds = max(backlog.lag, down).Seconds()
 	return s
 }
 
@@ -204,7 +228,8 @@ func (r healthRecord) status(at place) Status {
 		s.LastError = &LastError{Message: secret.Redact(r.lastError.Error()), Time: r.lastErrorAt.UTC()}
 	}
 	if r.stopCause != nil {
-		s.State, s.Reason = Stopped, secret.Redact(r.stopCause.Error())
+		s.State = Stopped
+		s.explain("", r.stopCause)
 	} else if r.finished {
 		s.State = Finished
 	}
@@ -216,7 +241,7 @@ func (w *worker) status() Status {
 	s := record.status(placeOf(w.res))
 	if down := age(record.downSince); s.State == "" && down > defaultStallTimeout {
 		s.State, s.SlowSide, s.LagSeconds = Stalled, slowSink, down.Seconds()
-		s.Reason = secret.Redact(fmt.Sprintf("it has failed for %v: %v", down.Round(time.Second), record.downCause))
+		s.explain(fmt.Sprintf("it has failed for %v", down.Round(time.Second)), record.downCause)
 	}
 	s.State = cmp.Or(s.State, Running)
 	return s

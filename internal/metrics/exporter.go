@@ -44,9 +44,19 @@ func (e *exporter) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (e *exporter) HandlerFunc() http.HandlerFunc {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(e, inputCollector{}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP
+	serve := func(components prometheus.Collector) http.Handler {
+		registry := prometheus.NewRegistry()
+		registry.MustRegister(components, inputCollector{}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	}
+	whole, open := serve(e), sync.OnceValue(func() http.Handler { return serve(openSeries{e}) })
+	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Context().Value(withoutDataKey{}) != nil {
+			open().ServeHTTP(w, r)
+		} else {
+			whole.ServeHTTP(w, r)
+		}
+	}
 }
 
 func (*exporter) Close(context.Context) error { return nil }
