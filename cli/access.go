@@ -2,15 +2,16 @@ package cli
 
 import (
 	"crypto/subtle"
-	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/secret"
 )
@@ -28,65 +29,95 @@ var (
 // access decides who may use Benthos's HTTP routes.
 type access struct {
 	token string
-	// trusted is set if callers are local, or have passed http.basic_auth.
-	trusted, allowsOtherSites bool
+	// hasLogin is set if every caller has passed http.basic_auth.
+	onLoopback, hasLogin, allowsOtherSites bool
+}
+
+func adminToken() string {
+	token := strings.TrimSpace(os.Getenv(envAdminToken))
+	secret.Learn(envAdminToken, token)
+	return token
 }
 
 func readAccess(conf *service.ParsedConfig) (access, error) {
 	f := fields.Read(conf).Object("http")
 	a := access{
-		token:            strings.TrimSpace(os.Getenv(envAdminToken)),
-		trusted:          isLoopback(f.String("address")),
+		token:            adminToken(),
+		onLoopback:       isLoopback(f.String("address")),
 		allowsOtherSites: f.Object("cors").Bool("enabled"),
 	}
-	secret.Learn(envAdminToken, a.token)
 	if f.Object("basic_auth").Bool("enabled") {
-		a.token, a.trusted = "", true // both need the Authorization header
+		a.token, a.hasLogin = "", true // both need the Authorization header
 	}
 	return a, f.Err()
 }
 
-// isLoopback goes by the listening address and not by the caller's, which is
-// local for everyone behind a sidecar proxy.
+// isLoopback takes a host with or without a port.
 func isLoopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
+	host := (&url.URL{Host: address}).Hostname()
 	ip, _ := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || ip.IsLoopback()
 }
 
-func (a access) guard(path, description string, handler http.HandlerFunc) http.HandlerFunc {
-	if textRoutes.MatchString(path) {
+// isLocal goes by the listening address and not by the caller's, which is local
+// for everyone behind a sidecar proxy. A web page can point its own name at
+// 127.0.0.1, but its requests still carry that name as their Host.
+func (a access) isLocal(r *http.Request) bool { return a.onLoopback && isLoopback(r.Host) }
+
+func (a access) hasToken(r *http.Request) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return a.token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(a.token)) == 1
+}
+
+// mayReadData reports whether an open route may show what can hold a row's values.
+func (a access) mayReadData(r *http.Request) bool { return a.hasLogin || a.isLocal(r) || a.hasToken(r) }
+
+func (a access) guard(route engine.Route, handler http.HandlerFunc) http.HandlerFunc {
+	if route.Public {
+		return a.refusingOtherHosts(handler)
+	}
+	if textRoutes.MatchString(route.Path) {
 		handler = redacting(handler)
 	}
-	if reportsOnly.MatchString(description) {
+	if reportsOnly.MatchString(route.Description) {
 		return handler
 	}
 	if !a.allowsOtherSites {
 		// Or any page in a browser on this machine could create a stream.
 		handler = http.NewCrossOriginProtection().Handler(handler).ServeHTTP
 	}
-	return func(w http.ResponseWriter, r *http.Request) {
-		if refusal := a.refusal(r); refusal != "" {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, refusal, http.StatusUnauthorized)
+	return a.refusingOtherHosts(func(w http.ResponseWriter, r *http.Request) {
+		if isOpen := a.hasLogin || a.onLoopback && a.token == ""; !isOpen && !a.hasToken(r) {
+			a.askForToken(w)
 			return
 		}
 		if a.token != "" {
 			r.Header.Del("Authorization") // an http_server input would copy it into metadata
 		}
 		handler(w, r)
+	})
+}
+
+func (a access) refusingOtherHosts(handler http.HandlerFunc) http.HandlerFunc {
+	if !a.onLoopback || a.token != "" || a.hasLogin {
+		return handler
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !a.isLocal(r) {
+			http.Error(w, "this request's Host is not a loopback address; fix: call it as 127.0.0.1 or localhost, or "+startWithToken, http.StatusForbidden)
+			return
+		}
+		handler(w, r)
 	}
 }
 
-func (a access) refusal(r *http.Request) string {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	switch {
-	case a.token == "" && a.trusted:
-		return ""
-	case a.token == "":
-		return "this server listens beyond loopback, so this route is off; fix: start it with " + envAdminToken + " set, and send that as a bearer token"
-	case !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(a.token)) != 1:
-		return "this route needs the header `Authorization: Bearer` with the value of " + envAdminToken
+const startWithToken = "start the server with " + envAdminToken + " set, and send that as a bearer token"
+
+func (a access) askForToken(w http.ResponseWriter) {
+	refusal := "this route needs the header `Authorization: Bearer` with the value of " + envAdminToken
+	if a.token == "" {
+		refusal = "this route is off for callers beyond loopback; fix: " + startWithToken
 	}
-	return ""
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	http.Error(w, refusal, http.StatusUnauthorized)
 }

@@ -32,7 +32,9 @@ func adviseOn(operands []string, failure error) error {
 			continue
 		}
 		a := advisor{path: path}
-		a.lints, _ = configSchema().NewStreamConfigLinter().SetSkipEnvVarCheck(true).LintYAML(text)
+		if filled, err := readConfig(path); err == nil {
+			a.lints, _ = configSchema().NewStreamConfigLinter().LintYAML(filled)
+		}
 		if failure != nil && strings.Contains(failure.Error(), "duration") {
 			a.durationFailure = failure.Error()
 		}
@@ -63,14 +65,6 @@ func configPaths(operands []string) ([]string, error) {
 		}
 	}
 	return service.Globs(service.OSFS(), patterns...)
-}
-
-// readRegular leaves a pipe alone, since it can be read only once.
-func readRegular(path string) (text []byte) {
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-		text, _ = os.ReadFile(path)
-	}
-	return text
 }
 
 type advisor struct {

@@ -24,7 +24,6 @@ import (
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/secret"
 )
 
 const (
@@ -37,7 +36,7 @@ func Main(options ...service.CLIOptFunc) {
 	spaceOutCollections()
 	code, err := run(context.Background(), os.Args, options)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, secret.Redact(err.Error()))
+		fmt.Fprintln(os.Stderr, forUser(err.Error()))
 	}
 	os.Exit(code)
 }
@@ -56,12 +55,12 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 			go requestShutdown(time.Second) // behind a stock input or under --watcher, it would run on
 		}
 	}}
-	learnFiles(operands...)
-	var monitor monitor
+	var loader loader
+	monitor := monitor{loader: &loader}
 	// Those that come after a custom binary's options cannot be replaced by them.
-	options = slices.Concat(baseOptions(args), commandOptions(command), options, watchOptions(supervisor), holdSignals(),
+	options = slices.Concat(commandOptions(command), options, watchOptions(supervisor), holdSignals(),
 		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnStreamStart(monitor.started)})
-	code, err := service.RunCLIToCode(ctx, options...)
+	code, err := loader.run(ctx, args, options...)
 
 	if command == "lint" {
 		err = errors.Join(err, lintDelivery(operands))
@@ -83,14 +82,14 @@ func commandOptions(running string) (options []service.CLIOptFunc) {
 		options = append(options, service.CLIOptAddCommand(command))
 	}
 	if running == "echo" || running == "lint" || running == "test" {
-		options = append(options, engine.PrintTo(redactedWriter{os.Stdout, secret.RedactDocument}, redactedWriter{os.Stderr, secret.Redact}))
+		options = append(options, engine.PrintTo(redactedWriter{os.Stdout, documentForUser}, redactedWriter{os.Stderr, forUser}))
 	}
 	return options
 }
 
 func watchOptions(supervisor delivery.Supervisor) []service.CLIOptFunc {
 	return []service.CLIOptFunc{
-		engine.FilterLog(secret.Redact),
+		engine.FilterLog(forUser),
 		engine.OnConfigParse(func(conf *service.ParsedConfig) error {
 			delivery.Supervise(conf.Resources(), supervisor)
 			return nil
@@ -100,7 +99,7 @@ func watchOptions(supervisor delivery.Supervisor) []service.CLIOptFunc {
 
 func baseOptions(args []string) []service.CLIOptFunc {
 	return []service.CLIOptFunc{
-		service.CLIOptSetArgs(withPlainEnvFiles(args)...),
+		service.CLIOptSetArgs(args...),
 		service.CLIOptSetBinaryName("connect"),
 		service.CLIOptSetProductName("Sluice"),
 		service.CLIOptSetVersion(version()),

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/metrics"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -24,28 +26,74 @@ type report struct {
 	Streams  []delivery.Status `json:"streams"`
 }
 
-// monitor serves the health routes.
+// withheld stands for a cause, which can quote a row or a sink's answer.
+const withheld = "the cause is in the log, and is shown to callers that send " + envAdminToken
+
+// monitor serves the health routes, and guards the others.
 type monitor struct {
+	loader *loader
+	access access
+	// hasOurExporter is set if /metrics is served by metrics.Name.
+	hasOurExporter bool
 	// running is nil until the streams are built.
 	running atomic.Pointer[service.RunningStreamSummary]
 }
 
-func (m *monitor) serve(conf *service.ParsedConfig) error {
-	access, err := readAccess(conf)
-	if err != nil {
+func (m *monitor) serve(conf *service.ParsedConfig) (err error) {
+	if m.access, err = readAccess(conf); err != nil {
 		return err
 	}
 	res := conf.Resources()
-	engine.GuardEndpoints(res, func(path, description string, handler http.HandlerFunc) http.HandlerFunc {
-		if path == "/metrics" || path == "/stats" {
-			handler = m.afterPruning(handler)
-		}
-		return access.guard(path, description, handler)
-	})
+	exporter, _ := conf.FieldAny("metrics")
+	m.hasOurExporter = metrics.IsChosenBy(exporter)
+	server := engine.GuardEndpoints(res, m.guard)
 	engine.RegisterEndpoint(res, "/isready", "Returns 503, with the reason, while a stream makes no progress. Takes ?stream=NAME.", m.afterPruning(m.isReady))
 	engine.RegisterEndpoint(res, "/isalive", "Returns 503 only when a restart could help.", m.isAlive)
 	engine.RegisterEndpoint(res, "/status", "Returns each stream's state as JSON. Takes ?stream=NAME.", m.afterPruning(m.status))
-	return nil
+	return m.loader.listening.start(server, conf)
+}
+
+func (m *monitor) guard(route engine.Route, handler http.HandlerFunc) http.HandlerFunc {
+	isReport := reportsOnly.MatchString(route.Description)
+	switch {
+	case route.Public && slices.Contains([]string{"/isready", "/isalive", "/status"}, route.Path):
+		return handler
+	case isReport && (route.Path == "/metrics" || route.Path == "/stats"):
+		handler = m.afterPruning(m.withholdingLabels(handler))
+	case isReport && strings.HasSuffix(route.Path, "/ready"):
+		handler = m.withholdingErrors(handler)
+	case m.loader.deployer != nil:
+		handler = m.loader.deployer.takeOver(route.Path, handler)
+	}
+	return m.access.guard(route, handler)
+}
+
+// withholdingLabels keeps what a `metric` processor takes from messages from
+// callers with no token. Only Sluice's exporter can leave out those series alone.
+func (m *monitor) withholdingLabels(handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case m.access.mayReadData(r):
+			handler(w, r)
+		case m.hasOurExporter:
+			handler(w, metrics.WithoutMessageData(r))
+		default:
+			m.access.askForToken(w)
+		}
+	}
+}
+
+var errorField = regexp.MustCompile(`"error":"(?:[^"\\]|\\.)*"`)
+
+// withholdingErrors is for Benthos's /ready, which says why a component cannot connect.
+func (m *monitor) withholdingErrors(handler http.HandlerFunc) http.HandlerFunc {
+	withhold := func(text string) string { return errorField.ReplaceAllLiteralString(text, `"error":"`+withheld+`"`) }
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !m.access.mayReadData(r) {
+			w = redactedResponse{w, withhold}
+		}
+		handler(w, r)
+	}
 }
 
 func (m *monitor) started(summary *service.RunningStreamSummary) error {
@@ -64,24 +112,38 @@ func (m *monitor) afterPruning(handler http.HandlerFunc) http.HandlerFunc {
 }
 
 // connectionFailures covers stock inputs and outputs, as far as they tell.
-func (m *monitor) connectionFailures() (failures []string) {
+func (m *monitor) connectionFailures(withCauses bool) (failures []string) {
 	running := m.running.Load()
 	if running == nil {
 		return []string{"starting"}
 	}
 	for _, connection := range running.ConnectionStatuses() {
 		if err := connection.Err(); err != nil {
-			failures = append(failures, secret.Redact(fmt.Sprintf("%s cannot connect: %v", strings.Join(connection.Path(), "."), err)))
+			cause := withheld
+			if withCauses {
+				cause = secret.Redact(err.Error())
+			}
+			failures = append(failures, strings.Join(connection.Path(), ".")+" cannot connect: "+cause)
 		}
 	}
 	return failures
 }
 
+func (m *monitor) statuses(r *http.Request) []delivery.Status {
+	statuses := delivery.Statuses()
+	if !m.access.mayReadData(r) {
+		for i, s := range statuses {
+			statuses[i] = s.WithCausesAs(withheld)
+		}
+	}
+	return statuses
+}
+
 func (m *monitor) report(r *http.Request) report {
-	result := report{Problems: []string{}, Streams: delivery.Statuses()}
+	result := report{Problems: []string{}, Streams: m.statuses(r)}
 	result.Version, _ = version()
 	if name := r.URL.Query().Get("stream"); name == "" {
-		result.Problems = append(result.Problems, m.connectionFailures()...)
+		result.Problems = append(result.Problems, m.connectionFailures(m.access.mayReadData(r))...)
 	} else {
 		result.Streams = slices.DeleteFunc(result.Streams, func(s delivery.Status) bool { return s.Stream != name })
 		if len(result.Streams) == 0 {
@@ -108,11 +170,11 @@ func (m *monitor) status(w http.ResponseWriter, r *http.Request) {
 
 func (m *monitor) isReady(w http.ResponseWriter, r *http.Request) { answer(w, m.report(r).Problems) }
 
-func (m *monitor) isAlive(w http.ResponseWriter, _ *http.Request) {
+func (m *monitor) isAlive(w http.ResponseWriter, r *http.Request) {
 	var problems []string
-	for _, s := range delivery.Statuses() {
+	for _, s := range m.statuses(r) {
 		// A stock output holds its batch, with no answer, while it cannot connect.
-		if s.Hung && len(m.connectionFailures()) == 0 {
+		if s.Hung && len(m.connectionFailures(false)) == 0 {
 			problems = append(problems, problemOf(s))
 		}
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -19,10 +18,14 @@ var errInspected = errors.New("inspected")
 func configFlags() []ucli.Flag {
 	return []ucli.Flag{
 		&ucli.StringSliceFlag{Name: "resources", Aliases: []string{"r"}, Usage: "read resources from a `FILE` too"},
-		&ucli.StringSliceFlag{Name: "env-file", Aliases: []string{"e"}, Usage: "read environment variables from a `FILE`"},
+		envFileFlag(),
 		&ucli.StringSliceFlag{Name: "set", Aliases: []string{"s"}, Usage: "override a field, as `PATH=VALUE`"},
 		&ucli.BoolFlag{Name: "stream", Usage: "CONFIG is a stream's file, as `connect streams` runs it"},
 	}
+}
+
+func envFileFlag() ucli.Flag {
+	return &ucli.StringSliceFlag{Name: "env-file", Aliases: []string{"e"}, Usage: "read environment variables from a `FILE`"}
 }
 
 func jsonFlag() ucli.Flag { return &ucli.BoolFlag{Name: "json", Usage: "print JSON"} }
@@ -40,15 +43,14 @@ func build(c *ucli.Context, config string, supervisor delivery.Supervisor, optio
 			args = append(args, "--"+flag, value)
 		}
 	}
-	learnFiles(append(c.StringSlice("resources"), config)...)
-	options = slices.Concat(baseOptions(append(args, config)), watchOptions(supervisor), options)
-	_, err := service.RunCLIToCode(c.Context, append(options, engine.PrintTo(c.App.ErrWriter, c.App.ErrWriter))...)
+	options = slices.Concat(watchOptions(supervisor), options, []service.CLIOptFunc{engine.PrintTo(c.App.ErrWriter, c.App.ErrWriter)})
+	_, err := new(loader).run(c.Context, append(args, config), options...)
 	return err
 }
 
 // inspectSource hands a config's input to inspect in place of running it.
 func inspectSource(c *ucli.Context, config string, inspect func(delivery.Source) error) error {
-	if _, err := os.Stat(config); err != nil {
+	if _, err := readConfig(config); err != nil {
 		return err
 	}
 	if !hasOurInput(config) {

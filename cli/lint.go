@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -22,7 +21,7 @@ func lintDelivery(patterns []string) error {
 	}
 	var refusals []error
 	for _, path := range paths {
-		if text, err := os.ReadFile(path); err == nil {
+		if text, err := readConfig(path); err == nil {
 			if err := delivery.CheckConfig(componentsOf(text)); err != nil {
 				refusals = append(refusals, fmt.Errorf("%s: %w", path, err))
 			}
@@ -45,7 +44,7 @@ func componentsOf(config []byte) (components []engine.Component) {
 }
 
 func hasOurInput(path string) bool {
-	text, _ := os.ReadFile(path)
+	text, _ := readConfig(path)
 	return slices.ContainsFunc(componentsOf(text), func(c engine.Component) bool {
 		return c.Kind == "input" && delivery.IsOurs(c.Name)
 	})

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"context"
 	"io"
 	"net/http"
-	"os"
 
 	"github.com/sluice/sluice/internal/secret"
 )
@@ -22,25 +20,20 @@ func (w redactedWriter) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-type redactedResponse struct{ http.ResponseWriter }
+type redactedResponse struct {
+	http.ResponseWriter
+	redact func(string) string
+}
 
 func (r redactedResponse) Write(body []byte) (int, error) {
-	return redactedWriter{r.ResponseWriter, secret.RedactDocument}.Write(body)
+	return redactedWriter{r.ResponseWriter, r.redact}.Write(body)
 }
 
 func redacting(handler http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { handler(redactedResponse{w}, r) }
+	return func(w http.ResponseWriter, r *http.Request) { handler(redactedResponse{w, secret.RedactDocument}, r) }
 }
 
-func lookUpAndLearn(_ context.Context, name string) (string, bool) {
-	value, found := os.LookupEnv(name)
-	secret.Learn(name, value)
-	return value, found
-}
+// forUser is a message as it is printed.
+func forUser(text string) string { return secret.Redact(withOriginalPaths(text)) }
 
-// learnFiles comes before the parser, whose errors quote the file.
-func learnFiles(paths ...string) {
-	for _, path := range paths {
-		secret.LearnYAML(string(readRegular(path)))
-	}
-}
+func documentForUser(text string) string { return secret.RedactDocument(withOriginalPaths(text)) }

@@ -29,9 +29,10 @@ var errNotReady = errors.New("not ready")
 func statusCommand() *ucli.Command {
 	return &ucli.Command{
 		Name: "status", Usage: "Show how a running process is doing", ArgsUsage: "[ADDRESS]",
-		Description: "ADDRESS is the host:port or URL of its HTTP server, by default " + localAddress() + ". The exit code is 1 unless it is ready.",
-		Flags:       []ucli.Flag{jsonFlag()},
-		Action:      showStatus,
+		Description: "ADDRESS is the host:port or URL of its HTTP server, by default " + localAddress() + ". " +
+			"It sends " + envAdminToken + " if that is set. The exit code is 1 unless the process is ready.",
+		Flags:  []ucli.Flag{jsonFlag(), envFileFlag()},
+		Action: showStatus,
 	}
 }
 
@@ -61,7 +62,7 @@ func fetchStatus(address string) (result report, err error) {
 	}
 	secret.Learn("url", address)
 	address = strings.TrimSuffix(strings.TrimRight(address, "/"), "/status") + "/status"
-	reply, err := (&http.Client{Timeout: statusTimeout}).Get(address)
+	reply, err := getWithToken(address)
 	if err != nil {
 		return result, fmt.Errorf("%w; fix: give the http.address of a running process", err)
 	}
@@ -73,6 +74,18 @@ func fetchStatus(address string) (result report, err error) {
 		return result, fmt.Errorf("%s answered %s with no status of Sluice's; fix: give the http.address of a running process", address, reply.Status)
 	}
 	return result, nil
+}
+
+// getWithToken prefers a login in the address, which needs the same header.
+func getWithToken(address string) (*http.Response, error) {
+	request, err := http.NewRequest(http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	if token := adminToken(); token != "" && request.URL.User == nil {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	return (&http.Client{Timeout: statusTimeout}).Do(request)
 }
 
 func printStatus(w io.Writer, result report) error {

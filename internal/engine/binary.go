@@ -23,8 +23,15 @@ type router interface {
 	RegisterEndpoint(path, description string, handler http.HandlerFunc)
 }
 
+// Route is one of the HTTP server's.
+type Route struct {
+	Path, Description string
+	// Public is set for one from RegisterEndpoint, which authenticates its callers itself.
+	Public bool
+}
+
 // Guard wraps the handler of a route.
-type Guard func(path, description string, handler http.HandlerFunc) http.HandlerFunc
+type Guard func(route Route, handler http.HandlerFunc) http.HandlerFunc
 
 type guardedRouter struct {
 	router
@@ -32,19 +39,17 @@ type guardedRouter struct {
 }
 
 func (g guardedRouter) RegisterEndpoint(path, description string, handler http.HandlerFunc) {
-	if _, exempt := ourRoutes.Load(description); !exempt {
-		handler = g.guard(path, description, handler)
-	}
-	g.router.RegisterEndpoint(path, description, handler)
+	_, public := ourRoutes.Load(description)
+	g.router.RegisterEndpoint(path, description, g.guard(Route{Path: path, Description: description, Public: public}, handler))
 }
 
 // ourRoutes holds descriptions, since Benthos changes a path on its way here.
 var ourRoutes sync.Map
 
-// GuardEndpoints passes each of Benthos's HTTP routes, present and future,
-// through guard. It must be given the binary's resources, before any stream is
-// built. Routes from RegisterEndpoint are left to guard themselves.
-func GuardEndpoints(res *service.Resources, guard Guard) {
+// GuardEndpoints passes each HTTP route, present and future, through guard, and
+// returns the server that has them. It must be given the binary's resources,
+// before any stream is built.
+func GuardEndpoints(res *service.Resources, guard Guard) *http.Server {
 	registry := field(managerOf(res), "apiReg")
 	server := registry.Interface().(router)
 	guarded := guardedRouter{router: server, guard: guard}
@@ -54,6 +59,7 @@ func GuardEndpoints(res *service.Resources, guard Guard) {
 	for path, handler := range maps.Clone(field(server, "handlers").Interface().(map[string]http.HandlerFunc)) {
 		guarded.RegisterEndpoint(path, descriptions[path], handler)
 	}
+	return field(server, "server").Interface().(*http.Server)
 }
 
 // HasStream reports whether streams mode still has the named stream, running or

@@ -2,6 +2,7 @@
 package ops_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"io"
@@ -74,6 +75,7 @@ func (n node) ask(method, path, body string, headers ...string) (code int, text 
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
+	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	reply, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return 0, err.Error()

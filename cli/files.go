@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/sluice/sluice/internal/configtext"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+// piped holds what came from each path that can be read only once.
+var piped sync.Map
+
+// readFile stops just past the limit of a config, which its parser then reports.
+func readFile(path string) ([]byte, error) {
+	if text, found := piped.Load(path); found {
+		return text.([]byte), nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, configtext.MaxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
+		piped.Store(path, text)
+	}
+	secret.LearnYAML(string(text)) // before the parser, whose errors quote the file
+	return text, nil
+}
+
+// readRegular leaves a pipe alone, unless it has been read.
+func readRegular(path string) (text []byte) {
+	_, isRead := piped.Load(path)
+	if info, err := os.Stat(path); isRead || err == nil && info.Mode().IsRegular() {
+		text, _ = readFile(path)
+	}
+	return text
+}
+
+func readDocument(reader configtext.Reader, path string) (configtext.Document, error) {
+	text, err := readFile(path)
+	if err != nil {
+		return configtext.Document{}, err
+	}
+	doc, err := reader.Read(text)
+	if err != nil {
+		return doc, fmt.Errorf("%s: %w", path, err)
+	}
+	return doc, nil
+}
+
+// readConfig gives a config's text with the environment's variables put in.
+func readConfig(path string) ([]byte, error) {
+	doc, err := readDocument(configtext.Reader{LookUp: os.LookupEnv}, path)
+	return []byte(doc.Text), err
+}
+
+func lookUpAndLearn(_ context.Context, name string) (string, bool) {
+	value, found := os.LookupEnv(name)
+	secret.Learn(name, value)
+	return value, found
+}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/configtext"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+const (
+	testSuffix = "_benthos_test"
+	// lintSwitch, at the very start of a config, turns Benthos's linter off.
+	lintSwitch = "# BENTHOS LINT DISABLE"
+)
+
+var (
+	streamSections   = []string{"input", "buffer", "pipeline", "output"}
+	resourceSections = []string{"rate_limit_resources", "cache_resources", "processor_resources", "input_resources", "output_resources"}
+)
+
+type fileRole int
+
+const (
+	resourceFile fileRole = iota
+	streamFile
+	// mainFile is the config of `run`, which has both a stream and resources.
+	mainFile
+)
+
+// sections are those that such a file may have. Nil stands for all.
+func (r fileRole) sections() []string {
+	switch r {
+	case resourceFile:
+		return append([]string{"tests"}, resourceSections...)
+	case streamFile:
+		return append([]string{"tests"}, streamSections...)
+	}
+	return nil
+}
+
+// configFile is a file that a deployer's streams or resources come from.
+type configFile struct {
+	role         fileRole
+	path, stream string
+}
+
+// listFiles names streams as Benthos does, since checkpoints go by those names.
+func listFiles(command engine.Command) (files []configFile, err error) {
+	paths, err := service.Globs(service.OSFS(), command.Resources...)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range paths {
+		files = append(files, configFile{role: resourceFile, path: filepath.Clean(path)})
+	}
+	if command.Name == "run" {
+		return append(files, configFile{role: mainFile, path: filepath.Clean(command.Config)}), nil
+	}
+	if paths, err = service.Globs(service.OSFS(), command.Operands...); err != nil {
+		return nil, err
+	}
+	taken := map[string]string{}
+	for _, path := range paths {
+		found, err := streamFilesIn(filepath.Clean(path))
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range found {
+			if other, isTaken := taken[file.stream]; isTaken {
+				return nil, fmt.Errorf("%s and %s are both the stream %q; fix: rename or remove one", other, file.path, file.stream)
+			}
+			if file.stream == "" {
+				return nil, fmt.Errorf("%s gives its stream no name; fix: rename it", file.path)
+			}
+			taken[file.stream] = file.path
+		}
+		files = append(files, found...)
+	}
+	return files, nil
+}
+
+func streamFilesIn(operand string) (files []configFile, err error) {
+	nameOf := func(relative string) string {
+		return strings.ReplaceAll(strings.TrimSuffix(strings.TrimSuffix(relative, ".yaml"), ".yml"), "/", "_")
+	}
+	if info, err := os.Stat(operand); err != nil || !info.IsDir() {
+		return []configFile{{streamFile, operand, nameOf(filepath.Base(operand))}}, nil //nolint:nilerr // reading it will tell
+	}
+	err = fs.WalkDir(os.DirFS(operand), ".", func(relative string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && isYAML(relative) && !strings.HasSuffix(nameOf(relative), testSuffix) {
+			files = append(files, configFile{streamFile, filepath.Join(operand, relative), nameOf(relative)})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", operand, err)
+	}
+	return files, nil
+}
+
+func isYAML(path string) bool { return filepath.Ext(path) == ".yaml" || filepath.Ext(path) == ".yml" }
+
+func skipsLint(doc configtext.Document) bool { return strings.HasPrefix(doc.Text, lintSwitch) }
+
+// lint gives what Benthos's linter would.
+func (d *deployer) lint(doc configtext.Document, role fileRole) (lints []string) {
+	if len(doc.Unset) > 0 {
+		lints = append(lints, fmt.Sprintf("(1,1) required environment variables were not set: %v", doc.Unset))
+	}
+	if skipsLint(doc) {
+		return lints
+	}
+	return append(lints, d.command.Parser.Lint(doc.Root, role.sections()...)...)
+}
+
+// load puts what a file holds into a deployment.
+func (d *deployer) load(into *deployment, file configFile, doc configtext.Document) error {
+	var faults []error
+	for _, lint := range d.lint(doc, file.role) {
+		if d.command.Chilled {
+			d.log.With("lint", file.path+lint).Warn("Config lint error")
+		} else {
+			faults = append(faults, errors.New(file.path+lint))
+		}
+	}
+	if len(faults) > 0 {
+		return fmt.Errorf("linter errors:\n%w", errors.Join(faults...))
+	}
+	conf, err := d.command.Parser.Parse(doc.Text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.path, err)
+	}
+	if file.role != resourceFile {
+		into.streams[file.stream] = &stream{conf: conf, root: doc.Root, file: file.path}
+	}
+	if file.role != streamFile {
+		into.setResources(file.path, conf.Resources())
+	}
+	return nil
+}
+
+// setResources keeps those that are unchanged, with what they hold.
+func (d deployment) setResources(file string, resources []engine.Resource) {
+	previous := maps.Clone(d.resources)
+	maps.DeleteFunc(d.resources, func(_ engine.ResourceID, r *resource) bool { return r.file == file })
+	for _, r := range resources {
+		if old := previous[r.ResourceID]; old != nil && old.file == file && old.Equal(r) {
+			d.resources[r.ResourceID] = old
+		} else {
+			d.resources[r.ResourceID] = &resource{Resource: r, file: file}
+		}
+	}
+}

@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/sluice/sluice/internal/configtext"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/secret"
+)
+
+var (
+	errNoStream     = errors.New("stream not found; fix: add it with POST")
+	errStreamExists = errors.New("stream already exists; fix: change it with PUT")
+	// Benthos would run it, from standard input to standard output.
+	errEmptyConfig = errors.New("the config is empty; fix: give it an input and an output")
+)
+
+// lintError is answered in the form that Benthos's API gives it.
+type lintError struct {
+	Lints []string `json:"lint_errors"`
+}
+
+func (e *lintError) Error() string { return strings.Join(e.Lints, "\n") }
+
+// apiRequest is a request that changes streams or resources.
+type apiRequest struct {
+	*deployer
+	method, path string
+	body         []byte
+	chilled      bool
+}
+
+// takeOver answers the API's requests that change something. It leaves the rest
+// to Benthos's handler.
+func (d *deployer) takeOver(route string, handler http.HandlerFunc) http.HandlerFunc {
+	var edit func(apiRequest, *deployment) error
+	methods := []string{http.MethodPost}
+	switch route {
+	case "/streams":
+		edit = apiRequest.setStreams
+	case "/streams/{id}":
+		edit, methods = apiRequest.editStream, append(methods, http.MethodPut, http.MethodPatch, http.MethodDelete)
+	case "/resources/{type}/{id}":
+		edit = apiRequest.setResource
+	default:
+		return handler
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		<-d.started
+		if !slices.Contains(methods, r.Method) {
+			handler(w, r)
+			return
+		}
+		// Once the body is read, the change no longer depends on its caller.
+		body, err := io.ReadAll(io.LimitReader(r.Body, configtext.MaxBytes+1))
+		if err == nil && r.Method != http.MethodDelete && len(bytes.TrimSpace(body)) == 0 {
+			err = errors.New("the request has no body; fix: send the config, as with curl --data-binary @FILE")
+		}
+		if err == nil {
+			secret.LearnYAML(string(body))
+			request := apiRequest{deployer: d, method: r.Method, path: r.URL.Path, body: body, chilled: r.URL.Query().Get("chilled") == "true"}
+			timeout, _ := time.ParseDuration(r.URL.Query().Get("timeout"))
+			err = d.change(cmp.Or(max(timeout, 0), d.patience), func(next *deployment) error { return edit(request, next) })
+		}
+		if err != nil {
+			d.log.Warnf("%s %s is not applied: %v", r.Method, r.URL.Path, err)
+			refuse(w, err)
+		}
+	}
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	if lints, isLint := errors.AsType[*lintError](err); isLint {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_ = json.NewEncoder(w).Encode(lints)
+		return
+	}
+	status := http.StatusBadRequest
+	if errors.Is(err, errNoStream) {
+		status = http.StatusNotFound
+	} else if _, wasBegun := errors.AsType[*undoneError](err); wasBegun {
+		status = http.StatusBadGateway
+	}
+	http.Error(w, "Error: "+err.Error(), status)
+}
+
+func (r apiRequest) editStream(next *deployment) error {
+	name := path.Base(r.path)
+	old := next.streams[name]
+	switch {
+	case old != nil && r.method == http.MethodPost:
+		return errStreamExists
+	case old == nil && r.method != http.MethodPost:
+		return errNoStream
+	case r.method == http.MethodDelete:
+		delete(next.streams, name)
+		return nil
+	}
+	doc, err := r.reader.Read(r.body)
+	if err == nil && r.method == http.MethodPatch {
+		doc, err = withRoot(doc, configtext.Merge(old.root, doc.Root))
+	}
+	if err != nil {
+		return err
+	}
+	next.streams[name], err = r.parseStream(doc)
+	return err
+}
+
+func (r apiRequest) setStreams(next *deployment) error {
+	all, err := r.reader.ReadStreams(r.body)
+	if err != nil {
+		return err
+	}
+	if all.Root.Kind != yaml.MappingNode {
+		return errors.New("the body is not a mapping; fix: send each stream's name with its config")
+	}
+	clear(next.streams)
+	for pair := range slices.Chunk(all.Root.Content, 2) {
+		name := pair[0].Value
+		if name == "" {
+			return fmt.Errorf("line %d: a stream has no name; fix: give it one", pair[0].Line)
+		}
+		doc, err := withRoot(all, configtext.Resolve(pair[1]))
+		if err == nil {
+			next.streams[name], err = r.parseStream(doc)
+		}
+		if lints, isLint := errors.AsType[*lintError](err); isLint {
+			for i, lint := range lints.Lints {
+				lints.Lints[i] = fmt.Sprintf("stream '%s': %s", name, lint)
+			}
+		}
+		if err != nil {
+			return inStream(name, err)
+		}
+	}
+	return nil
+}
+
+func (r apiRequest) setResource(next *deployment) error {
+	id := engine.ResourceID{Kind: path.Base(path.Dir(r.path)), Label: path.Base(r.path)}
+	if !slices.Contains(engine.ResourceKinds, id.Kind) {
+		return fmt.Errorf("there are no resources of type %s; fix: use one of %s", id.Kind, strings.Join(engine.ResourceKinds, ", "))
+	}
+	doc, err := r.reader.ReadComponent(id.Kind, r.body)
+	if err != nil {
+		return err
+	}
+	// It is parsed as the one entry of a file. The path may give a label that a file cannot.
+	entries := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{configtext.With(doc.Root, "label", configtext.Text("posted"))}}
+	if doc, err = withRoot(doc, configtext.With(&yaml.Node{Kind: yaml.MappingNode}, id.Kind+"_resources", entries)); err != nil {
+		return err
+	}
+	conf, err := r.parse(doc, resourceFile)
+	if err != nil {
+		return err
+	}
+	posted := &resource{Resource: conf.Resources()[0]}
+	posted.ResourceID = id
+	next.resources[id] = posted
+	return nil
+}
+
+func (r apiRequest) parseStream(doc configtext.Document) (*stream, error) {
+	if len(doc.Root.Content) == 0 {
+		return nil, errEmptyConfig
+	}
+	conf, err := r.parse(doc, streamFile)
+	return &stream{conf: conf, root: doc.Root}, err
+}
+
+func (r apiRequest) parse(doc configtext.Document, role fileRole) (engine.Config, error) {
+	if lints := r.lint(doc, role); len(lints) > 0 && !r.chilled {
+		return engine.Config{}, &lintError{lints}
+	}
+	return r.command.Parser.Parse(doc.Text)
+}

@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/sluice/sluice/internal/configtext"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// fileFields name files in a test's messages and conditions.
+var fileFields = []string{"file_content", "file_equals", "file_json_equals", "file_json_contains"}
+
+// prepareTests gives `connect test` a folder of substitutes. Benthos reads a
+// config again for each case, with that case's variables. So each substitute is
+// just one reference, and each case sets it to the whole config on one line. The
+// folder holds those references and links to pipes, and so no secret.
+func (l *loader) prepareTests(command *engine.Command) error {
+	paths, err := configPaths(command.Operands)
+	if err != nil {
+		return err
+	}
+	for i, path := range paths {
+		extension := filepath.Ext(path)
+		paths[i] = filepath.Clean(strings.TrimSuffix(strings.TrimSuffix(path, extension), testSuffix) + extension)
+	}
+	slices.Sort(paths)
+	if l.testDir, err = os.MkdirTemp("", "sluice-test-"); err != nil {
+		return err
+	}
+	suite := testSuite{reader: l.reader, dir: l.testDir, resources: slices.Clone(command.Resources), moved: map[*yaml.Node]bool{}}
+	for i, path := range suite.resources {
+		if command.Resources[i], err = suite.writeReference(fmt.Sprint("resources", i), resourceVariable(i), path); err != nil {
+			return err
+		}
+	}
+	command.Operands = nil
+	for i, path := range slices.Compact(paths) {
+		substitute, err := suite.add(fmt.Sprintf("%06d", i), path)
+		if err != nil {
+			return err
+		}
+		if substitute != "" {
+			command.Operands = append(command.Operands, substitute)
+		}
+	}
+	return nil
+}
+
+const targetVariable = "SLUICE_TEST_TARGET"
+
+func resourceVariable(i int) string { return fmt.Sprint("SLUICE_TEST_RESOURCES_", i) }
+
+type testSuite struct {
+	reader    configtext.Reader
+	dir       string
+	resources []string
+	// moved are the file names that lead out of dir. An alias may reach one twice.
+	moved map[*yaml.Node]bool
+}
+
+// add returns the substitute of a config, or nothing if it has no tests.
+func (s testSuite) add(name, config string) (substitute string, err error) {
+	extension := filepath.Ext(config)
+	definition := strings.TrimSuffix(config, extension) + testSuffix + extension
+	if _, err := os.Stat(definition); errors.Is(err, fs.ErrNotExist) {
+		definition = config
+	}
+	text, err := readFile(definition)
+	if err != nil || definition == config && !isYAML(config) {
+		return "", err
+	}
+	root, err := configtext.ReadVerbatim(text)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", definition, err)
+	}
+	written := configtext.Get(root, "tests")
+	if written == nil || len(written.Content) == 0 {
+		return "", nil
+	}
+	cases := &yaml.Node{Kind: written.Kind}
+	for i, c := range written.Content {
+		if c, err = s.rewriteCase(fmt.Sprintf("%s-case%d", name, i), config, c); err != nil {
+			return "", err
+		}
+		cases.Content = append(cases.Content, c)
+	}
+	formatted, err := configtext.Format(configtext.With(&yaml.Node{Kind: yaml.MappingNode}, "tests", cases))
+	if err != nil {
+		return "", err
+	}
+	doc, err := readDocument(s.reader, config) // for the linter
+	if err != nil {
+		return "", err
+	}
+	if _, err := s.link(name+testSuffix+".yaml", definition, formatted); err != nil {
+		return "", err
+	}
+	return s.link(name+".yaml", config, doc.Text)
+}
+
+func (s testSuite) rewriteCase(name, config string, c *yaml.Node) (*yaml.Node, error) {
+	home, err := filepath.Abs(filepath.Dir(config))
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range []string{"input_batch", "input_batches", "output_batches"} {
+		if batches := configtext.Get(c, key); batches != nil {
+			s.moveFiles(batches, home)
+		}
+	}
+	if mapping := configtext.Get(c, "target_mapping"); mapping != nil && mapping.Value != "" {
+		if !filepath.IsAbs(mapping.Value) {
+			c = configtext.With(c, "target_mapping", configtext.Text(filepath.Join(home, mapping.Value)))
+		}
+		return c, nil
+	}
+
+	target, pointer := config, "/pipeline/processors"
+	if given := configtext.Get(c, "target_processors"); given != nil {
+		pointer = given.Value
+	}
+	if file, fragment, hasFile := strings.Cut(pointer, "#"); hasFile {
+		target, pointer = filepath.Join(filepath.Dir(config), strings.TrimPrefix(file, "file:")), fragment
+	}
+	environment, err := s.environmentOf(c, target)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.writeReference(name, targetVariable, target); err != nil {
+		return nil, err
+	}
+	return configtext.With(configtext.With(c, "environment", environment), "target_processors", configtext.Text(name+"#"+pointer)), nil
+}
+
+// environmentOf adds the configs, as a case's own variables make them, to those.
+func (s testSuite) environmentOf(c *yaml.Node, target string) (*yaml.Node, error) {
+	own := map[string]string{}
+	if given := configtext.Get(c, "environment"); given != nil {
+		if err := given.Decode(&own); err != nil {
+			return nil, fmt.Errorf("%s: a test's environment: %w", target, err)
+		}
+	}
+	reader := configtext.Reader{LookUp: func(name string) (string, bool) {
+		if value, isOwn := own[name]; isOwn {
+			return value, true
+		}
+		return s.reader.LookUp(name)
+	}}
+	files := map[string]string{targetVariable: target}
+	for i, path := range s.resources {
+		files[resourceVariable(i)] = path
+	}
+	all := maps.Clone(own)
+	for variable, path := range files {
+		doc, err := readDocument(reader, path)
+		if err == nil {
+			all[variable], err = configtext.Inline(doc.Root)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	environment := &yaml.Node{Kind: yaml.MappingNode}
+	for variable, value := range all {
+		environment = configtext.With(environment, variable, configtext.Text(value))
+	}
+	return environment, nil
+}
+
+// moveFiles keeps the files of messages and conditions in reach: Benthos looks
+// for them beside the config.
+func (s testSuite) moveFiles(node *yaml.Node, home string) {
+	if node = configtext.Resolve(node); s.moved[node] {
+		return
+	}
+	if node.Kind == yaml.SequenceNode {
+		s.moved[node] = true
+		for _, item := range node.Content {
+			s.moveFiles(item, home)
+		}
+	}
+	for _, key := range fileFields {
+		if file := configtext.Get(node, key); file != nil && file.Value != "" && !s.moved[file] {
+			s.moved[file] = true
+			file.SetString(strings.Repeat("../", strings.Count(s.dir, "/")) + filepath.Join(home, file.Value))
+		}
+	}
+}
+
+func (s testSuite) writeReference(name, variable, original string) (string, error) {
+	path := filepath.Join(s.dir, name)
+	noteSubstitute(path, original)
+	return path, os.WriteFile(path, []byte("${"+variable+"}"), 0o600)
+}
+
+func (s testSuite) link(name, original, text string) (string, error) {
+	pipe, err := pipeText(original, text)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(s.dir, name)
+	noteSubstitute(path, original)
+	return path, os.Symlink(pipe, path)
+}
