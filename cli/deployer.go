@@ -14,6 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/sluice/sluice/internal/configtext"
+	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 )
 
@@ -177,7 +178,7 @@ func (d *deployer) stopStreams(next deployment, patience time.Duration) error {
 	var stopping sync.WaitGroup
 	for i, name := range names {
 		d.log.With("stream", name).Info("Stopping the stream, to replace or remove it")
-		stopping.Go(func() { faults[i] = d.streams.Stop(name, patience) })
+		stopping.Go(func() { faults[i] = d.streams.Stop(name, patience, graceOf(name)) })
 	}
 	stopping.Wait()
 	for i, name := range names {
@@ -186,6 +187,15 @@ func (d *deployer) stopStreams(next deployment, patience time.Duration) error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// graceOf outlasts the time in which an input of ours stores its position and
+// frees its checkpoint. Some stock inputs never close after a failed write.
+func graceOf(stream string) time.Duration {
+	if slices.ContainsFunc(delivery.Statuses(), func(s delivery.Status) bool { return s.Stream == stream && s.Input != "" }) {
+		return 15 * time.Second
+	}
+	return 2 * time.Second
 }
 
 func (d *deployer) replaceResources(next deployment) error {

@@ -73,7 +73,7 @@ func loadEnvFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
 	for first, next := 0, 0; first < len(lines); first = next {
 		assignment := ""
 		for err = errUnclosed; errors.Is(err, errUnclosed) && next < len(lines) && len(assignment) < maxAssignmentBytes; next++ {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"reflect"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
@@ -59,7 +60,7 @@ func (s *Sandbox) BuildAlone(c Component) error {
 // Close ends all that was built. That includes what only a running input would
 // have closed, such as its dead-letter output.
 func (s *Sandbox) Close() {
-	ctx, cancel := context.WithTimeout(context.Background(), forceTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	s.built.close()
 	// Nothing was delivered, so a part that closes badly costs nothing.

@@ -9,10 +9,6 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-// forceTimeout is how long components get once they are told to close at once.
-// It is longer than an input takes to give up storing its position.
-const forceTimeout = 15 * time.Second
-
 // Streams starts and stops the streams and resources of streams mode. Its
 // caller must make one change to a name at a time.
 type Streams struct {
@@ -45,9 +41,10 @@ type runningStream interface {
 	StopUnordered(context.Context) error
 }
 
-// Stop gives a stream some time to finish its batches, and removes it only once
-// it has ended. Benthos's own Delete forgets a stream that may still be writing.
-func (s Streams) Stop(name string, patience time.Duration) error {
+// Stop gives a stream some patience to finish its batches, and then some grace
+// to close. It removes it only once it has ended: Benthos's own Delete forgets a
+// stream that may still be writing.
+func (s Streams) Stop(name string, patience, grace time.Duration) error {
 	status := invoke(s.manager, "Read", name)
 	if err := errorIn(status); err != nil {
 		return err
@@ -55,11 +52,11 @@ func (s Streams) Stop(name string, patience time.Duration) error {
 	stream := field(status[0].Interface(), "strm").Interface().(runningStream)
 	graceful, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	forced, cancel := context.WithTimeout(context.Background(), patience+forceTimeout)
+	forced, cancel := context.WithTimeout(context.Background(), patience+grace)
 	defer cancel()
 	// A stream runs until its output has ended. An input that hangs after that writes nothing.
 	if stream.Stop(graceful) != nil && stream.StopUnordered(forced) != nil && invoke(status[0], "IsRunning")[0].Bool() {
-		return fmt.Errorf("its output has not ended %v after it was told to; fix: repeat the change, or restart the process", patience+forceTimeout)
+		return fmt.Errorf("its output has not ended %v after it was told to; fix: repeat the change, or restart the process", patience+grace)
 	}
 	return errorIn(invoke(s.manager, "Delete", forced, name))
 }

@@ -76,7 +76,7 @@ func TestNoSecretInTheErrorsOfABadConfig(t *testing.T) {
 		"a slash in the password": `input: {mysql_binlog: {dsn: "cdc:Qz7/Qz7@tcp(DB)"}}` + anyOutput,
 		"a DSN with no bracket":   `input: {mysql_binlog: {dsn: "cdc:Qz7@tcp(DB/"}}` + anyOutput,
 		"a password that is YAML": "input:\n  canal_server:\n    addresses: [WEB]\n    destination: a\n    password: *Qz7-alias" + anyOutput,
-		"a variable that is YAML": "input:\n  canal_server:\n    addresses: [WEB]\n    destination: a\n    password: ${CANAL_PASSWORD}" + anyOutput,
+		"a misplaced variable":    "input:\n  canal_server:\n    addresses: [WEB]\n    destination: a\n    stop_at_end: ${CANAL_PASSWORD}" + anyOutput,
 		"a bad Redis URL":         anyInput + `output: {redis_writer: {url: "redis://:Qz7#Qz7@REDIS", key: k}}`,
 		"a bad search URL":        anyInput + `output: {search_writer: {url: "http://u:Qz7/Qz7@WEB", index: i}}`,
 		"a bad stock URL":         anyInput + `output: {websocket: {url: "ws://u:Qz7/ Qz7@WEB"}}`,
