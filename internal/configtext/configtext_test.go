@@ -182,7 +182,7 @@ func FuzzRead(f *testing.F) {
 		doc, err := reader(value).Read([]byte(text))
 		want, wantErr := parse(strings.ReplaceAll(strings.TrimLeft(text, "\uFEFF"), "${V}", word))
 		isSimple := utf8.ValidString(text) && strings.Count(text, "$") == strings.Count(text, "${V}") && !strings.Contains(text, word)
-		if err != nil || wantErr != nil || !isSimple || strings.Contains(text, "code") || strings.Contains(text, "probe") {
+		if err != nil || wantErr != nil || !isSimple || strings.Contains(text, "probe") {
 			return
 		}
 		scalars := func(root *yaml.Node) (all []string) {

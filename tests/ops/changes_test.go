@@ -151,6 +151,7 @@ func TestChangesAtOnceLeaveNoTwin(t *testing.T) {
 		}
 		callers.Wait()
 	}
+	n.AwaitLog("change to a.yaml")
 	n.ask(http.MethodPost, "/streams/a", twin)
 	n.requireCode(http.StatusOK, http.MethodDelete, "/streams/a", "")
 
