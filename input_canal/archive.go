@@ -44,6 +44,11 @@ type storedPlace struct {
 	Prepared []*preparedXA `json:"prepared,omitempty"`
 }
 
+// FormatVersion is 2 since there are layers.
+func (storedPlace) FormatVersion() int { return 2 }
+
+var _ checkpoint.Versioned = storedPlace{}
+
 // layerEntry has generations take turns in two entries at each depth, so one
 // that the stored position names is never overwritten.
 func layerEntry(depth int, generation uint64) string {

@@ -12,8 +12,18 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 )
 
-// FormatVersion is written into every entry.
+// FormatVersion is written into every entry whose state is not Versioned.
 const FormatVersion = 1
+
+// Versioned is a state that has changed since FormatVersion. It reads all earlier formats.
+type Versioned interface{ FormatVersion() int }
+
+func formatOf[T any]() int {
+	if versioned, ok := any(new(T)).(Versioned); ok {
+		return versioned.FormatVersion()
+	}
+	return FormatVersion
+}
 
 // Position is the entry that holds an input's position. An input may keep
 // larger, slower-changing state in entries beside it.
@@ -46,7 +56,7 @@ func Save[T any](ctx context.Context, store Store, entry, input string, state T)
 		return failure.Stopf("encoding the checkpoint: %w", err)
 	}
 	data := fmt.Appendf(nil, `{"version":%d,"input":%q,"crc32":%d,"state":%s}`+"\n",
-		FormatVersion, input, crc32.ChecksumIEEE(encoded), encoded)
+		formatOf[T](), input, crc32.ChecksumIEEE(encoded), encoded)
 	return store.Put(ctx, entry, data)
 }
 
@@ -63,9 +73,9 @@ func Load[T any](ctx context.Context, store Store, entry, input string) (*T, err
 		return nil, Damaged(store, entry, err)
 	}
 	switch {
-	case stored.Version > FormatVersion:
+	case stored.Version > formatOf[T]():
 		return nil, failure.Stopf("the checkpoint in %s has format %d, from a later release than this one (format %d)",
-			store.Describe(entry), stored.Version, FormatVersion).WithFix("run that release, or a newer one")
+			store.Describe(entry), stored.Version, formatOf[T]()).WithFix("run that release, or a newer one")
 	case stored.Input != input && stored.Input != "":
 		return nil, failure.Stopf("the checkpoint in %s belongs to the input %s, not to %s", store.Describe(entry), stored.Input, input).
 			WithFix("give this input its own checkpoint.path or checkpoint.key")
