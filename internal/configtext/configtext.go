@@ -77,7 +77,10 @@ func (r Reader) read(text []byte, shape func() specs.Field) (Document, error) {
 	if doc.Root, err = parse(doc.Text); err != nil {
 		return Document{}, err
 	}
-	return doc, checkKeys(doc.Root, written)
+	if err := checkKeys(doc.Root, written); err != nil {
+		return doc, err
+	}
+	return spellOutProcessors(doc)
 }
 
 func (r Reader) substitute(marked string, vars *variables, shape specs.Field) (text string, unset []string, err error) {
