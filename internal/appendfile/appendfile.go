@@ -1,0 +1,128 @@
+// Package appendfile appends records to a file so that one which was cut short,
+// by a full disk or a kill, never spoils the next.
+package appendfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// flushAt is the size from which a write is worth its system call.
+const flushAt = 64 << 10
+
+// Writer appends records, each ended by a delimiter, which may be empty.
+type Writer struct {
+	file      *os.File
+	delimiter []byte
+	isRegular bool
+	// isTorn is set while the file may end inside a record.
+	isTorn bool
+	buffer []byte
+}
+
+// New appends to a file that is open already, such as the standard output.
+func New(file *os.File, delimiter string) *Writer {
+	info, err := file.Stat()
+	return &Writer{file: file, delimiter: []byte(delimiter), isRegular: err == nil && info.Mode().IsRegular()}
+}
+
+// Open makes the file and its directory if need be. flag is os.O_APPEND or os.O_TRUNC.
+func Open(path, delimiter string, flag int, mode fs.FileMode) (*Writer, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR|flag, mode)
+	if err != nil {
+		return nil, err
+	}
+	w := New(file, delimiter)
+	if size, err := file.Seek(0, io.SeekEnd); err == nil && size > 0 && w.isRegular {
+		last := make([]byte, len(delimiter))
+		_, err = file.ReadAt(last, size-int64(len(last)))
+		w.isTorn = err != nil || string(last) != delimiter
+	}
+	return w, nil
+}
+
+// IsRegular tells a file on a disk from a pipe or a device.
+func (w *Writer) IsRegular() bool { return w.isRegular }
+
+// Append writes records in order. After a failure the file holds some first ones, whole.
+func (w *Writer) Append(records [][]byte) error {
+	w.buffer = w.buffer[:0]
+	for i, record := range records {
+		var end []byte
+		if !bytes.HasSuffix(record, w.delimiter) {
+			end = w.delimiter
+		}
+		var err error
+		if len(record) >= flushAt {
+			err = w.write(w.buffer, record, end)
+		} else if w.buffer = append(append(w.buffer, record...), end...); len(w.buffer) >= flushAt || i == len(records)-1 {
+			err = w.write(w.buffer)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write takes parts that together are whole records, and empties the buffer.
+func (w *Writer) write(parts ...[]byte) error {
+	w.buffer = w.buffer[:0]
+	if w.isTorn {
+		parts = append([][]byte{w.delimiter}, parts...)
+	}
+	written := 0
+	for _, part := range parts {
+		if len(part) == 0 {
+			continue
+		}
+		n, err := w.file.Write(part)
+		if written += n; err != nil {
+			if written > 0 && !w.takeBack(int64(written)) {
+				w.isTorn = true
+			}
+			return err
+		}
+	}
+	w.isTorn = false
+	return nil
+}
+
+// takeBack leaves the file alone if another process has appended to it since.
+func (w *Writer) takeBack(count int64) bool {
+	end, seekErr := w.file.Seek(0, io.SeekCurrent)
+	info, statErr := w.file.Stat()
+	if !w.isRegular || seekErr != nil || statErr != nil || info.Size() != end || w.file.Truncate(end-count) != nil {
+		return false
+	}
+	_, err := w.file.Seek(end-count, io.SeekStart)
+	return err == nil
+}
+
+// Close closes the file.
+func (w *Writer) Close() error { return w.file.Close() }
+
+// Path is a file or a directory that has been written to.
+type Path string
+
+// Sync puts it on the disk. It is no failure if that cannot be asked for: it may have
+// been moved away, be closed to reading, or be on a file system that has no such call.
+func (p Path) Sync() error {
+	file, err := os.Open(string(p))
+	if err == nil {
+		defer file.Close()
+		err = file.Sync()
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
+}
