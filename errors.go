@@ -22,7 +22,7 @@ func Retry(err error) error { return classed(failure.Retry, err) }
 
 // Reject makes the error of a message that can never succeed. The input then
 // stops, unless it has `dead_letter` or `on_reject: skip`. A handler's plain
-// error means the same.
+// error means the same, unless it is a network error or a timeout.
 func Reject(err error) error { return classed(failure.Reject, err) }
 
 // IsReject reports whether an error from [Send] is the message's fault, so that

@@ -37,10 +37,10 @@ func register(name string, f function) {
 		panic(fmt.Sprintf("sluice: there is a processor named %q already: choose another name", name))
 	}
 	spec := service.NewConfigSpec().Summary("A function of this program.").Field(service.NewObjectField("").Default(map[string]any{}))
-	delivery.RegisterProcessor(name, spec, func(_ *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
+	delivery.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) delivery.Processor {
 		built := f
 		built.name, built.log, built.skipped = name, res.Logger(), delivery.NewSkipCounter(res)
-		return &built, nil
+		return &built
 	})
 }
 
@@ -81,7 +81,9 @@ func (f *function) attempt(ctx context.Context, batch service.MessageBatch) (err
 		// The shutdown may be what made it fail, and is no reason to drop the message.
 		return failure.Retryf("%s was interrupted: %s", f.name, err.Error())
 	}
-	if _, classified := errors.AsType[*failure.Error](err); !classified {
+	if _, classified := errors.AsType[*failure.Error](err); !classified && failure.IsOutage(err) {
+		err = Retry(err)
+	} else if !classified {
 		err = Reject(err)
 	}
 	return fmt.Errorf("%s: %w", f.name, err)

@@ -4,6 +4,7 @@ go 1.26.8
 
 require (
 	github.com/Jeffail/gabs/v2 v2.7.0
+	github.com/adrg/xdg v0.5.3
 	github.com/cenkalti/backoff/v5 v5.0.3
 	github.com/compose-spec/compose-go/v2 v2.14.0
 	github.com/coreos/go-oidc/v3 v3.22.0

@@ -82,7 +82,9 @@ func (c *candidate) Seize(ctx context.Context) (checkpoint.Lease, error) {
 
 type inUse struct{ place, holder string }
 
-func (inUse) Unwrap() error { return checkpoint.ErrInUse }
+func (e inUse) Is(target error) bool {
+	return target == checkpoint.ErrInUse || target == checkpoint.ErrNoLeader && e.holder == ""
+}
 
 func (e inUse) Error() string {
 	if e.holder == "" {

@@ -41,6 +41,10 @@ func checkpointCommand() *ucli.Command {
 			Description: "FILE is canal's meta.dat, Debezium's offset JSON or the DTS SDK's localCheckpointStore; - is standard input.",
 			Flags:       moveFlags(),
 			Action:      importCheckpoint,
+		}, {
+			Name: "adopt", Usage: "Give a config the checkpoint of a stopped pipeline that it replaces", ArgsUsage: "CONFIG",
+			Flags:  configFlags(),
+			Action: adoptCheckpoint,
 		}},
 	}
 }
@@ -112,6 +116,24 @@ func importCheckpoint(c *ucli.Context) error {
 			return fmt.Errorf("importing %s: %w", args[1], err)
 		}
 		return printMove(c, move)
+	})
+}
+
+func adoptCheckpoint(c *ucli.Context) error {
+	args, err := operands(c)
+	if err != nil {
+		return err
+	}
+	return inspectSource(c, args[0], func(source delivery.Source) error {
+		exclusive, ok := source.(delivery.Exclusive)
+		if !ok {
+			return errors.New("this input's position belongs to its consumer group, so there is nothing to adopt")
+		}
+		store, err := exclusive.Checkpoint().Adopt(c.Context)
+		if err == nil {
+			_, err = fmt.Fprintf(c.App.Writer, "The checkpoint in %s now belongs to %s.\n", store, args[0])
+		}
+		return err
 	})
 }
 

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/safety"
 )
 
 // lintDelivery gives the refusals that `run` would. They depend on the whole
@@ -19,33 +18,23 @@ func lintDelivery(patterns []string) error {
 	if err != nil {
 		return err
 	}
-	var refusals []error
+	var plans []*safety.Plan
 	for _, path := range paths {
-		if text, err := readConfig(path); err == nil {
-			if err := delivery.CheckConfig(componentsOf(text)); err != nil {
-				refusals = append(refusals, fmt.Errorf("%s: %w", path, err))
-			}
+		plans = append(plans, planOf(path))
+	}
+	var refusals []error
+	reached := safety.Reached(plans)
+	for i, plan := range plans {
+		if err := plan.Err(); err != nil && slices.Contains(reached, plan) {
+			refusals = append(refusals, fmt.Errorf("%s: %w", paths[i], err))
 		}
 	}
 	return errors.Join(refusals...)
 }
 
-func componentsOf(config []byte) (components []engine.Component) {
-	_ = configSchema().NewStreamConfigWalker().WalkComponentsYAML(config, func(walked *service.WalkedComponent) error {
-		whole, err := walked.ConfigAny()
-		named, _ := whole.(map[string]any)
-		body, _ := named[walked.Name].(map[string]any)
-		components = append(components, engine.Component{
-			Kind: walked.ComponentType, Name: walked.Name, Label: walked.Label, Path: walked.Path, Config: body,
-		})
-		return err
-	})
-	return components
+func planOf(path string) *safety.Plan {
+	text, _ := readConfig(path)
+	return delivery.PlanOf(engine.ComponentsOf(text))
 }
 
-func hasOurInput(path string) bool {
-	text, _ := readConfig(path)
-	return slices.ContainsFunc(componentsOf(text), func(c engine.Component) bool {
-		return c.Kind == "input" && delivery.IsOurs(c.Name)
-	})
-}
+func hasOurInput(path string) bool { return len(planOf(path).Sources) > 0 }

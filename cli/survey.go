@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/safety"
 )
 
 const checkTimeout = time.Minute
@@ -62,7 +63,7 @@ func (s *survey) Meet(c engine.Component, failed error) (standIn bool) {
 
 func actsOnceBuilt(c engine.Component) bool {
 	if c.Kind == "input" || c.Kind == "output" {
-		return !delivery.IsOurs(c.Name) && !slices.Contains(wrappers, c.Name)
+		return !safety.IsOurs(c) && !slices.Contains(wrappers, c.Name)
 	}
 	return c.Name == "subprocess"
 }
@@ -94,6 +95,9 @@ func (s *survey) diagnose(ctx context.Context, conf *service.ParsedConfig) []dia
 		done += len(round)
 		var checks sync.WaitGroup
 		for _, p := range round {
+			if planned, ok := p.checker.(delivery.Planned); ok {
+				planned.SetPlan(s.plan())
+			}
 			checks.Go(func() { p.check(ctx, res) })
 		}
 		checks.Wait()
@@ -118,23 +122,32 @@ func (p *part) check(ctx context.Context, res *service.Resources) {
 	}
 }
 
+func (s *survey) plan() *safety.Plan {
+	var components []engine.Component
+	for _, p := range s.since(0) {
+		components = append(components, p.Component)
+	}
+	return delivery.PlanOf(components)
+}
+
 func (s *survey) diagnoses() []diagnosis {
 	diagnoses := []diagnosis{}
-	var components []engine.Component
 	for _, p := range s.parts {
-		components = append(components, p.Component)
 		checked := p.checker != nil || len(p.findings) > 0
 		if touchesOutside := p.Kind == "cache" || p.Kind != "processor" && !slices.Contains(wrappers, p.Name); checked || touchesOutside {
 			diagnoses = append(diagnoses, diagnosis{Path: p.Path, Label: p.Label, Name: p.Name, Checked: checked, Problems: s.ownProblems(p)})
 		}
 	}
-	var refusals preflight.Findings
-	if joined, ok := delivery.CheckConfig(components).(interface{ Unwrap() []error }); ok { //nolint:errorlint // it lists, and does not match
-		for _, err := range joined.Unwrap() {
-			refusals.Fail(err)
+	var findings preflight.Findings
+	if plan := s.plan(); plan.IsStrict() {
+		for _, refusal := range plan.Refusals {
+			findings.Fail(refusal)
+		}
+		for i := 0; len(plan.Refusals) == 0 && i < len(plan.Slowdowns); i++ {
+			findings.Warn(plan.Slowdowns[i])
 		}
 	}
-	return append(diagnoses, diagnosis{Path: "ordered delivery", Checked: true, Problems: problemsOf(refusals)})
+	return append(diagnoses, diagnosis{Path: "ordered delivery", Checked: true, Problems: problemsOf(findings)})
 }
 
 // ownProblems lists each fault once: an input repeats those of its cache.

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/safety"
 )
 
 // try builds what differs between two deployments in a sandbox. It reaches no
@@ -118,7 +119,7 @@ func buildResourcesOf(res *service.Resources, c engine.Component) error {
 	}
 	// An input looks for the cache of its checkpoint only once it runs.
 	store, _ := c.Config[checkpoint.FieldName].(map[string]any)
-	if label, _ := store["cache"].(string); label != "" && delivery.IsOurs(c.Name) {
+	if label, _ := store["cache"].(string); label != "" && safety.IsOurs(c) {
 		_, err := checkpoint.OpenCache(context.Background(), res, label, "")
 		return err
 	}

@@ -43,6 +43,11 @@ type source struct {
 // Checkpoint says where the position, and so the lease, is kept.
 func (s *source) Checkpoint() checkpoint.Config { return s.checkpoint }
 
+// SkipsHistory reports whether start_from is latest.
+func (s *source) SkipsHistory() bool { return s.server != nil && s.start.kind == fromLatest }
+
+var _ delivery.Positioned = (*source)(nil)
+
 func (s *source) Run(ctx context.Context, in *delivery.Input) error {
 	if s.lane == nil {
 		s.lane = in.NewLane()

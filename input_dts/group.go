@@ -49,6 +49,13 @@ func (t *turn) renew(lasts time.Duration) {
 // on what it had fetched before that fires.
 func (t *turn) isOverdue() bool { return t != nil && time.Now().After(*t.deadline.Load()) }
 
+func (t *turn) check() error {
+	if t.isOverdue() {
+		return errSilenced
+	}
+	return nil
+}
+
 // membership uses the consumer group only to choose the reader. Its client
 // fetches nothing.
 type membership struct {

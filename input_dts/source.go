@@ -103,7 +103,7 @@ func (s *source) read(ctx context.Context, in *delivery.Input, d *dstore, stores
 	in.Ready()
 
 	defer s.keeper.keepSaving(ctx, stores, s.checkpointPeriod)()
-	lane := in.NewLane()
+	lane := in.NewLaneWhile(t.check)
 	if s.stopAt.cluster != d.cluster || s.stopAt.offset == 0 {
 		s.stopAt = position{cluster: d.cluster, offset: held.end}
 	}

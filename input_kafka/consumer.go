@@ -27,7 +27,7 @@ type consumer struct {
 	settings
 	channel               *channel.Channel
 	res                   *service.Resources
-	onStartup, onShutdown delivery.Handler
+	onStartup, onShutdown *delivery.Handler
 	replay                *replay // nil unless enabled
 
 	// These are set by Run, and last through its retries.
@@ -83,7 +83,7 @@ func (c *consumer) Close(ctx context.Context) (err error) {
 	return errors.Join(err, c.onStartup.Close(ctx), c.onShutdown.Close(ctx))
 }
 
-func runHook(ctx context.Context, name string, hook delivery.Handler) error {
+func runHook(ctx context.Context, name string, hook *delivery.Handler) error {
 	_, _, err := hook.Run(ctx, service.MessageBatch{service.NewMessage([]byte("{}"))})
 	switch {
 	case err == nil:

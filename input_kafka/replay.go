@@ -105,7 +105,7 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	var answer replayAnswer
 	status, err := r.handle(w.Header(), request, &answer)
 	if err != nil {
-		answer.Error = err.Error()
+		answer.Error = delivery.ForCaller(err).Error()
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
@@ -141,6 +141,9 @@ func (r *replay) handle(reply http.Header, request *http.Request, answer *replay
 	answer.NextOffset = new(*asked.Offset)
 	answer.Delivered, err = r.run(ctx, id, answer.NextOffset, asked.Count)
 	r.log.Infof("Replayed %d records of topic %s partition %d from offset %d, for %q", answer.Delivered, id.topic, id.number, *asked.Offset, caller)
+	if err != nil {
+		r.log.Warnf("The replay ended early: %v", err)
+	}
 	switch {
 	case err == nil:
 		return http.StatusOK, nil

@@ -99,8 +99,8 @@ func newConsumer(conf *service.ParsedConfig, res *service.Resources) (delivery.S
 			topicRefresh:   f.DurationAtLeast(fieldTopicRefresh, time.Second),
 		},
 		replay:     readReplay(f.Object(fieldReplay)),
-		onStartup:  fields.Get(f, fieldOnStartup, (*service.ParsedConfig).FieldProcessorList),
-		onShutdown: fields.Get(f, fieldOnShutdown, (*service.ParsedConfig).FieldProcessorList),
+		onStartup:  delivery.NewHandler(fields.Get(f, fieldOnStartup, (*service.ParsedConfig).FieldProcessorList)),
+		onShutdown: delivery.NewHandler(fields.Get(f, fieldOnShutdown, (*service.ParsedConfig).FieldProcessorList)),
 	}
 	if c.group == "" {
 		f.Check(fieldGroup, errors.New("is empty"))

@@ -69,7 +69,8 @@ func callsOf(stage []choice) (calls []*call) {
 			run++
 		}
 		current := open[c.rule]
-		if current == nil || c.rule.level != levelBatch && current.run != run || c.rule.level == levelOperation && current.op != c.op {
+		endsRun := current != nil && (c.rule.level != levelBatch && current.run != run || c.rule.level == levelOperation && current.op != c.op)
+		if current == nil || endsRun || stage[i-1].rule != c.rule && c.rule.handler.TakesSingles(c.msg) {
 			current = &call{rule: c.rule, run: run, op: c.op}
 			open[c.rule], calls = current, append(calls, current)
 		}
@@ -102,7 +103,7 @@ func handle(ctx context.Context, result service.MessageBatch, stage []choice, sk
 	interleaved := slices.ContainsFunc(calls, func(c *call) bool { return c.places[len(c.places)-1]-c.places[0] >= len(c.places) })
 	outputs := make([]output, 0, len(stage))
 	for _, c := range calls {
-		hasHandler := len(c.rule.handler) > 0
+		hasHandler := !c.rule.handler.IsEmpty()
 		if interleaved && hasHandler {
 			contexts := make([]placed, len(c.batch))
 			for i, msg := range c.batch {

@@ -25,7 +25,7 @@ const (
 	fieldName       = "name"
 	fieldProcessors = "processors"
 
-	handlerErrors = "`throw(\"skip: ...\")` drops a message for this handler, `throw(\"retry: ...\")` has it sent again, and any other error that is not caught rejects it."
+	handlerErrors = "`throw(\"skip: ...\")` drops a message for this handler, `throw(\"retry: ...\")` has it sent again, as an outage does, and any other error that is not caught rejects it."
 )
 
 // skipReason is the label of a message that is left out on purpose.
@@ -100,8 +100,8 @@ func readList[T any](conf *service.ParsedConfig, field string, build func(i int,
 	return built, nil
 }
 
-func readHandler(f fields.Reader) delivery.Handler {
-	return fields.Get(f, fieldProcessors, (*service.ParsedConfig).FieldProcessorList)
+func readHandler(f fields.Reader) *delivery.Handler {
+	return delivery.NewHandler(fields.Get(f, fieldProcessors, (*service.ParsedConfig).FieldProcessorList))
 }
 
 // spares keeps working memory between batches. A sync.Pool would drop it, with

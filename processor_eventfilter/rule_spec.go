@@ -62,7 +62,6 @@ func init() {
 		Description("Each rule that takes a change gets its own copy, with the metadata `rule`. Source order is kept, and when a row moves between two rules its delete goes first. Column names ignore letter case. A column that the table lacks, or that a partial row leaves out of `where`, is an error.").
 		Field(service.NewObjectListField(fieldRules, rule...).Description("A change that no rule takes is skipped, and counted in `sluice_skipped_total`."))
 	delivery.RegisterProcessor(changeFilterName, spec, newChangeFilter)
-	engine.EditSource(changeFilterName, withOwnCatch)
 }
 
 type rule struct {
@@ -75,14 +74,14 @@ type rule struct {
 	ops                       [len(change.OpNames)]bool
 	changed, columns, exclude []string
 	level                     string
-	handler                   delivery.Handler
+	handler                   *delivery.Handler
 }
 
 func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
 	rules, err := readList(conf, fieldRules, readRule)
 	return &changeFilter{
 		rules:       rules,
-		hasHandlers: slices.ContainsFunc(rules, func(r *rule) bool { return len(r.handler) > 0 }),
+		hasHandlers: slices.ContainsFunc(rules, func(r *rule) bool { return !r.handler.IsEmpty() }),
 		skipped:     delivery.NewSkipCounter(res),
 		matched:     res.Metrics().NewCounter("sluice_rule_matches_total", MetaRule),
 	}, err

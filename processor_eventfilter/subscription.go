@@ -21,7 +21,7 @@ type subscription struct {
 	filter      *condition.Condition
 	filterSlots []int
 	kept        []keptField
-	handler     delivery.Handler
+	handler     *delivery.Handler
 }
 
 type keptField struct {

@@ -1,6 +1,7 @@
 package eventfilter
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,7 +69,7 @@ root = if this.type() == "array" && this.any(v -> ["null", "object", "array"].co
 			).Description("A message goes to every subscription whose rules all hold."),
 		)
 	delivery.RegisterProcessor(subscriptionName, spec, newSubscriptions)
-	engine.EditSource(subscriptionName, withOwnCatch)
+	engine.KeepSource(subscriptionName)
 }
 
 // writtenValues has the listed values as typed, so that no digit is lost.
@@ -200,3 +201,5 @@ func (p *subscriptions) buildRoutes() {
 		}
 	}
 }
+
+func resolveAlias(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }

@@ -39,6 +39,9 @@ func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (servi
 	if threads := cap(h.slots); threads > 1 && !h.packing.raw && len(batch) > 0 {
 		delivery.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
 	}
+	if len(all.items) == 0 {
+		delivery.Untried(batch)
+	}
 	points, err := h.sendAll(ctx, h.packing.split(all))
 	if left := len(batch) - len(all.items); err == nil && left > 0 {
 		h.skipped.Incr(int64(left), fieldHeaderCheck)

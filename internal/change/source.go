@@ -23,3 +23,21 @@ func NewKey(msg *service.Message) []byte {
 	}
 	return nil
 }
+
+// ShapeOf tells delivery where a batch must end.
+func (b *Batch) ShapeOf(first, count int) (shape *delivery.Shape, run int) {
+	events := b.events[first : first+count]
+	table := events[0].table
+	switch events[0].op {
+	case Truncate:
+		return nil, 1
+	case DDL:
+		return &table.ddl, 1
+	}
+	for run < count && events[run].table == table && events[run].op <= Snapshot {
+		run++
+	}
+	return &table.rows, run
+}
+
+var _ delivery.Shaped = (*Batch)(nil)

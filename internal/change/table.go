@@ -3,6 +3,9 @@
 package change
 
 import (
+	"fmt"
+
+	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/jsontext"
 )
 
@@ -58,6 +61,8 @@ type Table struct {
 
 	// Metadata values are `any`; boxing them once saves allocations per row.
 	databaseMeta, nameMeta any
+	// rows is the shape of its row events, and ddl that of a statement which may change it.
+	rows, ddl delivery.Shape
 }
 
 // NewTable compiles a shape. Sources keep the result while the shape holds.
@@ -74,6 +79,8 @@ func NewTable(shape Shape) *Table {
 	for _, column := range shape.Columns {
 		t.names = append(t.names, newLabel(","+string(jsontext.AppendString(nil, column.Name))+":"))
 	}
+	t.ddl.Table = string(identity)
+	t.rows = delivery.Shape{Table: t.ddl.Table, Columns: fmt.Sprint(shape.Columns, shape.Key)}
 	return t
 }
 

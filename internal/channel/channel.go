@@ -112,7 +112,7 @@ func (c *Channel) forward(ctx context.Context, input *service.OwnedInput) {
 		}
 		// Even during a shutdown, the input must hear the result.
 		acking, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		_ = ack(acking, err)
+		_ = ack(acking, delivery.ForCaller(err))
 		cancel()
 	}
 }

@@ -26,7 +26,9 @@ func (c Config) Check(ctx context.Context) error {
 		return err
 	}
 	defer store.Close()
-	_, err = store.Get(ctx, Position)
+	if _, err = store.Get(ctx, Position); err == nil {
+		_, _, err = c.vet(ctx, store)
+	}
 	return err
 }
 

@@ -26,7 +26,7 @@ const (
 func Field() *service.ConfigField {
 	return service.NewObjectField(FieldName,
 		service.NewStringField(fieldPath).
-			Description("A directory, locked against a second process. The default is a folder under `./"+defaultRoot+"`, named by the stream and the input's label.").
+			Description("A directory, locked against a second process. The default is a folder under `./"+defaultRoot+"`, named by the stream and the input's label. A checkpoint belongs to one pipeline, and another that opens it is stopped.").
 			Default(""),
 		service.NewStringField(fieldCache).Description("The label of a cache resource that outlives the process. With `redis_checkpoint`, processes that share the key of a `mysql_binlog` or `canal_server` input choose one leader, and the others stand by.").Default(""),
 		service.NewStringField(fieldKey).Description("The entry in that cache. The default is made of the stream and the input's label.").Default(""),
@@ -40,8 +40,9 @@ type Config struct {
 	// PathGiven and KeyGiven tell the user's values from defaults.
 	PathGiven, KeyGiven bool
 
-	res  *service.Resources
-	seat *seat
+	input string
+	res   *service.Resources
+	seat  *seat
 }
 
 // Read reads Field for the named kind of input. Defaults never depend on the
@@ -56,18 +57,34 @@ func Read(f fields.Reader, res *service.Resources, input string) Config {
 	return Config{
 		Path: cmp.Or(path, filepath.Join(defaultRoot, name)), PathGiven: path != "",
 		Key: cmp.Or(key, "sluice."+name), KeyGiven: key != "",
-		Cache: f.String(fieldCache), res: res, seat: &seat{},
+		Cache: f.String(fieldCache), input: input, res: res, seat: &seat{},
 	}
 }
 
 // Open opens the cache if one is named, and otherwise the directory. It fails
 // with ErrInUse if another holds the directory's lock or the cache's lease.
 func (c Config) Open(ctx context.Context) (Store, error) {
+	store, err := c.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.take(ctx, store); err != nil {
+		_ = store.Close()
+		return nil, err
+	}
+	return store, nil
+}
+
+func (c Config) open(ctx context.Context) (Store, error) {
 	if err := c.RequireLasting(); err != nil {
 		return nil, err
 	}
 	if c.Cache == "" {
-		return OpenDir(c.Path)
+		dir, err := c.dir(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return OpenDir(dir)
 	}
 	if lease := c.seat.lease.Load(); lease != nil {
 		return lease, nil
@@ -85,7 +102,8 @@ func (c Config) Open(ctx context.Context) (Store, error) {
 // is for reading, and for leaving requests in entries other than Position.
 func (c Config) View(ctx context.Context) (Store, error) {
 	if c.Cache == "" {
-		return ViewDir(c.Path), nil
+		dir, err := c.dir(ctx)
+		return ViewDir(dir), err
 	}
 	switch arbiter, err := c.arbiter(ctx); {
 	case err != nil:

@@ -11,6 +11,9 @@ import (
 // ErrLeaseLost marks work that was refused because this process no longer leads.
 var ErrLeaseLost = errors.New("this process no longer holds the lease")
 
+// ErrNoLeader comes with ErrInUse from a candidate that waits although nobody leads.
+var ErrNoLeader = errors.New("nobody leads")
+
 // Arbiter is a cache that picks one leader among the processes that share a key.
 type Arbiter interface {
 	// View needs no lease, and cannot write Position.
@@ -71,7 +74,10 @@ func (c Config) Candidate(ctx context.Context) (Candidate, error) {
 }
 
 // seat is shared by the copies of a Config.
-type seat struct{ lease atomic.Pointer[lent] }
+type seat struct {
+	lease atomic.Pointer[lent]
+	claim atomic.Pointer[Claim]
+}
 
 // lent is a lease that its borrower cannot hand over.
 type lent struct{ Lease }

@@ -29,7 +29,7 @@ type Chunk interface {
 // SourceOf returns the chunk and index of the source message that msg is, or
 // was made from. It fails behind an input that is not Sluice's.
 func SourceOf(msg *service.Message) (chunk Chunk, index int, ok bool) {
-	if s := stampOf(msg); s != nil {
+	if s := stampOf(msg); s != nil && !s.segment.ticket.isDeadLetter {
 		return s.segment.chunk, int(s.inChunk), true
 	}
 	return nil, 0, false

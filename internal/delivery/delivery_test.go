@@ -200,21 +200,15 @@ output: {sink: {}}`)
 }
 
 func TestUnsafeConfigsAreRefused(t *testing.T) {
-	const http = "{http_client: {url: 'http://127.0.0.1:1/%s'}}"
-	sink := "\noutput: {sink: {}}"
+	const sink, cache = "\noutput: {sink: {}}", "\ncache_resources: [{label: c, memory: {}}]"
 	for rest, want := range map[string]string{
-		"buffer: {memory: {}}" + sink:                                                                              "remove the buffer",
-		"output: {broker: {outputs: [{sink: {}}], batching: {count: 10}}}":                                         "add a period",
-		"pipeline: {processors: [{split: {}}]}\noutput: " + http:                                                   "max_in_flight: 1",
-		"pipeline: {processors: [{group_by_value: {value: '${! this.n }'}}]}" + sink:                               "group_by_value on @key",
-		"pipeline: {processors: [{dedupe: {cache: c, key: x}}]}\ncache_resources: [{label: c, memory: {}}]" + sink: "loses it",
-		"output: {broker: {outputs: [{sink: {}}, {drop: {}}]}}":                                                    "fan_out_sequential_fail_fast",
-		"output: {broker: {pattern: fan_out_fail_fast, outputs: [{sink: {}}, {drop: {}}]}}":                        "overtakes",
-		"output: {retry: {output: {sink: {}}}}":                                                                    "retries for ever",
-		"output: {fallback: [{sink: {}}, {drop: {}}]}":                                                             "dead_letter",
-		"output: {drop_on: {error: true, output: {sink: {}}}}":                                                     "dead_letter",
-		"output: {parallel_sink: {}}":                                                                              "max_in_flight: 1",
-		"output: {switch: {cases: [{check: '@op == \"delete\"', output: " + http + "}, {output: " + http + "}]}}":  "one sink",
+		"buffer: {memory: {}}" + sink: "remove the buffer",
+		"pipeline: {processors: [{try: [{dedupe: {cache: c, key: x}}]}]}" + cache + sink:                 "loses it",
+		"pipeline: {processors: [{cache: {resource: c, operator: add, key: x}}]}" + cache + sink:         "use the operator set",
+		"pipeline: {processors: [{switch: [{fallthrough: yes, processors: [{noop: {}}]}]}]}" + sink:      "remove fallthrough",
+		"output: {fallback: [{sink: {}}, {drop: {}}]}":                                                   "dead_letter",
+		"output: {drop_on: {error: true, output: {sink: {}}}}":                                           "dead_letter",
+		"output: {resource: out}\noutput_resources: [{label: out, socket: {network: unix, address: s}}]": "has not confirmed",
 	} {
 		r := &rig{total: 10}
 		err := r.build(t, "input: {numbers: {}}\n"+rest).Run(t.Context())
@@ -227,13 +221,15 @@ func TestUnsafeConfigsAreRefused(t *testing.T) {
 func TestSafeConfigsRun(t *testing.T) {
 	for _, config := range []string{
 		"input: {numbers: {allow_unsafe: true}}\noutput: {fallback: [{sink: {}}, {drop: {}}]}",
-		"input: {numbers: {}}\npipeline: {processors: [{split: {}}]}\noutput: {parallel_sink: {max_in_flight: 1}}",
+		"input: {numbers: {}}\npipeline: {processors: [{split: {}}]}\noutput: {parallel_sink: {}}",
+		"input: {numbers: {}}\noutput: {broker: {outputs: [{sink: {}}, {drop: {}}], batching: {count: 10}}}",
+		"input: {numbers: {}}\noutput: {retry: {output: {sink: {}}}}",
 		"input: {numbers: {}}\npipeline: {processors: [{group_by_value: {value: '${! @key }'}}]}\noutput: {sink: {}}",
 		"input: {numbers: {}}\noutput: {broker: {pattern: fan_out_sequential_fail_fast, outputs: [{sink: {}}, {drop: {}}], batching: {count: 99, period: 1ms}}}",
 	} {
 		r := &rig{total: 30}
 		r.run(t, config)
-		require.ElementsMatch(t, sequence(30), r.written, config)
+		require.Equal(t, sequence(30), r.written, config)
 	}
 }
 
@@ -246,4 +242,27 @@ func TestShutdownKeepsThePositionOfTheLastAck(t *testing.T) {
 	require.NoError(t, stream.StopWithin(time.Minute))
 	require.NoError(t, <-done)
 	require.Len(t, r.written, int(r.delivered.Load()))
+}
+
+func TestAStopComesAfterWhatPrecedesItsMessage(t *testing.T) {
+	r := &rig{total: 100, process: func(batch service.MessageBatch) error {
+		for _, msg := range batch {
+			if content, _ := msg.AsBytes(); string(content) == `{"n":50}` {
+				return delivery.Blame(msg, failure.Stopf("no such column"))
+			}
+		}
+		return nil
+	}}
+	r.run(t, "input: {numbers: {}}\npipeline: {processors: [{ours: {}}]}\noutput: {sink: {}}")
+	require.Equal(t, sequence(50), r.written)
+	require.ErrorContains(t, r.stop, "no such column")
+}
+
+func TestBehindAStockInputFailuresAreBenthossAffair(t *testing.T) {
+	r := &rig{}
+	r.run(t, `
+input: {generate: {count: 2, interval: "", mapping: 'root = counter()'}}
+pipeline: {threads: 1, processors: [{mapping: 'root = throw("a")'}, {mapping: 'root = this * 10'}, {catch: [{mapping: 'root = throw("b")'}]}]}
+output: {broker: {outputs: [{sink: {}}], batching: {count: 2, processors: [{archive: {format: lines}}]}}}`)
+	require.Equal(t, []string{"10\n20"}, r.written)
 }

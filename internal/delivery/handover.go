@@ -1,14 +1,13 @@
 package delivery
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/safety"
 )
 
 // Benthos spends more on passing a small message to a component than Sluice does
@@ -44,10 +43,11 @@ type closer interface{ Close(context.Context) error }
 
 func noteMetadataUse(res *service.Resources, built closer) {
 	if ignorer, ok := built.(MetadataIgnorer); ok && ignorer.IgnoresMetadata() {
-		s := streamOf(res)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.ignorers = append(s.ignorers, engine.Path(res))
+		if s := streamOf(res); s != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.ignorers = append(s.ignorers, engine.Path(res))
+		}
 	}
 }
 
@@ -76,45 +76,48 @@ func stageOf(res *service.Resources) stage { return stage{streamOf(res), engine.
 // route has, for each stage, the form for the component after it.
 type route map[stage]form
 
-// routeOf is reliable once a batch has gone through the stream, since all of it
-// is built by then.
-func routeOf(res *service.Resources) route {
-	if engine.Path(res) != "input" {
+// routeOf needs the input's stream to be built.
+func routeOf(in *Input) route {
+	s := in.stream
+	if in.place.path != "input" {
 		return nil
 	}
-	s := streamOf(res)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A span that is never ended is not exported.
-	_, span := res.OtelTracer().Tracer("").Start(context.Background(), "")
-	mayBundle, byPath := !span.SpanContext().IsValid(), map[string]engine.Component{}
-	for _, c := range s.components {
-		byPath[c.Path], mayBundle = c, mayBundle && (c.Kind != "buffer" || c.Name == "none")
+	_, span := in.res.OtelTracer().Tracer("").Start(context.Background(), "")
+	mayBundle, chain := !span.SpanContext().IsValid(), s.chain()
+	if len(chain) < 2 || chain[0].Name != in.name {
+		return nil
 	}
-	forms, previous, first := route{}, "input", ""
-	visit := func(path string) bool {
-		c, exists := byPath[path]
-		switch {
-		case !exists:
-			return false
-		case s.sharedPaths[path]:
+	forms := route{}
+	for i, c := range chain[1:] {
+		switch previous := chain[i]; {
+		case !safety.IsOurs(previous):
 		case c.Name == "archive" && c.Config["format"] == "lines":
-			forms[stage{s, previous}] = asLines
-		case ours[c.Name] && c.Name != guardName && mayBundle:
-			forms[stage{s, previous}] = asBundle
-		}
-		previous, first = path, cmp.Or(first, path)
-		return true
-	}
-	for _, section := range []string{"input", "pipeline", "output"} {
-		for i := 0; visit(fmt.Sprintf("%s.processors.%d", section, i)); i++ {
+			forms[stage{s, previous.Path}] = asLines
+		case safety.IsOurs(c) && mayBundle:
+			forms[stage{s, previous.Path}] = asBundle
 		}
 	}
-	visit("output")
-	if input := (stage{s, "input"}); forms[input] == asBundle && slices.Contains(s.ignorers, first) && (first == "output" || forms[stage{s, first}] == asLines) {
+	input, first := stage{s, "input"}, chain[1].Path
+	if forms[input] == asBundle && slices.Contains(s.ignorers, first) && (first == "output" || forms[stage{s, first}] == asLines) {
 		forms[input] = asBareBundle
 	}
 	return forms
+}
+
+// chain lists the stream's outermost components in the order that a batch passes
+// them. It is called with mu held.
+func (s *stream) chain() (chain []engine.Component) {
+	for _, root := range s.roots {
+		if root.Kind == engine.Output {
+			chain = append(append(chain, root.Processors...), root)
+		} else {
+			chain = append(append(chain, root), root.Processors...)
+		}
+	}
+	return chain
 }
 
 // handOver puts the results of a processor in the form for the next

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +31,12 @@ type Source interface {
 
 // Input is the Benthos input around a Source.
 type Input struct {
-	name     string
-	place    place
+	name  string
+	place place
+	// stream is nil for a resource, whose builtFor is the stream that first named it, if any.
+	stream, builtFor *stream
+	// entered has each *stream that its changes pass.
+	entered  sync.Map
 	term     atomic.Pointer[term]
 	rebuild  func() (Source, error)
 	settings settings
@@ -76,13 +81,17 @@ type Stats struct {
 
 func newInput(name string, source Source, rebuild func() (Source, error), settings settings, res *service.Resources) *Input {
 	in := &Input{
-		name: name, place: placeOf(res),
+		name: name, place: placeOf(res), stream: streamOf(res),
 		rebuild: rebuild, settings: settings, res: res, log: res.Logger(), received: res.Metrics().NewCounter("input_received"),
 		batches: make(chan *attempt), isReady: make(chan struct{}),
 	}
 	in.term.Store(&term{source: source})
 	in.delivering, in.stopDelivering = context.WithCancel(context.Background())
 	in.reading, in.stopReading = context.WithCancel(in.delivering)
+	if in.builtFor = cmp.Or(in.stream, processOf(res).underConstruction()); in.builtFor != nil {
+		in.builtFor.adopt(in)
+		in.enter(in.builtFor)
+	}
 	watched.Store(in.place, in) // now, or the process would look ready until Connect
 	return in
 }
@@ -92,8 +101,11 @@ func (in *Input) StopAtEnd() bool { return in.settings.stopAtEnd }
 
 // Ready tells that the source is connected and its first position is stored.
 func (in *Input) Ready() {
+	in.ready.Do(func() {
+		in.leaveTrail(in.reading)
+		close(in.isReady)
+	})
 	in.health.connected()
-	in.ready.Do(func() { close(in.isReady) })
 }
 
 // Retrying tells the operator that work failed and will be tried again.
@@ -126,7 +138,7 @@ func (in *Input) Stats() Stats {
 func (in *Input) run() {
 	defer in.stopReading()
 	switch err := in.serve(); {
-	case in.reading.Err() != nil:
+	case in.reading.Err() != nil, errors.Is(err, errUnbuilt):
 	case err != nil:
 		in.Stop(err)
 	default:
@@ -193,7 +205,7 @@ func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	for {
 		select {
 		case a := <-in.batches:
-			if lost := a.ticket.term.deposed(); lost != nil {
+			if lost := a.term.deposed(); lost != nil {
 				a.acked <- lost
 				continue
 			}
@@ -227,7 +239,9 @@ func (in *Input) Close(context.Context) error {
 		if err != nil {
 			in.Stop(failure.Stopf("shutting down: %w", err))
 		}
-		streamOf(in.res).forget(in)
+		if in.builtFor != nil {
+			in.builtFor.forget(in)
+		}
 		if record := in.health.read(); record.stopCause == nil && !record.finished {
 			watched.CompareAndDelete(in.place, in)
 		}

@@ -16,6 +16,7 @@ var ErrLaneClosed = errors.New("delivery has ended")
 type Lane struct {
 	in     *Input
 	term   *term
+	isOurs func() error
 	queue  queue
 	added  chan struct{}
 	queued atomic.Int64 // messages
@@ -30,18 +31,28 @@ type Lane struct {
 	close   context.CancelFunc
 	done    chan struct{}
 
+	breaker  breaker
+	finished finished
+
 	// Only run touches these.
-	pace         pace
-	backoff      failure.Backoff
-	rejectsInRow int
-	hasDelivered bool
-	route        route
+	pace     pace
+	backoff  failure.Backoff
+	route    route
+	unsynced unsynced
+	// passed counts the messages that have left the queue.
+	passed   int64
+	lastSent time.Time
 }
 
 // NewLane starts a lane, which runs until it or the input is closed.
-func (in *Input) NewLane() *Lane {
+func (in *Input) NewLane() *Lane { return in.NewLaneWhile(func() error { return nil }) }
+
+// NewLaneWhile is NewLane for a stream that can pass to another process. No component
+// gets a batch while isOurs fails. It must read the clock, since the process can be paused.
+func (in *Input) NewLaneWhile(isOurs func() error) *Lane {
 	l := &Lane{
-		in: in, term: in.term.Load(), added: make(chan struct{}, 1), done: make(chan struct{}),
+		isOurs: isOurs,
+		in:     in, term: in.term.Load(), added: make(chan struct{}, 1), done: make(chan struct{}),
 		queue: queue{shrunk: make(chan struct{})},
 		pace:  newPace(in.settings.maxBatchCount), backoff: failure.NewBackoff(),
 	}
@@ -121,17 +132,13 @@ func (l *Lane) run() {
 	defer close(l.done)
 	defer l.in.lanes.Delete(l)
 	defer l.close()
+	defer func() { _ = l.settle() }() // what fails here is sent again after a restart
+	l.route, l.lastSent = routeOf(l.in), time.Now()
+	l.queue.form = l.route[stageOf(l.in.res)]
 	next := newAttempt(l.queue.head)
 	for l.closing.Err() == nil && l.term.deposed() == nil {
-		l.advance(0)
-		l.queue.fill(next, l.pace.next())
-		l.publishHead()
 		var err error
-		if len(next.messages) > 0 {
-			next, err = l.deliver(next)
-		} else {
-			err = l.awaitMessages()
-		}
+		next, err = l.step(next)
 		if failure.ClassOf(err) == failure.Stop {
 			l.in.Stop(err)
 		}
@@ -141,6 +148,32 @@ func (l *Lane) run() {
 	}
 }
 
+// step adds to the next batch, and sends it or waits. It returns the batch after that.
+func (l *Lane) step(next *attempt) (*attempt, error) {
+	l.advance(0)
+	l.pace.follow(l.in.policy())
+	l.queue.fill(next, l.pace.next())
+	l.publishHead()
+	wait := l.pace.linger(next.count, next.bytes, l.lastSent)
+	switch isReady := next.count > 0 && wait <= 0; {
+	case l.unsynced.count > 0 && (!isReady || l.unsynced.isDue()):
+		if err := l.settle(); err != nil {
+			return newAttempt(l.queue.head), l.pause(err)
+		}
+		return next, nil
+	case isReady:
+		return l.deliver(next)
+	case next.count > 0:
+		l.awaitMessages(time.After(wait))
+		return next, nil
+	}
+	if pending := l.queue.pending(); len(pending) > 0 && pending[0].rejected != nil {
+		return next, l.reject(pending[0].rejected, nil)
+	}
+	l.awaitMessages(nil)
+	return next, nil
+}
+
 func (l *Lane) publishHead() {
 	oldest := l.queue.oldest(l.head.Load())
 	if l.head.Swap(oldest) != oldest && oldest != nil {
@@ -148,24 +181,21 @@ func (l *Lane) publishHead() {
 	}
 }
 
-// awaitMessages runs when no batch can be made: the queue is empty, or its
-// head is a message that the source rejected.
-func (l *Lane) awaitMessages() error {
-	if pending := l.queue.pending(); len(pending) > 0 && pending[0].rejected != nil {
-		return l.reject(pending[0].rejected)
-	}
+func (l *Lane) awaitMessages(timeout <-chan time.Time) {
 	select {
 	case <-l.added:
+	case <-timeout:
 	case <-l.closing.Done():
 	}
-	return nil
 }
 
 // deliver sends one batch, acts on the result and returns the next attempt.
 func (l *Lane) deliver(current *attempt) (*attempt, error) {
 	count := current.count
-	current.ticket.setsAside, current.ticket.term, current.ticket.lane = l.in.settings.setsAside(), l.term, l
-	if current.ticket.route = l.route; l.queue.form >= asBundle && count > 1 {
+	current.issue(l.in)
+	current.first, current.route = l.passed+int64(l.unsynced.count), l.route
+	current.setsAside, current.term, current.lane = l.in.settings.setsAside(), l.term, l
+	if l.queue.form >= asBundle && count > 1 {
 		current.messages = bundle(current.messages, l.in.received)
 	}
 	select {
@@ -175,6 +205,7 @@ func (l *Lane) deliver(current *attempt) (*attempt, error) {
 	}
 	sent := time.Now()
 	next := newAttempt(current.end)
+	l.lastSent = sent
 	l.sent.Store(&sent)
 	answered, nack := l.awaitAck(current, next)
 	l.sent.Store(nil)
@@ -182,24 +213,27 @@ func (l *Lane) deliver(current *attempt) (*attempt, error) {
 		return nil, ErrLaneClosed
 	}
 	suspect, err := current.outcome(nack)
+	failedAt, unsynced := current.leftovers()
 	if err == nil {
 		l.pace.succeeded(count, time.Since(sent), int(l.stride.Load()))
-		if !l.hasDelivered {
-			l.hasDelivered, l.route = true, routeOf(l.in.res)
-			l.queue.form = l.route[stageOf(l.in.res)]
-		}
+		l.pace.passed(count)
 		l.backoff.Reset()
-		l.rejectsInRow = 0
-		l.advance(count)
+		l.unsynced.add(count, unsynced)
+		l.finished.answered(false, current.first+int64(count))
 		return next, nil
 	}
 
+	l.finished.answered(true, current.first)
 	if l.term.deposed() != nil {
 		return nil, ErrLaneClosed
 	}
-	l.advance(0) // so that the head is the batch's first message
-	l.pace.failed(count, suspect)
-	err = l.recoverFrom(err, count)
+	// Settling makes the batch's first message the head.
+	if syncErr := l.settle(); syncErr != nil {
+		err = l.pause(syncErr)
+	} else {
+		l.pace.failed(count, suspect)
+		err = l.recoverFrom(err, count, suspect, failedAt)
+	}
 	return newAttempt(l.queue.head), err
 }
 
@@ -224,15 +258,18 @@ func (l *Lane) awaitAck(current, next *attempt) (answered bool, nack error) {
 	}
 }
 
-func (l *Lane) recoverFrom(err error, count int) error {
-	switch failure.ClassOf(err) {
-	case failure.Stop:
+func (l *Lane) recoverFrom(err error, count, suspect int, failedAt site) error {
+	switch class := failure.ClassOf(err); {
+	case errors.Is(err, errTooMany):
+		return nil
+	case class == failure.Stop && suspect > 0:
+		return nil // what comes before the suspect is delivered first
+	case class == failure.Stop:
 		return err
-	case failure.Reject:
-		if count > 1 {
-			return nil
-		}
-		return l.reject(err)
+	case class == failure.Reject && count > 1:
+		return nil
+	case class == failure.Reject:
+		return l.reject(err, failedAt)
 	default:
 		l.in.counters.retries.Add(1)
 		// A stock output's nack may be one unlucky request. Halving comes first,
@@ -257,6 +294,6 @@ func (l *Lane) headPosition() string {
 func (l *Lane) advance(count int) {
 	l.queued.Add(-int64(count))
 	l.in.counters.deliveredBytes.Add(int64(l.queue.advance(count)))
-	l.pace.passed(count)
 	l.in.counters.delivered.Add(int64(count))
+	l.passed += int64(count)
 }

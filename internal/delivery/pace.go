@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -25,13 +26,36 @@ type pace struct {
 	// size of batch would end with a round that is partly idle.
 	stride    int
 	hasFailed bool
+	policy    policy
 }
 
 func newPace(most int) pace {
 	return pace{limit: min(firstBatchCount, most), most: most, beforeSuspect: nobody}
 }
 
+// follow lets a batch policy have its count from the start, or every batch on the
+// way up to it would wait.
+func (p *pace) follow(policy policy) {
+	if p.policy = policy; policy.linger.Period > 0 && !p.hasFailed {
+		p.limit = max(p.limit, min(cmp.Or(policy.linger.Count, p.most), p.most))
+	}
+}
+
+// linger returns how much longer a batch of this size should wait to grow.
+func (p *pace) linger(count, bytes int, lastSent time.Time) time.Duration {
+	want := p.policy.linger
+	isFull := want.Count > 0 && count >= want.Count || want.Bytes > 0 && bytes >= want.Bytes
+	cannotGrow := p.policy.oneAtATime || p.hasFailed && count >= p.next()
+	if want.Period == 0 || isFull || cannotGrow {
+		return 0
+	}
+	return time.Until(lastSent.Add(want.Period))
+}
+
 func (p *pace) next() int {
+	if p.policy.oneAtATime {
+		return 1
+	}
 	if p.hasSuspect() {
 		return min(p.limit, max(p.beforeSuspect, 1))
 	}

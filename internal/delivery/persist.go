@@ -40,7 +40,7 @@ func Persist(ctx context.Context, res *service.Resources, first *service.Message
 	}
 	for pause := failure.NewBackoff(); err != nil && failure.ClassOf(err) == failure.Retry && ctx.Err() == nil; err = work() {
 		notify(err)
-		if pause.Wait(ctx, err) != nil || abandonIfDoomed(service.MessageBatch{first}) {
+		if pause.Wait(ctx, err) != nil || doomOf(service.MessageBatch{first}) != nil {
 			break
 		}
 	}

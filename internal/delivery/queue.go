@@ -120,13 +120,12 @@ func (q *queue) oldest(known *head) *head {
 
 // attempt is one try at one batch.
 type attempt struct {
-	ticket   ticket
+	ticket
 	messages service.MessageBatch
-	// count is of source messages, which in the form asLines is more than len(messages).
-	count int
-	bytes int
-	end   cursor // the first message not in the batch
-	acked chan error
+	bytes    int
+	shapes   shapes
+	end      cursor // the first message not in the batch
+	acked    chan error
 }
 
 func newAttempt(from cursor) *attempt {
@@ -145,10 +144,10 @@ func (q *queue) fill(a *attempt, limit int) {
 		if e.count > 0 {
 			each := e.size/e.count + 1
 			room := min(limit-a.count, (maxBatchBytes-a.bytes+each-1)/each)
-			if room <= 0 {
+			count := a.shapes.admit(e.chunk, a.end.index, min(room, e.count-a.end.index))
+			if count <= 0 {
 				return
 			}
-			count := min(room, e.count-a.end.index)
 			if source, ok := e.chunk.(bodies); ok && q.form == asLines && each < joinBelow {
 				a.takeJoined(e.chunk, source, count)
 			} else {

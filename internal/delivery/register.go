@@ -8,17 +8,12 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/safety"
 )
-
-// ours holds the names of the components registered here, all during init.
-var ours = map[string]bool{}
-
-// IsOurs reports whether a component takes part in ordered delivery.
-func IsOurs(name string) bool { return ours[name] }
 
 // RegisterInput registers a source, with the fields that all inputs share.
 func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (Source, error)) {
-	ours[name] = true
+	safety.Trust(engine.Input, name, 0)
 	service.MustRegisterBatchInput(name, spec.Fields(inputFields()...),
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
 			engine.Intercept(res, interceptor{})
@@ -34,11 +29,10 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 				return nil, err
 			}
 			if supervisorOf(res).Surveyor != nil {
-				OfferChecks(res, sourceChecks{source})
+				OfferChecks(res, sourceChecks{source, res.Label()})
 				return idleInput{}, nil
 			}
-			in := newInput(name, source, func() (Source, error) { return build(conf, res) }, settings, res)
-			return in, streamOf(res).adopt(in)
+			return newInput(name, source, func() (Source, error) { return build(conf, res) }, settings, res), nil
 		})
 }
 
@@ -52,7 +46,7 @@ type Processor interface {
 
 // RegisterProcessor registers a processor whose failures reach the input.
 func RegisterProcessor(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (Processor, error)) {
-	ours[name] = true
+	safety.Trust(engine.Processor, name, 0)
 	service.MustRegisterBatchProcessor(name, spec,
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
 			built, err := build(conf, res)
@@ -76,14 +70,11 @@ type processor struct {
 
 func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	batch, unseen := unbundle(batch)
-	if p.received.Incr(unseen); abandonIfDoomed(batch) {
-		return nil, nil
-	}
+	p.received.Incr(unseen)
 	var result service.MessageBatch
 	ticketed, err := p.attempt(ctx, batch, func() (err error) {
-		// A message that an earlier processor failed on is not what the user
-		// meant this one to see.
-		if err = FirstFlag(batch); err != nil {
+		// Behind a stock input, no gate has kept a failed message away.
+		if err = scopeOf(ctx).firstFailure(batch); err != nil {
 			return err
 		}
 		result, err = p.Process(ctx, batch)
@@ -91,8 +82,8 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	})
 	switch {
 	case err != nil && !ticketed:
-		return nil, &engine.Nack{Err: err}
-	case err != nil || len(result) == 0 || abandonIfDoomed(batch):
+		return nil, &nack{err}
+	case err != nil || len(result) == 0:
 		return nil, nil //nolint:nilerr // the ticket has the failure
 	}
 	return []service.MessageBatch{handOver(p.stage, result, p.sent)}, nil
@@ -108,7 +99,7 @@ type Output interface {
 // RegisterOutput registers an output whose failures reach the input. Its spec
 // gains max_in_flight.
 func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (Output, error)) {
-	ours[name] = true
+	safety.Trust(engine.Output, name, 0)
 	spec.Field(service.NewIntField(fieldMaxInFlight).
 		Description("The most batches written at once. Sluice's inputs send one at a time for each ordered stream, so behind them this limits only " +
 			"how many partitions are written together, and the default is 64. Behind any other input the default is 1, which keeps order.").
@@ -132,10 +123,10 @@ const fieldMaxInFlight = "max_in_flight"
 
 // maxInFlight relies on Benthos building a stream's input before its output.
 func maxInFlight(conf *service.ParsedConfig, res *service.Resources) (int, error) {
-	switch {
+	switch s := streamOf(res); {
 	case conf.Contains(fieldMaxInFlight):
 		return conf.FieldInt(fieldMaxInFlight)
-	case streamOf(res).hasOurInput():
+	case s != nil && s.hasOurInput():
 		return 64, nil
 	}
 	return 1, nil
@@ -151,8 +142,8 @@ func (*output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	batch, unseen := unbundle(batch)
-	if lost := deposedSince(batch); lost != nil {
-		return lost
+	if doom := doomOf(batch); doom != nil {
+		return doom // the lease may have been lost while it waited for a writer
 	}
 	_, err := o.attempt(ctx, batch, func() error { return o.Write(ctx, batch) })
 	if err == nil {

@@ -10,16 +10,19 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/secret"
 )
 
-// reject disposes of the message at the head of the queue.
-func (l *Lane) reject(reason error) error {
+// reject disposes of the message at the head of the queue. failedAt is nil if the
+// source rejected it.
+func (l *Lane) reject(reason error, failedAt site) error {
 	settings, position := l.in.settings, l.headPosition()
 	if !settings.setsAside() {
 		return failure.Stopf("the message at %s was rejected: %w", position, reason).
 			WithFix("correct that and restart, or set dead_letter or on_reject: skip on the input to go on without the message")
 	}
-	if limit := settings.maxRejectsInRow; limit > 0 && l.rejectsInRow >= limit {
+	isCounted := failedAt != nil // what the source cannot decode says nothing of a sink
+	if limit := settings.maxRejectsInRow; isCounted && limit > 0 && l.breaker.count(failedAt) >= limit {
 		return l.pause(failure.Retryf("%d messages in a row were rejected, which looks like an outage; the last: %w", limit, reason).
 			WithFix("repair the sink or the processors, or raise %s", fieldMaxRejects))
 	}
@@ -27,14 +30,16 @@ func (l *Lane) reject(reason error) error {
 	fate := "Skipped"
 	if settings.deadLetter != nil {
 		fate = "Dead-lettered"
-		original := l.queue.pending()[0].chunk.Message(context.Background(), l.queue.head.index)
-		if err := l.writeDeadLetter(original, position, reason); err != nil {
+		if err := l.writeDeadLetter(l.queue.pending()[0].chunk, l.queue.head.index, reason); err != nil {
 			return err
 		}
 	}
 	l.in.log.Warnf("%s the message at %s: %v", fate, position, reason)
 	l.in.counters.rejects.Add(1)
-	l.rejectsInRow++
+	if isCounted {
+		l.breaker.rejected(failedAt)
+	}
+	l.pace.passed(1)
 	l.advance(1)
 	return nil
 }
@@ -52,9 +57,10 @@ type deadLetter struct {
 	ContentBase64 []byte  `json:"content_base64,omitempty"`
 }
 
-func (l *Lane) writeDeadLetter(original *service.Message, position string, reason error) error {
+func (l *Lane) writeDeadLetter(chunk Chunk, index int, reason error) error {
+	original, position := chunk.Message(context.Background(), index), chunk.Position(index)
 	letter := deadLetter{
-		Position: position, Reason: reason.Error(), Time: time.Now().UTC(),
+		Position: position, Reason: secret.Redact(reason.Error()), Time: time.Now().UTC(),
 		Metadata: map[string]any{}, MetadataBase64: map[string][]byte{},
 	}
 	_ = original.MetaWalkMut(func(key string, value any) error {
@@ -78,7 +84,14 @@ func (l *Lane) writeDeadLetter(original *service.Message, position string, reaso
 
 	notify := func(err error) { l.in.Retrying(fmt.Sprintf("Writing the dead letter for %s", position), err) }
 	err = failure.Persist(l.closing, notify, func() error {
-		return l.in.settings.deadLetter.Write(l.closing, original.Copy())
+		// With a ticket, a letter too is stopped by a processor that fails on it.
+		a := &attempt{ticket: ticket{count: 1, isLenient: true, isDeadLetter: true}}
+		ctx := &stamp{segment: &segment{ticket: &a.ticket, chunk: chunk}, inChunk: int32(index)}
+		if _, err := a.outcome(l.in.settings.deadLetter.Write(l.closing, original.Copy().WithContext(ctx))); err != nil {
+			return err
+		}
+		_, unsynced := a.leftovers()
+		return unsynced.sync()
 	})
 	if err != nil && l.closing.Err() == nil {
 		return failure.Stopf("dead_letter refused the message at %s: %w", position, err).

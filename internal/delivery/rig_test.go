@@ -99,7 +99,7 @@ func (c component) Write(_ context.Context, msg *service.Message) error {
 	return nil
 }
 
-type handlerProcessor struct{ delivery.Handler }
+type handlerProcessor struct{ *delivery.Handler }
 
 func (h handlerProcessor) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	result, _, err := h.Run(ctx, batch.Copy())
@@ -128,7 +128,7 @@ func TestMain(m *testing.M) {
 	delivery.RegisterProcessor("handler", service.NewConfigSpec().Field(service.NewProcessorListField("")),
 		func(conf *service.ParsedConfig, _ *service.Resources) (delivery.Processor, error) {
 			steps, err := conf.FieldProcessorList()
-			return handlerProcessor{steps}, err
+			return handlerProcessor{delivery.NewHandler(steps)}, err
 		})
 	service.MustRegisterOutput("sink", service.NewConfigSpec(),
 		func(*service.ParsedConfig, *service.Resources) (service.Output, int, error) {

@@ -7,6 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/safety"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	fieldDeadLetter    = "dead_letter"
 	fieldMaxRejects    = "max_rejects_in_a_row"
 	fieldMaxBatchCount = "max_batch_count"
-	fieldAllowUnsafe   = "allow_unsafe"
+	fieldAllowUnsafe   = safety.FieldAllowUnsafe
 	fieldStallTimeout  = "stall_timeout"
 
 	defaultStallTimeout = 20 * time.Second
@@ -33,7 +34,7 @@ func inputFields() []*service.ConfigField {
 			Description("An output for rejected messages. Each is written there with its position and the reason, then skipped.").
 			Optional(),
 		service.NewIntField(fieldMaxRejects).
-			Description("After this many rejects with no success between them, the next counts as an outage and is retried. 0 sets no limit.").
+			Description("After one component has rejected this many messages with no success between them, its next reject counts as an outage and is retried. 0 sets no limit.").
 			Default(100).Advanced(),
 		service.NewIntField(fieldMaxBatchCount).
 			Description("The most messages in a batch. A batch is whatever has accumulated; nothing waits for it to fill.").
@@ -42,7 +43,7 @@ func inputFields() []*service.ConfigField {
 			Description("How long a message may wait with nothing acknowledged, or the source may be silent or out of reach, before `/isready` fails. Keep it above the source's heartbeat.").
 			Default(defaultStallTimeout.String()).Advanced(),
 		service.NewBoolField(fieldAllowUnsafe).
-			Description("Run a config that could deadlock, reorder or lose messages.").
+			Description("Run a config that could lose or reorder messages, and send full batches through every component.").
 			Default(false).Advanced(),
 	}
 }

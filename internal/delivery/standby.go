@@ -1,10 +1,10 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
+	"fmt"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
@@ -31,16 +31,6 @@ func (t *term) deposed() error {
 		return nil
 	}
 	return t.lease.Err()
-}
-
-// deposedSince is not nil for a batch that was read under a lease now lost.
-func deposedSince(batch service.MessageBatch) error {
-	if len(batch) > 0 {
-		if s := stampOf(batch[0]); s != nil {
-			return s.segment.ticket.term.deposed()
-		}
-	}
-	return nil
 }
 
 // within returns a context that also ends with the lease.
@@ -80,6 +70,10 @@ func (t *term) close() error {
 
 // serve runs the source to its end, in as many terms as that takes.
 func (in *Input) serve() error {
+	if err := in.awaitStream(in.reading); err != nil {
+		return err
+	}
+	in.introduce(in.term.Load().source)
 	candidate, err := in.candidate()
 	if err != nil {
 		return err
@@ -112,14 +106,30 @@ func (in *Input) candidate() (checkpoint.Candidate, error) {
 	return nil, nil
 }
 
+// awaitLead counts as a standby, which is ready, only once there is something to take
+// over. Until the leader has stored a position, a change could still be missed.
 func (in *Input) awaitLead(candidate checkpoint.Candidate) (*term, error) {
-	var last string
-	lease, err := candidate.Await(in.reading, func(cause error) {
-		standingBy := errors.Is(cause, checkpoint.ErrInUse)
-		in.health.campaigned(standingBy, cause)
+	ctx, refuse := context.WithCancelCause(in.reading)
+	defer refuse(nil)
+	source, last, mayStandBy := in.term.Load().source, "", false
+	_, hasPosition := source.(Positioned)
+	lease, err := candidate.Await(ctx, func(cause error) {
+		isWaiting := errors.Is(cause, checkpoint.ErrInUse)
+		if isWaiting && !mayStandBy && (hasPosition || !errors.Is(cause, checkpoint.ErrNoLeader)) {
+			var err error
+			if mayStandBy, err = source.(Exclusive).Checkpoint().Watch(ctx); failure.ClassOf(err) == failure.Stop {
+				refuse(err)
+				return
+			}
+		}
+		if isWaiting && !mayStandBy {
+			in.health.campaigned(false, fmt.Errorf("no position is stored yet: %w", cause))
+		} else {
+			in.health.campaigned(isWaiting, cause)
+		}
 		switch {
 		case cause.Error() == last:
-		case standingBy:
+		case isWaiting:
 			in.log.Infof("Standing by: %v", cause)
 		default:
 			in.Retrying("Asking for the lease", cause)
@@ -127,9 +137,9 @@ func (in *Input) awaitLead(candidate checkpoint.Candidate) (*term, error) {
 		last = cause.Error()
 	})
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	t := &term{source: in.term.Load().source, lease: lease}
+	t := &term{source: source, lease: lease}
 	t.source.(Exclusive).Checkpoint().Lend(lease)
 	in.term.Store(t)
 	in.health.recovered()
@@ -152,6 +162,7 @@ func (in *Input) stepDown(t *term) error {
 	if err != nil {
 		return failure.Stopf("preparing to lead again: %w", err)
 	}
+	in.introduce(source)
 	in.term.Store(&term{source: source})
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/safety"
 )
 
 // Surveyor looks a config over while Benthos builds it. No input of Sluice's
@@ -31,13 +32,25 @@ func OfferChecks(res *service.Resources, component any) {
 }
 
 // sourceChecks adds the checkpoint store's checks to a source's own.
-type sourceChecks struct{ Source }
+type sourceChecks struct {
+	Source
+	label string
+}
+
+// Planned is a checker that needs the plan of its config before it checks.
+type Planned interface{ SetPlan(*safety.Plan) }
+
+func (s sourceChecks) SetPlan(plan *safety.Plan) {
+	if exclusive, ok := s.Source.(Exclusive); ok {
+		exclusive.Checkpoint().Introduce(claimOf(s.Source, s.label, plan))
+	}
+}
 
 func (s sourceChecks) Check(ctx context.Context) (findings preflight.Findings) {
 	if checker, ok := s.Source.(preflight.Checker); ok {
 		findings = checker.Check(ctx)
 	}
-	if optional, ok := s.Source.(interface{ StoresPosition() bool }); ok && !optional.StoresPosition() {
+	if optional, ok := s.Source.(Positioned); ok && !optional.StoresPosition() {
 		return findings
 	}
 	if exclusive, ok := s.Source.(Exclusive); ok {

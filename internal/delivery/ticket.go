@@ -3,7 +3,9 @@ package delivery
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -18,14 +20,27 @@ var errMerged = errors.New("a message of another stream failed in the same outpu
 // ticket travels with one attempt at one batch. A processor cannot nack, so a
 // failure is written here, where it overrides the ack.
 type ticket struct {
-	setsAside bool // the input's policy for rejects
-	term      *term
-	lane      *Lane
-	route     route
+	// count is of source messages, which in the form asLines is more than the batch's length.
+	count int
+	// first is the number of the batch's first message in its lane.
+	first int64
+	// isLenient lets a batch through what would be refused or slowed down for it.
+	isLenient, isDeadLetter bool
+	setsAside               bool // the input's policy for rejects
+	input                   *Input
+	term                    *term
+	lane                    *Lane
+	route                   route
 
-	mu      sync.Mutex
+	// wasUntried is set from Untried until the component's gate has seen it.
+	wasUntried atomic.Bool
+
+	mu      sync.Mutex // guards all below
 	err     error
 	suspect int // index in the batch of the message that err names, or nobody
+	// site is the component that failed.
+	site     site
+	unsynced syncers
 }
 
 // severity puts a retry above a reject: in doubt, nothing is skipped.
@@ -35,8 +50,49 @@ func (t *ticket) report(err error, suspect int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil || severity[failure.ClassOf(err)] > severity[failure.ClassOf(t.err)] {
-		t.err, t.suspect = err, suspect
+		t.err, t.suspect, t.site = err, suspect, nil
+		if f := flagOf(err); f != nil {
+			t.site = f.site
+		}
 	}
+}
+
+// charge names the component that failed, unless one inside it has.
+func (t *ticket) charge(at site) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.site == nil {
+		t.site = at
+	}
+}
+
+// passed tells that a component has succeeded with a message, unless the ticket has failed.
+func (t *ticket) passed(at site) {
+	if !t.wasUntried.Swap(false) && t.lane != nil && t.lane.breaker.isCounting.Load() {
+		if _, err := t.verdict(); err == nil {
+			t.lane.breaker.succeeded(at)
+		}
+	}
+}
+
+// needsSync tells that the batch is not delivered until file is on the disk. t may be nil.
+func (t *ticket) needsSync(file syncer) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.unsynced == nil {
+		t.unsynced = syncers{}
+	}
+	t.unsynced[file] = true
+}
+
+// leftovers returns what the components have noted, besides a failure.
+func (t *ticket) leftovers() (failedAt site, unsynced syncers) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.site, maps.Clone(t.unsynced)
 }
 
 func (t *ticket) verdict() (suspect int, err error) {
@@ -82,7 +138,19 @@ func stampOf(msg *service.Message) *stamp {
 	return s
 }
 
-// ticketsOf finds several tickets only where an output's batching has merged
+func (s *stamp) number() int64 { return s.segment.ticket.first + int64(s.inBatch) }
+
+// ticketOf is nil behind a stock input.
+func ticketOf(batch service.MessageBatch) *ticket {
+	if len(batch) > 0 {
+		if s := stampOf(batch[0]); s != nil {
+			return s.segment.ticket
+		}
+	}
+	return nil
+}
+
+// ticketsOf finds several tickets only where a plugin or a buffer has merged
 // the batches of several lanes.
 func ticketsOf(batch service.MessageBatch) map[*ticket]bool {
 	tickets := map[*ticket]bool{}
@@ -126,24 +194,26 @@ func fail(batch service.MessageBatch, err error) bool {
 	return len(tickets) > 0
 }
 
-// abandonIfDoomed reports whether the batch has failed already and will be
-// sent again, so that what is left of it must not be written ahead of the rest.
-func abandonIfDoomed(batch service.MessageBatch) bool {
-	if len(batch) == 0 {
-		return false
-	}
-	first := stampOf(batch[0])
+// doomOf returns the failure of a batch that will be sent again, so that what is
+// left of it is not written ahead of the rest.
+func doomOf(batch service.MessageBatch) error {
+	first := ticketOf(batch)
 	if first == nil {
-		return false
+		return nil
 	}
-	_, err := first.segment.ticket.verdict()
+	if first.lane != nil {
+		if lapsed := first.lane.isOurs(); lapsed != nil {
+			first.report(lapsed, nobody)
+		}
+	}
+	_, err := first.verdict()
 	if err == nil {
-		return false
+		return nil
 	}
 	for t := range ticketsOf(batch) {
-		if t != first.segment.ticket {
+		if t != first {
 			t.report(errMerged, nobody)
 		}
 	}
-	return true
+	return err
 }

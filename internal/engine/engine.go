@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
@@ -23,8 +24,21 @@ var (
 	aCacheConf   = configOf(aManager.NewCache)
 	aProcConf    = configOf(aManager.NewProcessor)
 	anOutputConf = variadicConfigOf(aManager.NewOutput)
+
+	aComponentSpec = specOf(anEnv.GetDocs)
+	aTransaction   = transactionOf(aManager.GetPipe)
+
+	envOf = environmentGetter(anEnv)
 )
 
+func environmentGetter[E any](like E) func(*service.Resources) E {
+	return func(res *service.Resources) E { return as(like, call(managerOf(res), "Environment")) }
+}
+
+func specOf[K, S any](func(string, K) (S, bool)) (zero S)       { return zero }
+func transactionOf[T any](func(string) (<-chan T, error)) *T    { return nil }
+func ofType[T ~string](_ T, text string) T                      { return T(text) }
+func zeroAt[T any](*T) (zero T)                                 { return zero }
 func parameterOf[P, R any](func(P) R) (zero P)                  { return zero }
 func resultOf[R any](func() R) (zero R)                         { return zero }
 func configOf[C, R any](func(C) (R, error)) *C                  { return nil }
@@ -53,6 +67,11 @@ func Path(res *service.Resources) string {
 		return strings.Join(manager.Path(), ".")
 	}
 	return ""
+}
+
+// Bloblang is the environment in which res's component parses its mappings.
+func Bloblang(res *service.Resources) *bloblang.Environment {
+	return bloblang.XWrapEnvironment(as(parameterOf(bloblang.XWrapEnvironment), call(managerOf(res), "BloblEnvironment")))
 }
 
 // RegisterEndpoint adds a route to Benthos's HTTP server. In streams mode a

@@ -11,33 +11,27 @@ func sourceKeyOf(res *service.Resources) sourceKey {
 	return sourceKey{StreamName(res), Path(res), res.Label()}
 }
 
-// EditSource passes the YAML of a registered processor through edit before it is
-// parsed, and keeps the result for Source. edit must not change its argument.
-func EditSource(processor string, edit func(*yaml.Node) *yaml.Node) {
-	env := as(anEnv, call(managerOf(service.MockResources()), "Environment"))
+// KeepSource keeps the YAML of a registered processor for Source.
+func KeepSource(processor string) {
+	env := envOf(service.MockResources())
 	spec, _ := env.GetDocs(processor, "processor")
 	// Adding fails only on an invalid name, and this one is registered already.
-	_ = env.ProcessorAdd(editing(edit, env.Clone().ProcessorInit), spec)
+	_ = env.ProcessorAdd(keeping(env.Clone().ProcessorInit), spec)
 }
 
-func editing[C, M, R any](edit func(*yaml.Node) *yaml.Node, build func(C, M) (R, error)) func(C, M) (R, error) {
+func keeping[C, M, R any](build func(C, M) (R, error)) func(C, M) (R, error) {
 	return func(conf C, mgr M) (built R, err error) {
-		plugin := &as(aProcConf, &conf).Plugin
-		node, ok := (*plugin).(*yaml.Node)
-		if !ok {
-			node = &yaml.Node{}
-			if err := node.Encode(*plugin); err != nil {
-				return built, err
-			}
+		node, err := nodeOf(as(aProcConf, &conf).Plugin)
+		if err != nil {
+			return built, err
 		}
-		*plugin = edit(node)
 		res := service.NewInternalResources(as(aManager, mgr))
-		res.SetGeneric(sourceKeyOf(res), *plugin)
+		res.SetGeneric(sourceKeyOf(res), node)
 		return build(conf, mgr)
 	}
 }
 
-// Source gives the constructor of a processor that was passed to EditSource its
+// Source gives the constructor of a processor that was passed to KeepSource its
 // YAML. In the parsed config, long numbers have been through float64.
 func Source(res *service.Resources) *yaml.Node {
 	source, _ := res.GetGeneric(sourceKeyOf(res))

@@ -2,8 +2,12 @@
 package failure
 
 import (
+	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"time"
 )
 
@@ -66,4 +70,14 @@ func ClassOf(err error) Class {
 		return classified.Class
 	}
 	return Retry
+}
+
+// IsOutage reports whether an error that nobody classified comes from the network or
+// from a deadline, and so says nothing of the message.
+func IsOutage(err error) bool {
+	_, isNetwork := errors.AsType[*net.OpError](err)
+	_, isLookup := errors.AsType[*net.DNSError](err)
+	request, isRequest := errors.AsType[*url.Error](err)
+	return isNetwork || isLookup || isRequest && request.Op != "parse" ||
+		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, driver.ErrBadConn)
 }

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -63,6 +64,8 @@ type Pipeline struct {
 	Binary string
 
 	tb testing.TB
+	// stateHome keeps the trails of checkpoints out of the user's own.
+	stateHome string
 }
 
 // ConfigFile is the config's name in Pipeline.Dir.
@@ -72,6 +75,7 @@ const ConfigFile = "config.yaml"
 func New(tb testing.TB, format string, args ...any) *Pipeline {
 	tb.Helper()
 	p := &Pipeline{Dir: tb.TempDir(), tb: tb}
+	p.stateHome = tb.TempDir()
 	p.Configure(format, args...)
 	return p
 }
@@ -98,7 +102,7 @@ func (p *Pipeline) Command(args ...string) *Process {
 	}
 	process := &Process{cmd: exec.Command(binary, args...), tb: p.tb, exited: make(chan struct{})}
 	cmd := process.cmd
-	cmd.Dir, cmd.Env = p.Dir, append(os.Environ(), p.Env...)
+	cmd.Dir, cmd.Env = p.Dir, slices.Concat(os.Environ(), []string{"XDG_STATE_HOME=" + p.stateHome}, p.Env)
 	cmd.Stdout, cmd.Stderr = &process.stdout, &process.stderr
 	if p.Stdout != nil {
 		cmd.Stdout = p.Stdout

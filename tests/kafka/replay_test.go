@@ -159,3 +159,25 @@ func TestTheReplayExampleTakesOnlyValidTokens(t *testing.T) {
 	require.Equal(t, map[int32]int64{0: 2}, in.committed())
 	require.NotContains(t, process.Log(), strings.Split(valid, ".")[2])
 }
+
+func TestACallerIsToldNoSecretAndNoValue(t *testing.T) {
+	t.Parallel()
+	in, address, events := newTopic(t, testserver.StartKafka(t), 1), freeAddress(t), freeAddress(t)
+	in.write(0, "card 4111")
+	refuses := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.Copy(w, r.Body)
+	}))
+	defer refuses.Close()
+	process := pipeline(t, "http: {address: "+address+"}",
+		in.input("start_from: latest, replay: {enabled: true, allow_unauthenticated: true}, channel_inputs: [{http_server: {address: '"+events+"'}}]"),
+		fmt.Sprintf("output: {http_client: {url: %q, retries: 0}}", refuses.URL+"/?token=t0ken-value")).Start().AwaitReady()
+	process.Await("the HTTP input", listens(events))
+	for url, body := range map[string]string{address + "/message/replay": replayBody(in.name, 0, 0, 1), events + "/post": "card 4111"} {
+		_, text := post(t, "http://"+url, body)
+		require.Contains(t, text, "was rejected; the log says why")
+		require.NotRegexp(t, "card|t0ken", text)
+	}
+	process.AwaitLog("card 4111")
+	require.NotContains(t, process.Log(), "t0ken")
+}

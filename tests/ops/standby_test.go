@@ -98,3 +98,26 @@ func TestNothingIsSkippedWhenRedisComesBackEmpty(t *testing.T) {
 	standby.AwaitLog("put back from memory")
 	standby.awaitRoute("/isready", http.StatusOK, "ok")
 }
+
+func TestNoProcessIsReadyBeforeAPositionIsStored(t *testing.T) {
+	t.Parallel()
+	db, cache, sink := sharedShop(t), testserver.StartRedis(t), startSink(t)
+	p := testbinary.New(t, "%s", db.input(inRedis)+sink.output()+redisCache(cache.Addr, ""))
+	first, second := run(t, p), run(t, p)
+	first.Await("a ready process", func() bool {
+		one, _ := first.ask(http.MethodGet, "/isready", "")
+		other, _ := second.ask(http.MethodGet, "/isready", "")
+		return one == http.StatusOK || other == http.StatusOK
+	})
+	db.insert(1)
+	require.NotContains(t, p.Command("checkpoint", "show", testbinary.ConfigFile).Succeeds().Stdout(), "nothing stored")
+	first.Await("the row", sink.has(1))
+}
+
+func TestAnotherPipelineDoesNotPassForAStandby(t *testing.T) {
+	t.Parallel()
+	db, cache := sharedShop(t), testserver.StartRedis(t)
+	rest := redisCache(cache.Addr, "lease: 2s")
+	run(t, testbinary.New(t, "%s", db.input(inRedis)+startSink(t).output()+rest)).awaitState("running")
+	testbinary.New(t, "%s", db.input(inRedis)+"output: {stdout: {}}"+rest).Start().FailsWith("belongs to another pipeline", "checkpoint.key")
+}

@@ -211,6 +211,7 @@ output:
 		require.Contains(t, p.Command("echo", testbinary.ConfigFile).Succeeds().Stdout(), `tables: [shop.orders, "*.items"]`)
 	}
 	p.Env = nil
+	p.Configure("input: {mysql_binlog: {dsn: 'u@tcp(db)/', tables: [${TABLES}]}}")
 	p.Command("lint", testbinary.ConfigFile).FailsWith("config.yaml(1,1) required environment variables were not set: [TABLES]")
 	p.Command("lint", "--skip-env-var-check", testbinary.ConfigFile).Succeeds()
 }

@@ -1,0 +1,101 @@
+package safety
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// FieldAllowUnsafe is the field with which one of Sluice's inputs turns the plan off.
+const FieldAllowUnsafe = "allow_unsafe"
+
+// Plan is how changes must be sent through some components.
+type Plan struct {
+	// Components are those that were judged, and the resources that they name.
+	Components []engine.Component
+
+	Refusals []error
+	// Slowdowns name each component that costs speed, and what to write in its place.
+	Slowdowns []error
+	// OneAtATime is set if a batch may hold only one change.
+	OneAtATime bool
+	// Catches is set if a processor's failure may yet be handled further on.
+	Catches bool
+	Linger  Linger
+	Traits  Traits
+
+	// Sources are Sluice's inputs. Borrows is set if changes may also come from elsewhere.
+	Sources []engine.Component
+	Borrows bool
+	// Stores are what the changes are written to.
+	Stores []Store
+	// Reads and Writes name inproc pipes.
+	Reads, Writes []string
+	// Missing are the resources that were named, and not found.
+	Missing []engine.Component
+
+	// inRuns are the paths of switch outputs whose cases must not write at the same time.
+	inRuns []string
+}
+
+// Resources finds the resource that a `resource` component names.
+type Resources func(kind, label string) (engine.Component, bool)
+
+// Judge plans for components that a batch passes in this order.
+func Judge(components []engine.Component, resources Resources) *Plan {
+	j := judge{Plan: &Plan{Components: slices.Clone(components)}, resources: resources}
+	all, shared := j.list(components)
+	j.oneAtATimeIf(shared)
+	j.Traits, j.Stores = all.traits, slices.DeleteFunc(all.stores, func(s Store) bool { return s.isRead })
+	return j.Plan
+}
+
+// IsStrict reports whether the stream has an input whose changes must be kept safe.
+func (p *Plan) IsStrict() bool {
+	return slices.ContainsFunc(p.Sources, func(c engine.Component) bool { return !isOn(c.Config[FieldAllowUnsafe]) })
+}
+
+// Reached returns the plans of the streams that strict inputs send changes through.
+func Reached(streams []*Plan) (reached []*Plan) {
+	for _, p := range streams {
+		if p.IsStrict() {
+			reached = append(reached, p)
+		}
+	}
+	for i := 0; i < len(reached); i++ {
+		feeds := func(pipe string) bool { return slices.Contains(reached[i].Writes, pipe) }
+		for _, p := range streams {
+			if !slices.Contains(reached, p) && slices.ContainsFunc(p.Reads, feeds) {
+				reached = append(reached, p)
+			}
+		}
+	}
+	return reached
+}
+
+// Err joins the refusals.
+func (p *Plan) Err() error { return errors.Join(p.Refusals...) }
+
+// Portion is how much of a batch an output may get at once.
+type Portion uint8
+
+// The portions.
+const (
+	Whole Portion = iota
+	// OneCase is neighbours that take the same case of a switch.
+	OneCase
+	OneMessage
+)
+
+// PortionFor needs the output's own plan. http_client makes a request of each message
+// anyway, and only one at a time does it tell which failed.
+func PortionFor(output engine.Component, own *Plan) Portion {
+	switch _, children := childrenOf(output); {
+	case !IsKnown(output), len(children) > 1 && own.OneAtATime, output.Name == "http_client" && !isOn(output.Config["batch_as_multipart"]):
+		return OneMessage
+	case slices.Contains(own.inRuns, output.Path):
+		return OneCase
+	}
+	return Whole
+}
