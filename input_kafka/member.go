@@ -30,6 +30,7 @@ type member struct {
 	log    *service.Logger
 	in     *delivery.Input
 	client *kafkaclient.Client
+	tenure tenure
 	// opened is closed once client is set; callbacks can come sooner.
 	opened chan struct{}
 	// abort ends the client at once, and the periodic commits.
@@ -72,6 +73,7 @@ func join(ctx context.Context, s *settings, log *service.Logger, in *delivery.In
 		partitions: map[partitionID]*partition{}, overdue: map[partitionID]bool{},
 		wakeReader: make(chan struct{}, 1), wakeTender: make(chan struct{}, 1),
 	}
+	m.tenure.lasts = s.sessionTimeout * 2 / 3
 	m.heardAt.Store(new(time.Now()))
 	m.storedAt.Store(new(time.Now()))
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
@@ -80,7 +82,7 @@ func join(ctx context.Context, s *settings, log *service.Logger, in *delivery.In
 		kgo.ConsumerGroup(s.group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.SessionTimeout(s.sessionTimeout), kgo.HeartbeatInterval(min(s.sessionTimeout/10, 3*time.Second)),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.AdjustFetchOffsetsFn(m.adopt),
-		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost),
+		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.tenure),
 	})
 	if s.instanceID != "" {
 		options = append(options, kgo.InstanceID(s.instanceID))
@@ -116,6 +118,7 @@ func (m *member) settle(settled bool) {
 
 // assigned covers the member that gains nothing, for which adopt is not called.
 func (m *member) assigned(_ context.Context, _ *kgo.Client, gained map[string][]int32) {
+	m.tenure.joined()
 	if len(gained) == 0 {
 		m.settle(true)
 	}
@@ -179,6 +182,7 @@ func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string]
 
 // lost commits nothing, since others may have moved on.
 func (m *member) lost(ctx context.Context, _ *kgo.Client, lost map[string][]int32) {
+	m.tenure.lost()
 	m.settle(false)
 	m.release(ctx, lost)
 }

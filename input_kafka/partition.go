@@ -29,7 +29,7 @@ type partition struct {
 
 // newPartition is called with m.mu held.
 func (m *member) newPartition(id partitionID, topicID kadm.TopicID, position kgo.EpochOffset) *partition {
-	p := &partition{partitionID: id, topicID: topicID, lane: m.in.NewLane(), wake: m.wake, next: position.Offset, committed: position.Offset}
+	p := &partition{partitionID: id, topicID: topicID, lane: m.in.NewLaneWhile(m.tenure.check()), wake: m.wake, next: position.Offset, committed: position.Offset}
 	p.delivered.Store(&position)
 	if p.paused = m.overdue[id]; p.paused {
 		m.client.PauseFetchPartitions(map[string][]int32{id.topic: {id.number}})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -163,4 +164,25 @@ func TestTwoProcessesWithOneInstanceIDAreAStop(t *testing.T) {
 	first := p.Start().AwaitReady()
 	p.Start()
 	first.FailsWith("its own instance_id")
+}
+
+func TestAMemberThatWasFrozenWritesNothingOld(t *testing.T) {
+	t.Parallel()
+	in := newTopic(t, testserver.StartKafka(t), 1)
+	in.write(0, numbers("", 0, 20)...)
+	slow := `pipeline: {processors: [{log: {message: holding}}, {sleep: {duration: '${! env("PAUSE") }'}}]}`
+	start := func(pause string) *testbinary.Process {
+		p := pipeline(t, in.input("session_timeout: 3s, max_batch_count: 1"), slow, "output: {stdout: {}}")
+		p.Env = []string{"PAUSE=" + pause}
+		return p.Start()
+	}
+	frozen := start("3s")
+	frozen.AwaitLog("holding")
+	frozen.Signal(syscall.SIGSTOP)
+	successor := start("0s")
+	successor.AwaitLines(20)
+	successor.Stop()
+	frozen.Signal(syscall.SIGCONT)
+	frozen.Await("it to join again", func() bool { return strings.Count(frozen.Log(), "gave this member") > 1 })
+	require.Empty(t, frozen.Lines())
 }
