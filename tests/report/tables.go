@@ -16,6 +16,7 @@ var columns = []struct {
 	{"Rows", "rows", large}, {"Rows a second", rate, large}, {"At a tenth the size", rate, small},
 	{"CPU ns a row", "cpu-ns/row", large}, {"Server CPU ns a row", "server-cpu-ns/row", large}, {"Peak MB", "peak-MB", large},
 	{"p50 ms", "p50-ms", large}, {"p99 ms", "p99-ms", large}, {"Start, s", "start-s", large}, {"Checkpoint bytes", "checkpoint-bytes", large},
+	{"Checkpoint MB written", "written-MB", large}, {"Connections", "connections", large},
 }
 
 // figure keeps three digits, which is more than the runs agree on.
