@@ -45,6 +45,14 @@ var build = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
+// Example returns the text of a file in config/. Tests run a copy, since a run
+// leaves a trail beside its config.
+func Example(tb testing.TB, name string) string {
+	text, err := os.ReadFile(filepath.Join(Root(), "config", name))
+	require.NoError(tb, err)
+	return string(text)
+}
+
 // Path returns the binary, built once for the package's tests.
 func Path(tb testing.TB) string {
 	tb.Helper()

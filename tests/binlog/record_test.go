@@ -70,7 +70,8 @@ func TestMySQLExample(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MySQL84), "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
 	d.Env = []string{"MYSQL_DSN=" + d.dsn, "MYSQL_TABLES=" + d.name + ".*"}
-	process := d.Command("run", "--set", "http.enabled=false", filepath.Join(testbinary.Root(), "config", "mysql.yaml"))
+	d.Configure("%s", testbinary.Example(t, "mysql.yaml"))
+	process := d.Command("run", "--set", "http.enabled=false", testbinary.ConfigFile)
 	process.AwaitLines(1)
 	d.exec("DELETE FROM t")
 	require.Equal(t, []string{`snapshot {"id":1}`, `delete {"id":1}`}, brief(t, process.AwaitLines(2)))

@@ -48,9 +48,7 @@ func reader(tb testing.TB, address, fields, rest string) *testbinary.Pipeline {
 }
 
 func example(t *testing.T, name string, env ...string) *testbinary.Process {
-	config, err := os.ReadFile(filepath.Join(testbinary.Root(), "config", name))
-	require.NoError(t, err)
-	p := testbinary.New(t, "%s", config)
+	p := testbinary.New(t, "%s", testbinary.Example(t, name))
 	p.Env = env
 	return p.Start()
 }

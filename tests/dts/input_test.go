@@ -22,9 +22,7 @@ func TestExamples(t *testing.T) {
 	for _, name := range []string{"aliyun_dts.yaml", "aliyun_dts_standby.yaml"} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			example, err := os.ReadFile(filepath.Join(testbinary.Root(), "config", name))
-			require.NoError(t, err)
-			r.Configure("%s", example)
+			r.Configure("%s", testbinary.Example(t, name))
 			r.Env = []string{"DTS_BROKER=" + r.dts.Addr, "DTS_PASSWORD=" + testdts.Password, "REDIS_URL=" + r.redis.URL()}
 			r.dts.Append(row(7, 14))
 			require.Equal(t, []string{

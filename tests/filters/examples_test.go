@@ -21,9 +21,7 @@ import (
 )
 
 func example(t *testing.T, name string, variables ...string) *testbinary.Pipeline {
-	text, err := os.ReadFile(filepath.Join(testbinary.Root(), "config", name))
-	require.NoError(t, err)
-	p := testbinary.New(t, "%s", text)
+	p := testbinary.New(t, "%s", testbinary.Example(t, name))
 	p.Env = variables
 	return p
 }

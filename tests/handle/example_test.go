@@ -77,7 +77,7 @@ func runExample(t *testing.T, handle *testserver.Process, handleURL string, s st
 		}
 		topic.Produce(t, records...)
 	}
-	p := testbinary.New(t, "%s", exampleText(t, "kafka_handle_influxdb.yaml"))
+	p := testbinary.New(t, "%s", testbinary.Example(t, "kafka_handle_influxdb.yaml"))
 	p.Env = []string{
 		"KAFKA_BROKERS=" + topic.Brokers, "KAFKA_TOPIC=" + topic.name, "KAFKA_GROUP=" + topic.name,
 		"HANDLE_URL=" + handleURL, "STORE_TARGET=" + s.target, "STORE_URL=" + s.url,
@@ -155,7 +155,7 @@ func TestDeadLettersAreFedBackAsTheyWere(t *testing.T) {
 			fmt.Fprintf(w, "m bytes=%di 1624550216\n", len(value))
 		}
 	})
-	again := testbinary.New(t, "%s", strings.Replace(exampleText(t, "dead_letter_feed_back.yaml"), "    - http_handle:", "    - "+witness+"\n    - http_handle:", 1))
+	again := testbinary.New(t, "%s", strings.Replace(testbinary.Example(t, "dead_letter_feed_back.yaml"), "    - http_handle:", "    - "+witness+"\n    - http_handle:", 1))
 	again.Env = []string{"DEAD_LETTERS=" + filepath.Join(first.Dir, "rejected.jsonl"), "HANDLE_URL=" + strings.TrimPrefix(repaired, "url: "), "STORE_TARGET=stdout"}
 	run := again.Start().Succeeds()
 	require.Equal(t, original, seenIn(run))

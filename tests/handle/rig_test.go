@@ -80,12 +80,6 @@ func lettersOf(tb testing.TB, p *testbinary.Pipeline) (letters []letter) {
 	return letters
 }
 
-func exampleText(tb testing.TB, name string) string {
-	text, err := os.ReadFile(filepath.Join(testbinary.Root(), "config", name))
-	require.NoError(tb, err)
-	return string(text)
-}
-
 // startHandle returns the url field for a handle that is given the values.
 func startHandle(tb testing.TB, answer func(w http.ResponseWriter, values [][]byte)) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

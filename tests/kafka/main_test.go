@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,9 +64,7 @@ func mapping(text string) string {
 
 // example runs a file of config/, with variables as NAME=VALUE.
 func example(tb testing.TB, name string, variables ...string) *testbinary.Pipeline {
-	text, err := os.ReadFile(filepath.Join(testbinary.Root(), "config", name))
-	require.NoError(tb, err)
-	p := pipeline(tb, string(text))
+	p := pipeline(tb, testbinary.Example(tb, name))
 	p.Env = variables
 	return p
 }

@@ -110,9 +110,9 @@ func TestExamples(t *testing.T) {
 	server.Exec(t, "", "DROP DATABASE IF EXISTS shop", "CREATE DATABASE shop",
 		"CREATE TABLE shop.products (id INT PRIMARY KEY, cost DECIMAL(6,2), archived BOOL)", "INSERT INTO shop.products VALUES (1, 2.5, 0), (2, 4, 0)")
 	start := func(example string) *testbinary.Process {
-		pipeline := testbinary.New(t, "")
+		pipeline := testbinary.New(t, "%s", testbinary.Example(t, example))
 		pipeline.Env = []string{"MYSQL_DSN=" + server.DSN(), "REDIS_URL=" + redis.URL(), "SEARCH_URL=" + search.URL()}
-		return pipeline.Command("run", "--set", "http.enabled=false", filepath.Join(testbinary.Root(), "config", example))
+		return pipeline.Command("run", "--set", "http.enabled=false", testbinary.ConfigFile)
 	}
 	cache, indexer := start("redis_cache.yaml"), start("search_index.yaml")
 	indexer.Await("both rows", func() bool { return len(search.Documents(t, "products")) == 2 })
