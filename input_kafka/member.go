@@ -83,6 +83,7 @@ func join(ctx context.Context, s *settings, log *service.Logger, in *delivery.In
 		kgo.SessionTimeout(s.sessionTimeout), kgo.HeartbeatInterval(min(s.sessionTimeout/10, 3*time.Second)),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.AdjustFetchOffsetsFn(m.adopt),
 		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.tenure),
+		kgo.Balancers(balancer{kgo.CooperativeStickyBalancer(), m}),
 	})
 	if s.instanceID != "" {
 		options = append(options, kgo.InstanceID(s.instanceID))
@@ -172,6 +173,8 @@ func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string]
 	if len(revoked) == 0 {
 		return
 	}
+	m.tenure.setHandingOver(true)
+	defer m.tenure.setHandingOver(false)
 	released := m.release(ctx, revoked)
 	m.commitMu.Lock()
 	defer m.commitMu.Unlock()

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/testbinary"
 	"github.com/sluice/sluice/internal/testserver"
@@ -168,7 +170,35 @@ func TestTwoProcessesWithOneInstanceIDAreAStop(t *testing.T) {
 
 func TestAMemberThatWasFrozenWritesNothingOld(t *testing.T) {
 	t.Parallel()
-	in := newTopic(t, testserver.StartKafka(t), 1)
+	requireNothingOld(t, testserver.StartKafka(t), func(member *testbinary.Process) { member.Signal(syscall.SIGSTOP) })
+}
+
+// Such a member learns that it was expelled from its join, and not from a heartbeat.
+func TestAMemberThatWasFrozenInARebalanceWritesNothingOld(t *testing.T) {
+	t.Parallel()
+	cluster := testserver.StartFakeKafka(t)
+	requireNothingOld(t, cluster, func(member *testbinary.Process) {
+		frozen := make(chan struct{})
+		cluster.Fake.ControlKey(kmsg.JoinGroup.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			member.Signal(syscall.SIGSTOP)
+			cluster.Fake.SleepControl(func() { time.Sleep(200 * time.Millisecond) }) // for the signal to take effect
+			close(frozen)
+			// The answer to a join that arrives after the session has run out.
+			response := request.ResponseKind().(*kmsg.JoinGroupResponse)
+			response.ErrorCode = kerr.UnknownMemberID.Code
+			return response, nil, true
+		})
+		cluster.Fake.ControlKey(kmsg.Heartbeat.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			response := request.ResponseKind().(*kmsg.HeartbeatResponse)
+			response.ErrorCode = kerr.RebalanceInProgress.Code
+			return response, nil, true
+		})
+		<-frozen
+	})
+}
+
+func requireNothingOld(t *testing.T, cluster *testserver.Kafka, freeze func(*testbinary.Process)) {
+	in := newTopic(t, cluster, 1)
 	in.write(0, numbers("", 0, 20)...)
 	slow := `pipeline: {processors: [{log: {message: holding}}, {sleep: {duration: '${! env("PAUSE") }'}}]}`
 	start := func(pause string) *testbinary.Process {
@@ -178,11 +208,11 @@ func TestAMemberThatWasFrozenWritesNothingOld(t *testing.T) {
 	}
 	frozen := start("3s")
 	frozen.AwaitLog("holding")
-	frozen.Signal(syscall.SIGSTOP)
+	freeze(frozen)
 	successor := start("0s")
 	successor.AwaitLines(20)
 	successor.Stop()
+	in.write(0, "new")
 	frozen.Signal(syscall.SIGCONT)
-	frozen.Await("it to join again", func() bool { return strings.Count(frozen.Log(), "gave this member") > 1 })
-	require.Empty(t, frozen.Lines())
+	require.Equal(t, []string{"new"}, frozen.AwaitLines(1))
 }
