@@ -112,13 +112,8 @@ func (p *part) check(ctx context.Context, res *service.Resources) {
 	switch {
 	case p.checker != nil:
 		p.findings = p.checker.Check(ctx)
-	case p.Name != "resource" || p.unbuilt != nil:
-	case p.Kind == "input":
-		p.findings.Fail(res.AccessInput(ctx, p.Text, func(*service.ResourceInput) {}))
-	case p.Kind == "processor":
-		p.findings.Fail(res.AccessProcessor(ctx, p.Text, func(*service.ResourceProcessor) {}))
-	case p.Kind == "output":
-		p.findings.Fail(res.AccessOutput(ctx, p.Text, func(*service.ResourceOutput) {}))
+	case p.Name == "resource" && p.unbuilt == nil:
+		p.findings.Fail(engine.BuildResource(ctx, res, engine.ResourceID{Kind: p.Kind, Label: p.Text}))
 	}
 }
 

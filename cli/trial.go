@@ -23,7 +23,10 @@ func (d *deployer) try(previous, next deployment) error {
 		if next.resources[id] == previous.resources[id] {
 			continue
 		}
-		if err := d.inSandbox(next, func(sandbox *engine.Sandbox) error { return buildResource(sandbox.Resources(), id) }); err != nil {
+		err := d.inSandbox(next, func(sandbox *engine.Sandbox) error {
+			return engine.BuildResource(context.Background(), sandbox.Resources(), id)
+		})
+		if err != nil {
 			return inResource(id, err)
 		}
 	}
@@ -114,38 +117,24 @@ func (t *trial) met() []engine.Component {
 }
 
 func buildResourcesOf(res *service.Resources, c engine.Component) error {
+	ctx := context.Background()
 	if c.Name == "resource" {
-		return buildResource(res, engine.ResourceID{Kind: c.Kind, Label: c.Text})
+		return engine.BuildResource(ctx, res, engine.ResourceID{Kind: c.Kind, Label: c.Text})
 	}
 	// An input looks for the cache of its checkpoint only once it runs.
 	store, _ := c.Config[checkpoint.FieldName].(map[string]any)
 	if label, _ := store["cache"].(string); label != "" && safety.IsOurs(c) {
-		_, err := checkpoint.OpenCache(context.Background(), res, label, "")
+		_, err := checkpoint.OpenCache(ctx, res, label, "")
 		return err
 	}
 	// Stock components check that these exist, but do not build them.
 	for _, field := range []string{"resource", "target", "cache", "rate_limit"} {
 		switch label, _ := c.Config[field].(string); {
 		case res.HasCache(label):
-			return buildResource(res, engine.ResourceID{Kind: "cache", Label: label})
+			return engine.BuildResource(ctx, res, engine.ResourceID{Kind: "cache", Label: label})
 		case res.HasRateLimit(label):
-			return buildResource(res, engine.ResourceID{Kind: "rate_limit", Label: label})
+			return engine.BuildResource(ctx, res, engine.ResourceID{Kind: "rate_limit", Label: label})
 		}
 	}
 	return nil
-}
-
-func buildResource(res *service.Resources, id engine.ResourceID) error {
-	switch ctx := context.Background(); id.Kind {
-	case "input":
-		return res.AccessInput(ctx, id.Label, func(*service.ResourceInput) {})
-	case "processor":
-		return res.AccessProcessor(ctx, id.Label, func(*service.ResourceProcessor) {})
-	case "output":
-		return res.AccessOutput(ctx, id.Label, func(*service.ResourceOutput) {})
-	case "cache":
-		return res.AccessCache(ctx, id.Label, func(service.Cache) {})
-	default:
-		return res.AccessRateLimit(ctx, id.Label, func(service.RateLimit) {})
-	}
 }

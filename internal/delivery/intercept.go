@@ -22,11 +22,11 @@ var isRootPath = regexp.MustCompile(`^(input|buffer|pipeline\.processors\.\d+|ou
 
 // PlanOf judges a config, given as its components in any order and to any depth.
 func PlanOf(components []engine.Component) *safety.Plan {
-	p := process{resources: map[resourceName]engine.Component{}}
+	p := process{resources: map[engine.ResourceID]engine.Component{}}
 	var roots []engine.Component
 	for _, c := range components {
 		if c.IsResource() {
-			p.resources[resourceName{c.Kind, c.Label}] = c
+			p.resources[engine.ResourceID{Kind: c.Kind, Label: c.Label}] = c
 		} else if isRootPath(c.Path) && !slices.ContainsFunc(roots, func(root engine.Component) bool { return root.Path == c.Path }) {
 			roots = append(roots, c)
 		}
@@ -63,7 +63,7 @@ func (interceptor) Admit(res *service.Resources, c engine.Component) error {
 func (p *process) admitResource(res *service.Resources, c engine.Component) (err error) {
 	user := p.underConstruction()
 	p.mu.Lock()
-	p.resources[resourceName{c.Kind, c.Label}] = c
+	p.resources[engine.ResourceID{Kind: c.Kind, Label: c.Label}] = c
 	if p.version.Add(1); user != nil {
 		err = user.refusals()
 	}
@@ -105,18 +105,8 @@ func admitRoot(res *service.Resources, c engine.Component) error {
 // buildResources builds the resources that c names. Benthos would do so on first
 // use, when the plan is made already and a failure is only logged.
 func buildResources(res *service.Resources, c engine.Component) error {
-	ctx := context.Background()
 	for _, named := range processOf(res).planFor(c).Missing {
-		var err error
-		switch named.Kind {
-		case engine.Input:
-			err = res.AccessInput(ctx, named.Text, func(*service.ResourceInput) {})
-		case engine.Processor:
-			err = res.AccessProcessor(ctx, named.Text, func(*service.ResourceProcessor) {})
-		case engine.Output:
-			err = res.AccessOutput(ctx, named.Text, func(*service.ResourceOutput) {})
-		}
-		if err != nil {
+		if err := engine.BuildResource(context.Background(), res, engine.ResourceID{Kind: named.Kind, Label: named.Text}); err != nil {
 			return fmt.Errorf("%s resource %q: %w", named.Kind, named.Text, err)
 		}
 	}
@@ -134,7 +124,7 @@ func (interceptor) Built(res *service.Resources, c engine.Component, failed erro
 	case c.IsResource() && failed != nil:
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		delete(p.resources, resourceName{c.Kind, c.Label})
+		delete(p.resources, engine.ResourceID{Kind: c.Kind, Label: c.Label})
 	case isRootPath(c.Path):
 		streamOf(res).finishRoot(c, failed)
 	}

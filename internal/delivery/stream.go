@@ -23,22 +23,20 @@ type process struct {
 
 	mu        sync.Mutex // guards all below, and the streams' fields
 	streams   map[string]*stream
-	resources map[resourceName]engine.Component
+	resources map[engine.ResourceID]engine.Component
 }
-
-type resourceName struct{ kind, label string }
 
 type processKey struct{}
 
 func processOf(res *service.Resources) *process {
-	value, _ := res.GetOrSetGeneric(processKey{}, &process{streams: map[string]*stream{}, resources: map[resourceName]engine.Component{}})
+	value, _ := res.GetOrSetGeneric(processKey{}, &process{streams: map[string]*stream{}, resources: map[engine.ResourceID]engine.Component{}})
 	return value.(*process)
 }
 
 // judge is called with mu held.
 func (p *process) judge(components ...engine.Component) *safety.Plan {
 	return safety.Judge(components, func(kind, label string) (engine.Component, bool) {
-		c, found := p.resources[resourceName{kind, label}]
+		c, found := p.resources[engine.ResourceID{Kind: kind, Label: label}]
 		return c, found
 	})
 }

@@ -25,6 +25,7 @@ var (
 	aProcConf    = configOf(aManager.NewProcessor)
 	anOutputConf = variadicConfigOf(aManager.NewOutput)
 
+	aBloblangEnv   = parameterOf(bloblang.XWrapEnvironment)
 	aComponentSpec = specOf(anEnv.GetDocs)
 	aTransaction   = transactionOf(aManager.GetPipe)
 
@@ -71,7 +72,7 @@ func Path(res *service.Resources) string {
 
 // Bloblang is the environment in which res's component parses its mappings.
 func Bloblang(res *service.Resources) *bloblang.Environment {
-	return bloblang.XWrapEnvironment(as(parameterOf(bloblang.XWrapEnvironment), call(managerOf(res), "BloblEnvironment")))
+	return bloblang.XWrapEnvironment(as(aBloblangEnv, call(managerOf(res), "BloblEnvironment")))
 }
 
 // RegisterEndpoint adds a route to Benthos's HTTP server. In streams mode a

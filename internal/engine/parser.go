@@ -14,8 +14,6 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
-var aBloblangEnv = parameterOf(bloblang.XWrapEnvironment)
-
 // Parser reads configs by the schema and the components of a binary.
 type Parser struct {
 	env *service.Environment
@@ -125,15 +123,6 @@ func (c Config) stream(configType reflect.Type) reflect.Value {
 	field(pointer.Interface(), "rawSource").Set(reflect.ValueOf(&c.source).Elem())
 	return conf
 }
-
-// ResourceKinds are in the order in which one may need another.
-var ResourceKinds = []string{"rate_limit", "cache", "processor", "input", "output"}
-
-// goNames are how Benthos's methods and fields spell each kind.
-var goNames = map[string]string{"rate_limit": "RateLimit", "cache": "Cache", "processor": "Processor", "input": "Input", "output": "Output"}
-
-// ResourceID names a resource.
-type ResourceID struct{ Kind, Label string }
 
 // Resource is an entry of a section such as cache_resources.
 type Resource struct {
