@@ -71,12 +71,12 @@ func Intercept(res *service.Resources, hooks Interceptor) {
 	}
 	for _, spec := range env.ProcessorDocs() {
 		if isNew(Processor, spec.Name) {
-			_ = env.ProcessorAdd(around(hooks, gatingProcessor(stock.ProcessorInit, replacements().ProcessorInit)), spec)
+			_ = env.ProcessorAdd(around(hooks, gatingProcessor(stock.ProcessorInit, replacements.ProcessorInit)), spec)
 		}
 	}
 	for _, spec := range env.OutputDocs() {
 		if isNew(Output, spec.Name) {
-			_ = env.OutputAdd(aroundOutput(hooks, stock.OutputInit, replacements().OutputInit), spec)
+			_ = env.OutputAdd(aroundOutput(hooks, stock.OutputInit, replacements.OutputInit), spec)
 		}
 	}
 }

@@ -1,22 +1,14 @@
 package engine
 
-import (
-	"sync"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
-)
+import "github.com/redpanda-data/benthos/v4/public/service"
 
 // Replacements holds components that are built in place of the stock ones of the
 // same name. Lint and the docs still go by the stock ones.
 var Replacements = service.NewEmptyEnvironment()
 
-var replacements = lazily(anEnv, func() any { return field(Replacements, "internal").Interface() })
-
-func lazily[T any](like T, get func() any) func() T {
-	return sync.OnceValue(func() T { return as(like, get()) })
-}
+var replacements = as(anEnv, field(Replacements, "internal").Interface())
 
 func isReplaced(kind, name string) bool {
-	_, found := replacements().GetDocs(name, ofType(aComponentSpec.Type, kind))
+	_, found := replacements.GetDocs(name, ofType(aComponentSpec.Type, kind))
 	return found
 }
