@@ -36,7 +36,8 @@ type Names struct {
 	IsExact bool   `json:"exact,omitempty"`
 }
 
-func (n Names) overlaps(other Names) bool {
+// Overlaps reports whether a name can be among both.
+func (n Names) Overlaps(other Names) bool {
 	covers := func(a, b Names) bool { return !a.IsExact && strings.HasPrefix(b.Prefix, a.Prefix) }
 	return n.Prefix == other.Prefix || covers(n, other) || covers(other, n)
 }
@@ -68,9 +69,9 @@ func (w Work) continues(other Work) bool {
 
 func (w Work) shares(other Work, isSamePlace func(a, b Sink) bool) bool {
 	isSameSink := func(a, b Sink) bool {
-		return a.Component == b.Component && a.Names.overlaps(b.Names) && isSamePlace(a, b)
+		return a.Component == b.Component && a.Names.Overlaps(b.Names) && isSamePlace(a, b)
 	}
-	return anyPair(w.Tables, other.Tables, Names.overlaps) &&
+	return anyPair(w.Tables, other.Tables, Names.Overlaps) &&
 		(len(w.Sinks)+len(other.Sinks) == 0 || anyPair(w.Sinks, other.Sinks, isSameSink))
 }
 

@@ -18,8 +18,13 @@ type Positioned interface {
 	SkipsHistory() bool
 }
 
-// claimOf describes the pipeline of the input with this label to its checkpoint.
-func claimOf(source Source, label string, plan *safety.Plan) (claim checkpoint.Claim) {
+// introduce tells a source's checkpoint whose it is: the pipeline of the input with this label.
+func introduce(source Source, label string, plan *safety.Plan) {
+	exclusive, ok := source.(Exclusive)
+	if !ok {
+		return
+	}
+	var claim checkpoint.Claim
 	if positioned, ok := source.(Positioned); ok {
 		claim.StoresPosition, claim.SkipsHistory = positioned.StoresPosition(), positioned.SkipsHistory()
 	}
@@ -30,11 +35,9 @@ func claimOf(source Source, label string, plan *safety.Plan) (claim checkpoint.C
 		}
 	}
 	for _, store := range plan.Stores {
-		claim.Sinks = append(claim.Sinks, checkpoint.Sink{
-			Component: store.User.Name, Names: checkpoint.Names{Prefix: store.Place, IsExact: store.IsExact}, Address: addressOf(store.User),
-		})
+		claim.Sinks = append(claim.Sinks, checkpoint.Sink{Component: store.User.Name, Names: store.Names, Address: addressOf(store.User)})
 	}
-	return claim
+	exclusive.Checkpoint().Introduce(claim)
 }
 
 // digestOf leaves secrets out, so that a new password changes nothing.
@@ -68,15 +71,12 @@ func tablesOf(input engine.Component) (tables []checkpoint.Names) {
 	return tables
 }
 
-// introduce tells a source's checkpoint whose it is.
 func (in *Input) introduce(source Source) {
 	plan := &safety.Plan{}
 	if in.builtFor != nil {
 		plan = in.builtFor.plan()
 	}
-	if exclusive, ok := source.(Exclusive); ok {
-		exclusive.Checkpoint().Introduce(claimOf(source, in.place.label, plan))
-	}
+	introduce(source, in.place.label, plan)
 }
 
 // leaveTrail is called once the first position is stored.

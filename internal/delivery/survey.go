@@ -40,11 +40,7 @@ type sourceChecks struct {
 // Planned is a checker that needs the plan of its config before it checks.
 type Planned interface{ SetPlan(*safety.Plan) }
 
-func (s sourceChecks) SetPlan(plan *safety.Plan) {
-	if exclusive, ok := s.Source.(Exclusive); ok {
-		exclusive.Checkpoint().Introduce(claimOf(s.Source, s.label, plan))
-	}
-}
+func (s sourceChecks) SetPlan(plan *safety.Plan) { introduce(s.Source, s.label, plan) }
 
 func (s sourceChecks) Check(ctx context.Context) (findings preflight.Findings) {
 	if checker, ok := s.Source.(preflight.Checker); ok {

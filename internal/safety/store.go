@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
 )
 
@@ -15,9 +16,9 @@ type Store struct {
 	User engine.Component
 	// system is anySystem for a component that could reach anything.
 	system string
-	// Place is how its every topic, index, key or path begins, or with IsExact the only one.
-	Place           string
-	IsExact, isRead bool
+	// Names are its topics, indexes, keys or paths.
+	Names  checkpoint.Names
+	isRead bool
 	// server is the host and port of one that speaks HTTP, or empty if that is not known.
 	server string
 }
@@ -28,7 +29,8 @@ const anySystem = ""
 func storeOf(c engine.Component) (Store, bool) {
 	in := func(system, placeField string) (Store, bool) {
 		place, _, varies := strings.Cut(text(c.Config[placeField]), "${!")
-		return Store{User: c, system: system, Place: place, IsExact: !varies && place != "", server: serverOf(text(c.Config["url"]))}, true
+		names := checkpoint.Names{Prefix: place, IsExact: !varies && place != ""}
+		return Store{User: c, system: system, Names: names, server: serverOf(text(c.Config["url"]))}, true
 	}
 	switch c.Kind + " " + c.Name {
 	case "processor http", "output http_client", "output line_protocol":
@@ -100,14 +102,10 @@ func (s Store) mayShareWith(other Store, related relation) bool {
 		return s.system == anySystem && other.system != "stdout" || other.system == anySystem && s.system != "stdout"
 	}
 	if s.system == "file" {
-		s.Place, _ = filepath.Abs(s.Place)
-		other.Place, _ = filepath.Abs(other.Place)
+		s.Names.Prefix, _ = filepath.Abs(s.Names.Prefix)
+		other.Names.Prefix, _ = filepath.Abs(other.Names.Prefix)
 	}
-	return s.covers(other) || other.covers(s)
-}
-
-func (s Store) covers(other Store) bool {
-	return s.Place == other.Place || !s.IsExact && strings.HasPrefix(other.Place, s.Place)
+	return s.Names.Overlaps(other.Names)
 }
 
 // effects are the traits and stores of some components together.
