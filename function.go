@@ -81,9 +81,11 @@ func (f *function) attempt(ctx context.Context, batch service.MessageBatch) (err
 		// The shutdown may be what made it fail, and is no reason to drop the message.
 		return failure.Retryf("%s was interrupted: %s", f.name, err.Error())
 	}
-	if _, classified := errors.AsType[*failure.Error](err); !classified && failure.IsOutage(err) {
+	switch {
+	case failure.IsClassified(err):
+	case failure.IsOutage(err):
 		err = Retry(err)
-	} else if !classified {
+	default:
 		err = Reject(err)
 	}
 	return fmt.Errorf("%s: %w", f.name, err)

@@ -62,7 +62,7 @@ func (a *Assembler) Next() (*Group, error) {
 			return nil, err
 		}
 		ended, err := a.add(event)
-		if _, classified := errors.AsType[*failure.Error](err); err != nil && !classified {
+		if err != nil && !failure.IsClassified(err) {
 			err = Damaged(Position{a.stream.Position().File, event.Offset}, "a %v cannot be read: %v", event.Type, err)
 		}
 		if err != nil {

@@ -76,7 +76,7 @@ func causeOf(err error) cause {
 
 // classifyFlag gives the error that a processor left on a message its class.
 func classifyFlag(err error) error {
-	if _, classified := errors.AsType[*failure.Error](err); classified {
+	if failure.IsClassified(err) {
 		return err
 	}
 	switch causeOf(err) {

@@ -274,7 +274,7 @@ func (l *Lane) recoverFrom(err error, count, suspect int, failedAt site) error {
 		l.in.counters.retries.Add(1)
 		// A stock output's nack may be one unlucky request. Halving comes first,
 		// or a flaky sink would be driven at the pace of the backoff.
-		if _, classified := errors.AsType[*failure.Error](err); !classified && count > 1 {
+		if !failure.IsClassified(err) && count > 1 {
 			l.in.health.failed(err)
 			return nil
 		}

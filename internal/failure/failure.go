@@ -72,6 +72,12 @@ func ClassOf(err error) Class {
 	return Retry
 }
 
+// IsClassified reports whether err was given a class, where ClassOf would assume one.
+func IsClassified(err error) bool {
+	_, ok := errors.AsType[*Error](err)
+	return ok
+}
+
 // IsOutage reports whether an error that nobody classified comes from the network or
 // from a deadline, and so says nothing of the message.
 func IsOutage(err error) bool {

@@ -52,7 +52,7 @@ func Classify(work string, err error) error {
 		return nil
 	}
 	classified := &failure.Error{Class: failure.ClassOf(err), Err: fmt.Errorf("%s: %w", work, err)}
-	if _, already := errors.AsType[*failure.Error](err); already {
+	if failure.IsClassified(err) {
 		return classified
 	}
 	for _, verdict := range verdicts {

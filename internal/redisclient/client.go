@@ -70,7 +70,7 @@ func (c *Client) IsCluster() bool {
 // Classify gives err its class and fix, and names the server. Nil, and an error
 // that has its class, stay as they are.
 func (c *Client) Classify(err error) error {
-	if _, done := errors.AsType[*failure.Error](err); done || err == nil {
+	if err == nil || failure.IsClassified(err) {
 		return err
 	}
 	classified := &failure.Error{Err: fmt.Errorf("on Redis %s: %w", c.Address, err)}
