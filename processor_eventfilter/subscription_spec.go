@@ -1,7 +1,6 @@
 package eventfilter
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
 
+	"github.com/sluice/sluice/internal/configtext"
 	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
@@ -150,12 +150,12 @@ func (p *subscriptions) readSubscription(name string, f fields.Reader, written w
 // readValues takes a list, or one value by itself.
 func readValues(node *yaml.Node) (values []jsonscan.Value, err error) {
 	items := []*yaml.Node{node}
-	if resolveAlias(node).Kind == yaml.SequenceNode {
-		items = resolveAlias(node).Content
+	if configtext.Resolve(node).Kind == yaml.SequenceNode {
+		items = configtext.Resolve(node).Content
 	}
 	values = make([]jsonscan.Value, len(items))
 	for i, item := range items {
-		if values[i], err = readValue(resolveAlias(item)); err != nil {
+		if values[i], err = readValue(configtext.Resolve(item)); err != nil {
 			return nil, err
 		}
 	}
@@ -201,5 +201,3 @@ func (p *subscriptions) buildRoutes() {
 		}
 	}
 }
-
-func resolveAlias(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
