@@ -95,7 +95,15 @@ func (p *Pipeline) Configure(format string, args ...any) {
 	if !strings.Contains("\n"+config, "\nhttp:") {
 		config += "\nhttp: {enabled: false}\n"
 	}
-	require.NoError(p.tb, os.WriteFile(filepath.Join(p.Dir, ConfigFile), []byte(config), 0o600))
+	p.WriteFile(ConfigFile, config)
+}
+
+// WriteFile writes a file in Dir, and makes its folder if need be.
+func (p *Pipeline) WriteFile(name, content string) {
+	p.tb.Helper()
+	path := filepath.Join(p.Dir, name)
+	require.NoError(p.tb, os.MkdirAll(filepath.Dir(path), 0o750))
+	require.NoError(p.tb, os.WriteFile(path, []byte(content), 0o600))
 }
 
 // Start starts `connect run` on the config.

@@ -4,33 +4,21 @@ import (
 	"net"
 	"testing"
 	"time"
-
-	"github.com/stretchr/testify/require"
 )
 
 // StartDistantProxy returns an address that leads to target with a longer round
 // trip, and no limit on bandwidth.
 func StartDistantProxy(tb testing.TB, target string, roundTrip time.Duration) string {
 	tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			server, err := net.Dial("tcp", target)
-			if err != nil {
-				_ = client.Close()
-				continue
-			}
-			go carry(server, client, roundTrip/2)
-			go carry(client, server, roundTrip/2)
+	return acceptEach(tb, func(client net.Conn) {
+		server, err := net.Dial("tcp", target)
+		if err != nil {
+			_ = client.Close()
+			return
 		}
-	}()
-	return listener.Addr().String()
+		go carry(server, client, roundTrip/2)
+		go carry(client, server, roundTrip/2)
+	})
 }
 
 func carry(to, from net.Conn, delay time.Duration) {

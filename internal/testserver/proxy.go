@@ -27,23 +27,28 @@ type link struct {
 // StartProxy listens on a free port and forwards to target.
 func StartProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
+	p := &Proxy{target: target}
+	tb.Cleanup(p.Cut) // after the listener has closed
+	p.Addr = acceptEach(tb, p.forward)
+	return p
+}
+
+// acceptEach listens on a free port until the test ends, and serves one client after another.
+func acceptEach(tb testing.TB, serve func(client net.Conn)) (address string) {
+	tb.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(tb, err)
-	p := &Proxy{Addr: listener.Addr().String(), target: target}
-	tb.Cleanup(func() {
-		_ = listener.Close()
-		p.Cut()
-	})
+	tb.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			p.forward(client)
+			serve(client)
 		}
 	}()
-	return p
+	return listener.Addr().String()
 }
 
 func (p *Proxy) forward(client net.Conn) {

@@ -40,19 +40,8 @@ type Held struct {
 // StartRedisHolder listens on a free port and forwards to target.
 func StartRedisHolder(tb testing.TB, target string) *RedisHolder {
 	tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(tb, err)
-	tb.Cleanup(func() { _ = listener.Close() })
-	h := &RedisHolder{Addr: listener.Addr().String(), target: target}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go h.forward(client)
-		}
-	}()
+	h := &RedisHolder{target: target}
+	h.Addr = acceptEach(tb, func(client net.Conn) { go h.forward(client) })
 	return h
 }
 

@@ -24,7 +24,7 @@ var openRoutes = []string{"/isalive", "/isready", "/status", "/metrics", "/ping"
 func streamsOn(t *testing.T, host, token string) node {
 	p := testbinary.New(t, "")
 	p.Env = []string{"SLUICE_ADMIN_TOKEN=" + token}
-	writeFile(t, p, "first.yaml", idleStream)
+	p.WriteFile("first.yaml", idleStream)
 	return serve(t, p, host, "streams", "--set", "http.debug_endpoints=true", "first.yaml")
 }
 
@@ -135,16 +135,16 @@ func TestRowDataNeedsTheTokenBeyondLoopback(t *testing.T) {
 		sink.down.Store(true)
 		p := testbinary.New(t, "")
 		p.Env = []string{"SLUICE_ADMIN_TOKEN=" + adminToken}
-		writeFile(t, p, "a.yaml", canalInput(source.Addr, "")+`
+		p.WriteFile("a.yaml", canalInput(source.Addr, "")+`
 pipeline:
   processors:
     - metric: {type: counter, name: rows, labels: {row: 'row-${! this.key.id }'}}
     - mapping: root = throw("row-" + this.key.id.string())
 output: {drop: {}}`)
-		writeFile(t, p, "b.yaml", canalInput(stalled.Addr, "stall_timeout: 100ms")+
+		p.WriteFile("b.yaml", canalInput(stalled.Addr, "stall_timeout: 100ms")+
 			fmt.Sprintf("output: {http_client: {url: '%s/row-${! this.key.id }', retries: 0}}", sink.URL))
 		// A stock output's failure to connect is shown by /ready.
-		writeFile(t, p, "c.yaml", "input: {http_server: {}}\noutput: {socket: {network: unix, address: "+rowValue+"}}")
+		p.WriteFile("c.yaml", "input: {http_server: {}}\noutput: {socket: {network: unix, address: "+rowValue+"}}")
 		n := serve(t, p, host, "streams", "a.yaml", "b.yaml", "c.yaml")
 
 		for _, path := range []string{"/status", "/isready", "/isready?stream=a", "/isready?stream=b", "/c/ready", "/metrics", "/benthos/stats"} {

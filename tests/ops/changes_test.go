@@ -80,8 +80,8 @@ func TestABadRequestLeavesTheOldStreamRunning(t *testing.T) {
 	t.Parallel()
 	source, sink := startCanal(t), startSink(t)
 	p := testbinary.New(t, "")
-	writeFile(t, p, "spare.yaml", spareResources)
-	writeFile(t, p, "shop.yaml", canalInput(source.Addr, "")+"pipeline: {processors: [{resource: step}]}\n"+sink.output())
+	p.WriteFile("spare.yaml", spareResources)
+	p.WriteFile("shop.yaml", canalInput(source.Addr, "")+"pipeline: {processors: [{resource: step}]}\n"+sink.output())
 	n := serve(t, p, "127.0.0.1", "streams", "-r", "spare.yaml", "shop.yaml").awaitState("running")
 
 	for cause, config := range badStreams(source, sink) {
@@ -117,7 +117,7 @@ func TestABadRequestLeavesTheOldStreamRunning(t *testing.T) {
 func TestAChangeThatFailsOnlyForRealIsUndone(t *testing.T) {
 	t.Parallel()
 	p := testbinary.New(t, "")
-	writeFile(t, p, "a.yaml", ticker("old"))
+	p.WriteFile("a.yaml", ticker("old"))
 	n := serve(t, p, "127.0.0.1", "streams", "a.yaml")
 	address := fmt.Sprint("127.0.0.1:", testserver.FreePort(t))
 	// The socket is open by the time that the second input fails.
@@ -138,11 +138,11 @@ func TestChangesAtOnceLeaveNoTwin(t *testing.T) {
 	p := testbinary.New(t, "")
 	// A stream that is slow to stop lets the changes overlap.
 	twin := ticker("twin") + "pipeline: {processors: [{sleep: {duration: 20ms}}]}"
-	writeFile(t, p, "a.yaml", twin)
-	writeFile(t, p, "clock.yaml", ticker("clock"))
+	p.WriteFile("a.yaml", twin)
+	p.WriteFile("clock.yaml", ticker("clock"))
 	n := serve(t, p, "127.0.0.1", "streams", "-w", "a.yaml", "clock.yaml")
 
-	writeFile(t, p, "a.yaml", twin+"\n")
+	p.WriteFile("a.yaml", twin+"\n")
 	for rounds := 0; rounds < 5 || !strings.Contains(n.Log(), "change to a.yaml") && rounds < 50; rounds++ {
 		var callers sync.WaitGroup
 		for _, method := range []string{http.MethodPut, http.MethodPut, http.MethodPatch, http.MethodPost, http.MethodDelete, http.MethodPost} {
@@ -167,7 +167,7 @@ func TestAChangeOutlivesItsCaller(t *testing.T) {
 	sink.hung.Store(true)
 	source.insert(1)
 	p := testbinary.New(t, "")
-	writeFile(t, p, "shop.yaml", canalInput(source.Addr, "")+sink.output())
+	p.WriteFile("shop.yaml", canalInput(source.Addr, "")+sink.output())
 	n := serve(t, p, "127.0.0.1", "streams", "shop.yaml")
 	n.Await("a batch under way", func() bool { return n.status("totals.read_messages").Int() == 1 })
 
@@ -206,16 +206,16 @@ func TestABadSaveIsLoggedOnceAndTheOldStreamRunsOn(t *testing.T) {
 				source, sink := startCanal(t), startSink(t)
 				p := testbinary.New(t, "")
 				require.NoError(t, os.Remove(filepath.Join(p.Dir, testbinary.ConfigFile)))
-				writeFile(t, p, "shop.yaml", canalInput(source.Addr, "")+sink.output())
+				p.WriteFile("shop.yaml", canalInput(source.Addr, "")+sink.output())
 				n := serve(t, p, "127.0.0.1", command, append([]string{"-w"}, args...)...).awaitState("running")
 
 				for i, cause := range causes {
-					writeFile(t, p, "shop.yaml", badStreams(source, sink)[cause])
+					p.WriteFile("shop.yaml", badStreams(source, sink)[cause])
 					n.Await("the refusal", func() bool { return strings.Count(n.Log(), notApplied) > i })
 					require.Contains(t, n.Log()[strings.LastIndex(n.Log(), notApplied):], cause)
 					n.requireUndisturbed(source, sink, i)
 				}
-				writeFile(t, p, "shop.yaml", canalInput(source.Addr, "")+"pipeline: {processors: [{mutation: root.after.n = 2}]}\n"+sink.output())
+				p.WriteFile("shop.yaml", canalInput(source.Addr, "")+"pipeline: {processors: [{mutation: root.after.n = 2}]}\n"+sink.output())
 				n.AwaitLog("Applied the change to shop.yaml")
 				source.insert(9)
 				n.Await("the new stream's value", func() bool { return sink.value(9) == "2" })
@@ -229,10 +229,10 @@ func TestSavedResourcesAreTriedWithTheirStreams(t *testing.T) {
 	t.Parallel()
 	p := testbinary.New(t, "")
 	resource := func(label, word string) {
-		writeFile(t, p, "shared.yaml", fmt.Sprintf("processor_resources: [{label: %s, mapping: 'root = %q'}]", label, word))
+		p.WriteFile("shared.yaml", fmt.Sprintf("processor_resources: [{label: %s, mapping: 'root = %q'}]", label, word))
 	}
 	user := func(label string) {
-		writeFile(t, p, "a.yaml", ticker("raw")+"pipeline: {processors: [{resource: "+label+"}]}")
+		p.WriteFile("a.yaml", ticker("raw")+"pipeline: {processors: [{resource: "+label+"}]}")
 	}
 	resource("first", "one")
 	user("first")

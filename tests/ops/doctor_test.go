@@ -98,13 +98,13 @@ func TestTheDoctorLeavesARunningStreamAlone(t *testing.T) {
 	t.Parallel()
 	db, sink := sharedShop(t), startSink(t)
 	p := testbinary.New(t, "")
-	writeFile(t, p, "shop.yaml", db.input("")+sink.output())
+	p.WriteFile("shop.yaml", db.input("")+sink.output())
 	n := serve(t, p, "127.0.0.1", "streams", "shop.yaml").awaitState("running")
 	require.Contains(t, p.Command("doctor", "--stream", "shop.yaml").Succeeds().Stdout(), "ok    output (http_client)")
 	db.insert(1)
 	n.Await("the row", sink.has(1))
 	n.Stop()
 
-	writeFile(t, p, "sluice-state/shop.mysql_binlog/position.json", "{")
+	p.WriteFile("sluice-state/shop.mysql_binlog/position.json", "{")
 	p.Command("doctor", "--stream", "shop.yaml").FailsWith("is damaged", "1 fault,")
 }

@@ -39,7 +39,7 @@ OUTER=from the file`
 	p := testbinary.New(t, "input: {generate: {count: ${X}, mapping: 'root = {%s}'}}\noutput: {stdout: {}}", strings.Join(mapping, ", "))
 	p.Env = []string{"OUTER=outer"}
 	for _, saved := range []string{file, "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n")} {
-		writeFile(t, p, "shop.env", saved)
+		p.WriteFile("shop.env", saved)
 		var got map[string]string
 		require.NoError(t, json.Unmarshal([]byte(p.Command("run", "-e", "shop.env", testbinary.ConfigFile).Succeeds().Stdout()), &got))
 		require.Equal(t, want, got)
@@ -53,7 +53,7 @@ func TestABadEnvFileIsNamedWithItsLineAndNoValue(t *testing.T) {
 	t.Parallel()
 	p := testbinary.New(t, "%s", oneMessage)
 	for _, line := range []string{`A="Qz7`, "A='Qz7\nB=Qz7", "Qz7", "A Qz7=1", "=Qz7", `A="a"Qz7`, "A=${Qz7}", "A=Qz7${", "A!=Qz7", "A=Qz7\xff"} {
-		writeFile(t, p, "bad.env", "FIRST=\"one\ntwo\"\n"+line)
+		p.WriteFile("bad.env", "FIRST=\"one\ntwo\"\n"+line)
 		requireNoSecret(t, line, p.Command("lint", "-e", "bad.env", testbinary.ConfigFile).FailsWith("bad.env: line 3", "fix: ").Log())
 	}
 }

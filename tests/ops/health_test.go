@@ -88,8 +88,8 @@ func TestAStoppedStreamIsNotReadyUntilItIsDeleted(t *testing.T) {
 	t.Parallel()
 	good, bad := startCanal(t), startCanal(t)
 	p := testbinary.New(t, "")
-	writeFile(t, p, "good.yaml", canalInput(good.Addr, "")+"output: {drop: {}}")
-	writeFile(t, p, "bad.yaml", canalInput(bad.Addr, "")+"pipeline: {processors: [{mapping: 'root = throw(\"no good\")'}]}\noutput: {drop: {}}")
+	p.WriteFile("good.yaml", canalInput(good.Addr, "")+"output: {drop: {}}")
+	p.WriteFile("bad.yaml", canalInput(bad.Addr, "")+"pipeline: {processors: [{mapping: 'root = throw(\"no good\")'}]}\noutput: {drop: {}}")
 	n := serve(t, p, "127.0.0.1", "streams", "good.yaml", "bad.yaml")
 	n.awaitRoute("/isready", http.StatusOK, "ok")
 

@@ -35,7 +35,7 @@ func TestImportGoesOnWhereTheOtherProductStopped(t *testing.T) {
 		return testbinary.New(t, "%soutput: {stdout: {}}", db.input("stop_at_end: true"))
 	}
 	importInto := func(p *testbinary.Pipeline, content string, flags ...string) *testbinary.Process {
-		writeFile(t, p, "foreign", content)
+		p.WriteFile("foreign", content)
 		return p.Command(append([]string{"checkpoint", "import", testbinary.ConfigFile, "foreign"}, flags...)...)
 	}
 	requireDelivers := func(p *testbinary.Pipeline, ids string) {

@@ -23,7 +23,7 @@ func TestAChosenAddressThatCannotBeHadIsAnExit(t *testing.T) {
 	t.Cleanup(holder.Close)
 	for _, address := range []string{holder.Listener.Addr().String(), "127.0.0.1", "127.0.0.1:99999"} {
 		p := testbinary.New(t, oneMessage+"http: {address: %q}", address)
-		writeFile(t, p, "a.yaml", oneMessage)
+		p.WriteFile("a.yaml", oneMessage)
 		refused := func(fix string, args ...string) {
 			require.Empty(t, p.Command(args...).FailsWith(address, "fix: set "+fix).Stdout(), args)
 		}
@@ -60,8 +60,8 @@ func TestHTTPSNeedsItsCertificate(t *testing.T) {
 
 	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
 	require.NoError(t, err)
-	writeFile(t, p, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-	writeFile(t, p, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw})))
+	p.WriteFile("key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	p.WriteFile("cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw})))
 	p.Start().AwaitLog("Launching")
 	reply, err := issuer.Client().Get("https://" + address + "/isalive")
 	require.NoError(t, err)

@@ -180,8 +180,3 @@ func (c canal) insert(id int) {
 func canalInput(address, fields string) string {
 	return fmt.Sprintf("input: {canal_server: {addresses: [%q], destination: example, %s}}\n", address, fields)
 }
-
-func writeFile(t *testing.T, p *testbinary.Pipeline, name, content string) {
-	t.Helper()
-	require.NoError(t, os.WriteFile(filepath.Join(p.Dir, name), []byte(content), 0o600))
-}

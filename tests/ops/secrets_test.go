@@ -45,7 +45,7 @@ output:
     retries: 0`
 	p := testbinary.New(t, "logger: {level: trace, format: json, file: {path: %s}}\nhttp: {debug_endpoints: true}", logFile)
 	p.Env = []string{"SINK_TOKEN=Qz7-header", "SLUICE_ADMIN_TOKEN=Qz7-admin"}
-	writeFile(t, p, "shop.yaml", stream)
+	p.WriteFile("shop.yaml", stream)
 	n := serve(t, p, "127.0.0.1", "streams", "--observability", testbinary.ConfigFile, "shop.yaml")
 	n.awaitRoute("/isready", http.StatusServiceUnavailable, "503")
 

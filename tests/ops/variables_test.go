@@ -78,8 +78,8 @@ func TestAVariableStaysTextInEveryFile(t *testing.T) {
 	a := newAwkward()
 	p := testbinary.New(t, "%s", a.reader()+a.resources())
 	p.Env = a.env
-	writeFile(t, p, "reader.yaml", a.reader())
-	writeFile(t, p, "values.yaml", a.resources())
+	p.WriteFile("reader.yaml", a.reader())
+	p.WriteFile("values.yaml", a.resources())
 	const noHTTP = "--set=http.enabled=false"
 
 	a.requireIn(t, p.Start().Succeeds().Stdout())
@@ -114,14 +114,14 @@ func TestAVariableStaysTextInEveryChange(t *testing.T) {
 	login := canalInput(source.Addr, "user: ${V3}, password: ${V1}") + "output: {drop: {}}\n"
 	p := testbinary.New(t, "")
 	p.Env = a.env
-	writeFile(t, p, "shop.yaml", login)
+	p.WriteFile("shop.yaml", login)
 	n := serve(t, p, "127.0.0.1", "streams", "-w", "shop.yaml")
 	requireLogins := func(count int) {
 		t.Helper()
 		n.Await("a login", func() bool { return strings.Count(n.Log(), canalStarted) == count })
 	}
 	requireLogins(1)
-	writeFile(t, p, "shop.yaml", login+"# saved\n")
+	p.WriteFile("shop.yaml", login+"# saved\n")
 	requireLogins(2)
 	for i, request := range [][3]string{
 		{http.MethodPut, "/streams/shop", login},
@@ -144,9 +144,9 @@ func TestAVariableStaysTextInUnitTests(t *testing.T) {
 	p := testbinary.New(t, "")
 	p.Env = []string{"V=!Passw0rd"}
 	require.NoError(t, os.Mkdir(filepath.Join(p.Dir, "sub"), 0o700))
-	writeFile(t, p, "values.yaml", "cache_resources: [{label: values, memory: {init_values: {k: ${V}}}}]")
-	writeFile(t, p, "want.txt", "#abc12")
-	writeFile(t, p, "sub/shout.blobl", "root = content().uppercase()")
+	p.WriteFile("values.yaml", "cache_resources: [{label: values, memory: {init_values: {k: ${V}}}}]")
+	p.WriteFile("want.txt", "#abc12")
+	p.WriteFile("sub/shout.blobl", "root = content().uppercase()")
 	const config = `pipeline:
   processors:
     - cache: {resource: values, operator: get, key: k}
@@ -168,14 +168,14 @@ tests:
     input_batch: *batch
     output_batches: [[{content_equals: "#ABC12"}]]
 `
-	writeFile(t, p, "sub/a.yaml", fmt.Sprintf(config, "!Passw0rd"))
-	writeFile(t, p, "sub/b_benthos_test.yaml", `
+	p.WriteFile("sub/a.yaml", fmt.Sprintf(config, "!Passw0rd"))
+	p.WriteFile("sub/b_benthos_test.yaml", `
 tests:
   - {name: apart, target_processors: "a.yaml#join", input_batch: [{content: a}], output_batches: [[{content_equals: a}, {content_equals: "!Passw0rd"}]]}`)
-	writeFile(t, p, "sub/b.yaml", "pipeline: {processors: []}")
+	p.WriteFile("sub/b.yaml", "pipeline: {processors: []}")
 	require.Equal(t, []string{"Test 'sub/a.yaml' succeeded", "Test 'sub/b.yaml' succeeded"}, p.Command("test", "-r", "values.yaml", "./...").Succeeds().Lines())
 
-	writeFile(t, p, "sub/a.yaml", fmt.Sprintf(config, "another"))
+	p.WriteFile("sub/a.yaml", fmt.Sprintf(config, "another"))
 	p.Command("test", "-r", "values.yaml", "sub/a.yaml").FailsWith("--- sub/a.yaml ---", "from the process [line 6]", "another")
 }
 
@@ -223,7 +223,7 @@ func TestARepeatedKeyIsRefusedWithBothLines(t *testing.T) {
 		refusal  = `line 5 repeats the key "tables" of line 3`
 	)
 	p := testbinary.New(t, "%s", oneMessage)
-	writeFile(t, p, "twice.yaml", repeated)
+	p.WriteFile("twice.yaml", repeated)
 	for _, command := range []string{
 		"run", "run --chilled", "run -w", "lint", "echo", "test", "doctor", "doctor --stream", "checkpoint show", "streams --set=http.enabled=false",
 	} {
@@ -233,13 +233,13 @@ func TestARepeatedKeyIsRefusedWithBothLines(t *testing.T) {
 
 	const merged = "input: {generate: {interval: 1h, mapping: root = 1}}\noutput: {drop: {}}\n" +
 		"pipeline: {processors: [{log: &l {message: a, level: INFO}}, {log: {<<: *l, message: b}}]}"
-	writeFile(t, p, "a.yaml", merged)
+	p.WriteFile("a.yaml", merged)
 	n := serve(t, p, "127.0.0.1", "streams", "-w", "a.yaml")
 	n.requireCode(http.StatusOK, http.MethodPost, "/streams", indented("a", merged))
 	n.requireRefusal(refusal, http.MethodPut, "/streams/a", repeated)
 	n.requireRefusal(refusal, http.MethodPatch, "/streams/a", repeated)
 	n.requireRefusal(`line 2 repeats the key "a" of line 1`, http.MethodPost, "/streams", "a: {}\na: {}")
 	n.requireRefusal(`line 2 repeats the key "memory" of line 1`, http.MethodPost, "/resources/cache/c", "memory: {}\nmemory: {}")
-	writeFile(t, p, "a.yaml", repeated)
+	p.WriteFile("a.yaml", repeated)
 	n.AwaitLog("a.yaml: line 5 repeats the key")
 }

@@ -23,7 +23,7 @@ type home struct {
 func newHome(t *testing.T) home { return home{pipeline(t, ""), newHistory(t), t} }
 
 func (h home) configure(name, fields, rest string) {
-	writeFile(h.t, h.Pipeline, name, fmt.Sprintf("input: {mysql_binlog: {dsn: %q, tables: [%s.*], stop_at_end: true, %s}}\nhttp: {enabled: false}\n%s",
+	h.WriteFile(name, fmt.Sprintf("input: {mysql_binlog: {dsn: %q, tables: [%s.*], stop_at_end: true, %s}}\nhttp: {enabled: false}\n%s",
 		h.DSN(), h.database, fields, rest))
 }
 
@@ -167,7 +167,7 @@ func TestAStoredOwnerIsStillUnderstood(t *testing.T) {
 	h.Command("run", "a.yaml").Succeeds()
 	state := `{"file":"/etc/sluice/config.yaml","relative":"../../../etc/sluice/config.yaml","host":"pod-1","digest":"0123456789abcdef",` +
 		`"source":"0123456789abcdef","tables":[{"prefix":"/"}],"sinks":[{"component":"http_client","names":{"prefix":""},"address":"949090044ba50696"}]}`
-	writeFile(t, h.Pipeline, "sluice-state/mysql_binlog/pipeline.json",
+	h.WriteFile("sluice-state/mysql_binlog/pipeline.json",
 		fmt.Sprintf(`{"version":1,"input":"mysql_binlog","crc32":%d,"state":%s}`, crc32.ChecksumIEEE([]byte(state)), state))
 
 	h.configure("a.yaml", "", "output: {http_client: {url: 'http://127.0.0.1:1/other'}}")

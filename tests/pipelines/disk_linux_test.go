@@ -22,7 +22,7 @@ func TestEveryLineIsWholeAfterTheDiskWasFull(t *testing.T) {
 			h := newHistory(t)
 			p := pipeline(t, "input: {%s}\n%s", h.source(c.fields), c.rest)
 			const torn = `{"left by":"a ki`
-			writeFile(t, p, lettersFile, torn)
+			p.WriteFile(lettersFile, torn)
 			process := p.Start().AwaitReady()
 			limit := func(size uint64) {
 				require.NoError(t, unix.Prlimit(process.Pid(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))

@@ -138,8 +138,8 @@ func TestABufferIsRefusedAcrossInproc(t *testing.T) {
 	t.Parallel()
 	h := newHistory(t).write(t, 1, 10, 0)
 	p := pipeline(t, "")
-	writeFile(t, p, "streams/first.yaml", h.input("")+"output: {inproc: pipe}")
-	writeFile(t, p, "streams/second.yaml", "input: {inproc: pipe}\nbuffer: {memory: {}}\noutput: {stdout: {}}")
+	p.WriteFile("streams/first.yaml", h.input("")+"output: {inproc: pipe}")
+	p.WriteFile("streams/second.yaml", "input: {inproc: pipe}\nbuffer: {memory: {}}\noutput: {stdout: {}}")
 	p.Command("lint", "streams/...").FailsWith("second.yaml", "remove the buffer")
 	process, _ := startStreams(t, p)
 	require.Empty(t, process.FailsWith("remove the buffer").Lines())
@@ -270,8 +270,8 @@ func TestACacheThatFailsDoesNotSayNo(t *testing.T) {
 	p := pipeline(t, `%spipeline: {processors: [{cache: {resource: c, operator: exists, key: '${! this.key.id }'}}]}
 output: {stdout: {}}
 cache_resources: [{label: c, file: {directory: keys}}]`, h.input("on_reject: skip"))
-	writeFile(t, p, "keys/1", "x")
-	writeFile(t, p, "keys/99/unreadable", "")
+	p.WriteFile("keys/1", "x")
+	p.WriteFile("keys/99/unreadable", "")
 	process := p.Start()
 	process.AwaitLog("will be retried")
 	var want []string

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
@@ -77,15 +76,13 @@ func TestPiecesOfABatchReachRedisInOrder(t *testing.T) {
 	h, cache := churn(t), testserver.StartRedis(t)
 	h.Exec(t, h.database, "TRUNCATE users", "INSERT INTO users (id, n) VALUES (1, 5), (2, 5)", "UPDATE users SET n = 6", "TRUNCATE users",
 		"INSERT INTO users (id, n) VALUES (2, 7), (4, 7)", "UPDATE users SET n = 8")
-	client := redis.NewClient(&redis.Options{Addr: cache.Addr})
-	defer client.Close()
 	for i, cut := range []string{"{split: {size: 3}}", "{group_by_value: {value: '${! @key }'}}"} {
 		pipeline(t, "input: {%s, processors: [%s]}\npipeline: {threads: 8, processors: [{mapping: root = this}]}\n"+
 			"output: {redis_writer: {url: %q, mode: set, key: 'k%d:${! this.key.id }', on_truncate: clear}}",
 			h.source("stop_at_end: true"), cut, cache.URL(), i).Start().Succeeds()
 		got, prefix := map[string]string{}, fmt.Sprintf("k%d:", i)
-		for _, key := range client.Keys(t.Context(), prefix+"*").Val() {
-			got[key[len(prefix):]] = gjson.Get(client.Get(t.Context(), key).Val(), "n").Raw
+		for _, key := range cache.Client.Keys(t.Context(), prefix+"*").Val() {
+			got[key[len(prefix):]] = gjson.Get(cache.Client.Get(t.Context(), key).Val(), "n").Raw
 		}
 		require.Equal(t, h.rows(t), got, cut)
 	}

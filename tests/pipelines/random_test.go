@@ -61,11 +61,9 @@ func newTrial(t *testing.T, seed int, h *history, cache *testserver.Redis) *tria
 		}
 		return status, isTaken
 	})
-	client := redis.NewClient(&redis.Options{Addr: cache.Addr})
-	t.Cleanup(func() { client.Close() })
 	// The names, and so the keys in Redis, are of this seed alone.
 	g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 2)), server: flaky, redisURL: cache.URL(), names: seed * 1000, resources: map[string][]string{}}
-	return &trial{generator: g, Pipeline: pipeline(t, ""), t: t, history: h, redis: client}
+	return &trial{generator: g, Pipeline: pipeline(t, ""), t: t, history: h, redis: cache.Client}
 }
 
 func (r *trial) run() {
@@ -114,9 +112,9 @@ func (r *trial) start(streams []string) {
 		r.process = r.Start()
 		return
 	}
-	writeFile(r.t, r.Pipeline, "resources.yaml", cmp.Or(r.resourceSections(), "{}"))
-	writeFile(r.t, r.Pipeline, "streams/first.yaml", streams[0])
-	writeFile(r.t, r.Pipeline, "streams/second.yaml", streams[1])
+	r.WriteFile("resources.yaml", cmp.Or(r.resourceSections(), "{}"))
+	r.WriteFile("streams/first.yaml", streams[0])
+	r.WriteFile("streams/second.yaml", streams[1])
 	r.process, r.address = startStreams(r.t, r.Pipeline, "-r", "resources.yaml")
 }
 

@@ -119,12 +119,6 @@ func pipeline(t *testing.T, format string, args ...any) *testbinary.Pipeline {
 	return p
 }
 
-func writeFile(t *testing.T, p *testbinary.Pipeline, name, content string) {
-	t.Helper()
-	require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(p.Dir, name)), 0o750))
-	require.NoError(t, os.WriteFile(filepath.Join(p.Dir, name), []byte(content), 0o600))
-}
-
 // linesOf is empty for a file that does not exist.
 func linesOf(p *testbinary.Pipeline, name string) []string {
 	text, _ := os.ReadFile(filepath.Join(p.Dir, name))

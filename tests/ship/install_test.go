@@ -115,9 +115,7 @@ func requireCustomPrograms(t *testing.T, user shell) {
 	// What the small one lacks is Sluice's, so it must have a page in the reference.
 	chosen := []string{"mysql_binlog", "canal_server", "redis_checkpoint", "sluice_prometheus"}
 	require.Subset(t, components["small"], chosen)
-	ours := slices.DeleteFunc(components["whole"], func(name string) bool {
-		return slices.Contains(components["small"], name) || name == "sluice_catch" // for internal use
-	})
+	ours := slices.DeleteFunc(components["whole"], func(name string) bool { return slices.Contains(components["small"], name) })
 	var want []string
 	for _, entry := range documented {
 		want = append(want, entry.name)
