@@ -8,7 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
 )
 
@@ -66,7 +66,7 @@ func RegisterBatchHandler(name string, handler func(context.Context, []Change) e
 		changes := make([]Change, len(batch))
 		for i, msg := range batch {
 			if changes[i], err = readChange(msg); err != nil {
-				return delivery.Blame(msg, err)
+				return plugin.Blame(msg, err)
 			}
 		}
 		return handler(ctx, changes)

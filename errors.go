@@ -3,8 +3,8 @@ package sluice
 import (
 	"fmt"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Skip makes an error that drops the message for this handler alone. Like Retry
@@ -13,7 +13,7 @@ func Skip(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", delivery.ErrSkip, err)
+	return fmt.Errorf("%w: %w", plugin.ErrSkip, err)
 }
 
 // Retry makes an error that has the message sent again, with backoff and for as

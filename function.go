@@ -8,8 +8,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
 )
 
@@ -37,9 +37,9 @@ func register(name string, f function) {
 		panic(fmt.Sprintf("sluice: there is a processor named %q already: choose another name", name))
 	}
 	spec := service.NewConfigSpec().Summary("A function of this program.").Field(service.NewObjectField("").Default(map[string]any{}))
-	delivery.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) delivery.Processor {
+	plugin.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) plugin.Processor {
 		built := f
-		built.name, built.log, built.skipped = name, res.Logger(), delivery.NewSkipCounter(res)
+		built.name, built.log, built.skipped = name, res.Logger(), plugin.NewSkipCounter(res)
 		return &built
 	})
 }
@@ -47,7 +47,7 @@ func register(name string, f function) {
 func (f *function) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	// A skip of several is asked again for each, so that it takes no neighbours along.
 	if f.takesBatch && len(batch) > 1 {
-		if err := f.attempt(ctx, batch); !errors.Is(err, delivery.ErrSkip) {
+		if err := f.attempt(ctx, batch); !errors.Is(err, plugin.ErrSkip) {
 			return batch, err
 		}
 	}
@@ -56,10 +56,10 @@ func (f *function) Process(ctx context.Context, batch service.MessageBatch) (ser
 		switch err := f.attempt(ctx, batch[i:i+1]); {
 		case err == nil:
 			kept = append(kept, msg)
-		case errors.Is(err, delivery.ErrSkip):
+		case errors.Is(err, plugin.ErrSkip):
 			f.log.Debugf("%v", err)
 		default:
-			return nil, delivery.Blame(msg, err)
+			return nil, plugin.Blame(msg, err)
 		}
 	}
 	if skipped := len(batch) - len(kept); skipped > 0 {

@@ -10,13 +10,13 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/cli"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // A program that builds its own streams, with a stock input, needs this too:
 // Benthos would write the batch that one of our processors failed on.
-func init() { delivery.Install() }
+func init() { plugin.Install() }
 
 // Main runs the `connect` command with every registered plugin, and exits.
 func Main(options ...service.CLIOptFunc) {

@@ -11,8 +11,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/redisclient"
 )
 
@@ -51,7 +51,7 @@ func newCache(conf *service.ParsedConfig, res *service.Resources) (service.Cache
 		return nil, err
 	}
 	checkpoint.OfferArbiter(res, c)
-	delivery.OfferChecks(res, c)
+	plugin.OfferChecks(res, c)
 	return c, nil
 }
 

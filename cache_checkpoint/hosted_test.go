@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestALeaderFollowsAnAddressThatMoves(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 func checkpointCommand() *ucli.Command {
@@ -54,7 +54,7 @@ func editCheckpoint(c *ucli.Context, edit func(editor checkpoint.Editor, args []
 	if err != nil {
 		return err
 	}
-	return inspectSource(c, args[0], func(source delivery.Source) error {
+	return inspectSource(c, args[0], func(source plugin.Source) error {
 		editor, ok := source.(checkpoint.Editor)
 		if !ok {
 			return errors.New("this input stores no checkpoint: its server keeps the position")
@@ -124,8 +124,8 @@ func adoptCheckpoint(c *ucli.Context) error {
 	if err != nil {
 		return err
 	}
-	return inspectSource(c, args[0], func(source delivery.Source) error {
-		exclusive, ok := source.(delivery.Exclusive)
+	return inspectSource(c, args[0], func(source plugin.Source) error {
+		exclusive, ok := source.(plugin.Exclusive)
 		if !ok {
 			return errors.New("this input's position belongs to its consumer group, so there is nothing to adopt")
 		}

@@ -21,9 +21,9 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -46,10 +46,10 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 		return 0, printVersion(os.Stdout)
 	}
 	describeSluice()
-	delivery.Install()
+	plugin.Install()
 	command, operands := splitCommand(args)
 	var stopped atomic.Pointer[error]
-	supervisor := delivery.Supervisor{OnStop: func(cause error) {
+	supervisor := plugin.Supervisor{OnStop: func(cause error) {
 		// In streams mode the other streams run on.
 		if command != "streams" && stopped.CompareAndSwap(nil, &cause) {
 			go requestShutdown(time.Second) // behind a stock input or under --watcher, it would run on
@@ -87,11 +87,11 @@ func commandOptions(running string) (options []service.CLIOptFunc) {
 	return options
 }
 
-func watchOptions(supervisor delivery.Supervisor) []service.CLIOptFunc {
+func watchOptions(supervisor plugin.Supervisor) []service.CLIOptFunc {
 	return []service.CLIOptFunc{
 		engine.FilterLog(forUser),
 		engine.OnConfigParse(func(conf *service.ParsedConfig) error {
-			delivery.Supervise(conf.Resources(), supervisor)
+			plugin.Supervise(conf.Resources(), supervisor)
 			return nil
 		}),
 	}

@@ -14,8 +14,8 @@ import (
 	ucli "github.com/urfave/cli/v2"
 
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // tape is a source that tells what it was asked, and fails if it is run.
@@ -23,7 +23,7 @@ type tape struct{ name string }
 
 func (tape) Close(context.Context) error { return nil }
 
-func (tape) Run(context.Context, *delivery.Input) error {
+func (tape) Run(context.Context, *plugin.Input) error {
 	return failure.Stopf("the tape was run")
 }
 
@@ -44,12 +44,12 @@ func (tape) ExportCheckpoint(_ context.Context, product string) ([]byte, error) 
 }
 
 func init() {
-	delivery.RegisterInput("tape", service.NewConfigSpec().Field(service.NewStringField("name").Default("start")),
-		func(conf *service.ParsedConfig, _ *service.Resources) (delivery.Source, error) {
+	plugin.RegisterInput("tape", service.NewConfigSpec().Field(service.NewStringField("name").Default("start")),
+		func(conf *service.ParsedConfig, _ *service.Resources) (plugin.Source, error) {
 			name, err := conf.FieldString("name")
 			return tape{name}, err
 		})
-	delivery.Install()
+	plugin.Install()
 }
 
 const tapeConfig = "input: {tape: {name: '${TAPE:start}'}}\noutput: {drop: {}}\nhttp: {enabled: false}\nlogger: {level: none}\n"
@@ -157,7 +157,7 @@ func TestOnlyALoopbackListenerIsTrusted(t *testing.T) {
 }
 
 func TestProgressBars(t *testing.T) {
-	for want, snapshot := range map[string]delivery.Snapshot{
+	for want, snapshot := range map[string]plugin.Snapshot{
 		"[#######.......................]  25% a.b, 1,000 of about 4,000 rows, 1m30s left": {Table: "a.b", Rows: 1000, TotalRows: 4000, SecondsLeft: 90},
 		"[#############################.]  99% a.b, 50 of about 50 rows":                   {Table: "a.b", Rows: 50, TotalRows: 10},
 		"[##############################] 100% a.b, 0 rows":                                {Table: "a.b", Done: true},

@@ -14,8 +14,8 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/sluice/sluice/internal/configtext"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // deployment is a set of streams and resources. Its values never change, so one
@@ -196,7 +196,7 @@ func (d *deployer) stopStreams(next deployment, patience time.Duration) error {
 // graceOf outlasts the time in which an input of ours stores its position and
 // frees its checkpoint. Some stock inputs never close after a failed write.
 func graceOf(stream string) time.Duration {
-	if slices.ContainsFunc(delivery.Statuses(), func(s delivery.Status) bool { return s.Stream == stream && s.Input != "" }) {
+	if slices.ContainsFunc(plugin.Statuses(), func(s plugin.Status) bool { return s.Stream == stream && s.Input != "" }) {
 		return 15 * time.Second
 	}
 	return 2 * time.Second

@@ -10,8 +10,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/secret"
 )
@@ -60,7 +60,7 @@ func doctor(c *ucli.Context) error {
 		conf      *service.ParsedConfig
 		diagnoses []diagnosis
 	)
-	err = build(c, args[0], delivery.Supervisor{Surveyor: &survey},
+	err = build(c, args[0], plugin.Supervisor{Surveyor: &survey},
 		engine.OnConfigParse(func(parsed *service.ParsedConfig) error {
 			conf = parsed
 			return nil

@@ -11,9 +11,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/metrics"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -22,8 +22,8 @@ type report struct {
 	Version string `json:"version"`
 	Ready   bool   `json:"ready"`
 	// Problems say why it is not ready.
-	Problems []string          `json:"problems"`
-	Streams  []delivery.Status `json:"streams"`
+	Problems []string        `json:"problems"`
+	Streams  []plugin.Status `json:"streams"`
 }
 
 // withheld stands for a cause, which can quote a row or a sink's answer.
@@ -105,7 +105,7 @@ func (m *monitor) started(summary *service.RunningStreamSummary) error {
 func (m *monitor) afterPruning(handler http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if running := m.running.Load(); running != nil {
-			delivery.ForgetEnded(func(stream string) bool { return !engine.HasStream(running, stream) })
+			plugin.ForgetEnded(func(stream string) bool { return !engine.HasStream(running, stream) })
 		}
 		handler(w, r)
 	}
@@ -129,8 +129,8 @@ func (m *monitor) connectionFailures(withCauses bool) (failures []string) {
 	return failures
 }
 
-func (m *monitor) statuses(r *http.Request) []delivery.Status {
-	statuses := delivery.Statuses()
+func (m *monitor) statuses(r *http.Request) []plugin.Status {
+	statuses := plugin.Statuses()
 	if !m.access.mayReadData(r) {
 		for i, s := range statuses {
 			statuses[i] = s.WithCausesAs(withheld)
@@ -145,7 +145,7 @@ func (m *monitor) report(r *http.Request) report {
 	if name := r.URL.Query().Get("stream"); name == "" {
 		result.Problems = append(result.Problems, m.connectionFailures(m.access.mayReadData(r))...)
 	} else {
-		result.Streams = slices.DeleteFunc(result.Streams, func(s delivery.Status) bool { return s.Stream != name })
+		result.Streams = slices.DeleteFunc(result.Streams, func(s plugin.Status) bool { return s.Stream != name })
 		if len(result.Streams) == 0 {
 			result.Problems = append(result.Problems, fmt.Sprintf("there is no stream %q with one of Sluice's inputs", name))
 		}
@@ -159,7 +159,7 @@ func (m *monitor) report(r *http.Request) report {
 	return result
 }
 
-func problemOf(s delivery.Status) string {
+func problemOf(s plugin.Status) string {
 	return fmt.Sprintf("%s is %s: %s", s.Name(), s.State, s.Reason)
 }
 

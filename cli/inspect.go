@@ -8,8 +8,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 var errInspected = errors.New("inspected")
@@ -32,7 +32,7 @@ func jsonFlag() ucli.Flag { return &ucli.BoolFlag{Name: "json", Usage: "print JS
 
 // build builds a config as `run` would, with its lint, variables and resources.
 // The supervisor or an option must keep it from running.
-func build(c *ucli.Context, config string, supervisor delivery.Supervisor, options ...service.CLIOptFunc) error {
+func build(c *ucli.Context, config string, supervisor plugin.Supervisor, options ...service.CLIOptFunc) error {
 	args := []string{"connect", "run"}
 	if c.Bool("stream") {
 		args[1] = "streams"
@@ -49,7 +49,7 @@ func build(c *ucli.Context, config string, supervisor delivery.Supervisor, optio
 }
 
 // inspectSource hands a config's input to inspect in place of running it.
-func inspectSource(c *ucli.Context, config string, inspect func(delivery.Source) error) error {
+func inspectSource(c *ucli.Context, config string, inspect func(plugin.Source) error) error {
 	if _, err := readConfig(config); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func inspectSource(c *ucli.Context, config string, inspect func(delivery.Source)
 
 	var result error
 	inspected := false
-	supervisor := delivery.Supervisor{Inspect: func(source delivery.Source) error {
+	supervisor := plugin.Supervisor{Inspect: func(source plugin.Source) error {
 		inspected, result = true, inspect(source)
 		return errInspected
 	}}

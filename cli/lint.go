@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/safety"
 )
 
@@ -34,7 +34,7 @@ func lintDelivery(patterns []string) error {
 
 func planOf(path string) *safety.Plan {
 	text, _ := readConfig(path)
-	return delivery.PlanOf(engine.ComponentsOf(text))
+	return plugin.PlanOf(engine.ComponentsOf(text))
 }
 
 func hasOurInput(path string) bool { return len(planOf(path).Sources) > 0 }

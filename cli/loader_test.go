@@ -13,19 +13,19 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // witnessed gets the config file of each witness input that is built.
 var witnessed = make(chan string, 1)
 
 func init() {
-	delivery.RegisterInput("witness", service.NewConfigSpec(), func(_ *service.ParsedConfig, res *service.Resources) (delivery.Source, error) {
+	plugin.RegisterInput("witness", service.NewConfigSpec(), func(_ *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 		witnessed <- engine.ConfigFile(res)
 		return nil, errors.New("witnessed")
 	})
-	delivery.Install()
+	plugin.Install()
 }
 
 func TestAStreamKnowsItsConfigFile(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // snapshotter is a source that can read its tables again.
@@ -31,7 +31,7 @@ func requestSnapshot(c *ucli.Context) error {
 	if c.NArg() < 2 {
 		return fmt.Errorf("usage: %s [flags] %s", c.Command.HelpName, c.Command.ArgsUsage)
 	}
-	return inspectSource(c, c.Args().First(), func(source delivery.Source) error {
+	return inspectSource(c, c.Args().First(), func(source plugin.Source) error {
 		reloader, ok := source.(snapshotter)
 		if !ok {
 			return errors.New("only mysql_binlog can read existing rows")

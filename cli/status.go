@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/secret"
 )
 
@@ -102,7 +102,7 @@ func printStatus(w io.Writer, result report) error {
 	return table.Flush()
 }
 
-func printStream(w io.Writer, s delivery.Status) {
+func printStream(w io.Writer, s plugin.Status) {
 	row := func(name, format string, args ...any) { fmt.Fprintf(w, "  "+name+"\t"+format+"\n", args...) }
 	fmt.Fprintf(w, "%s (%s): %s\n", s.Name(), cmp.Or(s.Input, "behind a stock input"), s.State)
 	if s.Position != "" {
@@ -134,7 +134,7 @@ func printStream(w io.Writer, s delivery.Status) {
 	fmt.Fprintln(w)
 }
 
-func progressBar(s delivery.Snapshot) string {
+func progressBar(s plugin.Snapshot) string {
 	filled := int(max(s.Fraction(), 0) * barWidth)
 	text := fmt.Sprintf("[%s%s] %3.0f%% %s, %s", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled),
 		100*s.Fraction(), s.Table, humanize.Comma(s.Rows))

@@ -10,8 +10,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/safety"
 )
@@ -95,7 +95,7 @@ func (s *survey) diagnose(ctx context.Context, conf *service.ParsedConfig) []dia
 		done += len(round)
 		var checks sync.WaitGroup
 		for _, p := range round {
-			if planned, ok := p.checker.(delivery.Planned); ok {
+			if planned, ok := p.checker.(plugin.Planned); ok {
 				planned.SetPlan(s.plan())
 			}
 			checks.Go(func() { p.check(ctx, res) })
@@ -122,7 +122,7 @@ func (s *survey) plan() *safety.Plan {
 	for _, p := range s.since(0) {
 		components = append(components, p.Component)
 	}
-	return delivery.PlanOf(components)
+	return plugin.PlanOf(components)
 }
 
 func (s *survey) diagnoses() []diagnosis {

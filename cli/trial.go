@@ -10,8 +10,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/safety"
 )
@@ -62,7 +62,7 @@ func (d *deployer) inSandbox(in deployment, build func(*engine.Sandbox) error) e
 	}
 	defer sandbox.Close()
 	var t trial
-	delivery.Supervise(sandbox.Resources(), delivery.Supervisor{Surveyor: &t})
+	plugin.Supervise(sandbox.Resources(), plugin.Supervisor{Surveyor: &t})
 	if err := build(sandbox); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (d *deployer) inSandbox(in deployment, build func(*engine.Sandbox) error) e
 		}
 	}
 	components := t.met()
-	if err := delivery.CheckConfig(components); err != nil {
+	if err := plugin.CheckConfig(components); err != nil {
 		return err
 	}
 	for _, c := range components {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/sluice/sluice/input_dts/record"
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/tablefilter"
 	"github.com/sluice/sluice/internal/timetext"
 )
@@ -77,7 +77,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	delivery.RegisterInput(inputName, spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Source, error) {
+	plugin.RegisterInput(inputName, spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 		return newSource(conf, res)
 	})
 }
@@ -112,7 +112,7 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 		checkpointPeriod: f.DurationAtLeast(fieldCheckpointPeriod, 10*time.Millisecond),
 		statsPeriod:      f.DurationAtLeast(fieldStatsPeriod, 10*time.Millisecond),
 		sessionTimeout:   f.DurationAtLeast(fieldSessionTimeout, time.Second),
-		stallTimeout:     f.DurationAtLeast(delivery.FieldStallTimeout, 0),
+		stallTimeout:     f.DurationAtLeast(plugin.FieldStallTimeout, 0),
 	}
 	if _, port, err := net.SplitHostPort(s.broker); err != nil || port == "" || strings.Contains(s.broker, "/") {
 		f.Check(fieldBroker, errors.New("write it as host:port, as in dts-cn-hangzhou.aliyuncs.com:18001"))

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 var (
@@ -68,7 +68,7 @@ type membership struct {
 }
 
 // readAsMember reads whenever the group gives this process the partition.
-func (s *source) readAsMember(ctx context.Context, in *delivery.Input, stores stores) error {
+func (s *source) readAsMember(ctx context.Context, in *plugin.Input, stores stores) error {
 	// A standby too should learn at once what is wrong with its settings.
 	d, err := s.logIn(ctx)
 	if err != nil {
@@ -101,7 +101,7 @@ func (s *source) readAsMember(ctx context.Context, in *delivery.Input, stores st
 	}
 }
 
-func (m *membership) take(t *turn, in *delivery.Input, stores stores) error {
+func (m *membership) take(t *turn, in *plugin.Input, stores stores) error {
 	defer close(t.over)
 	in.TakeOver()
 	err := m.connectAndRead(t, in, stores)
@@ -116,7 +116,7 @@ func (m *membership) take(t *turn, in *delivery.Input, stores stores) error {
 	return err
 }
 
-func (m *membership) connectAndRead(t *turn, in *delivery.Input, stores stores) error {
+func (m *membership) connectAndRead(t *turn, in *plugin.Input, stores stores) error {
 	d, err := m.connect(t.ctx, m.log)
 	if err != nil {
 		return err

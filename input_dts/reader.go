@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/input_dts/record"
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // chunkBytes of records make a chunk, so that delivery starts, and memory is
@@ -22,7 +22,7 @@ const chunkBytes = 256 << 10
 // reader moves records from one DStore into a lane.
 type reader struct {
 	*source
-	lane  *delivery.Lane
+	lane  *plugin.Lane
 	turn  *turn
 	floor int64
 	// at is after the last record decoded, and passed counts up to there.
@@ -109,7 +109,7 @@ func (r *reader) push(ctx context.Context, c *chunk) error {
 }
 
 func (r *reader) reject(ctx context.Context, rec *kgo.Record, reason error) error {
-	if err := r.lane.WaitBelow(ctx, delivery.QueueBytes); err != nil {
+	if err := r.lane.WaitBelow(ctx, plugin.QueueBytes); err != nil {
 		return err
 	}
 	r.pass(rec, record.Mark{})

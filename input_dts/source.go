@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/input_dts/record"
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 type source struct {
@@ -50,12 +50,12 @@ func newSource(conf *service.ParsedConfig, res *service.Resources) (*source, err
 		decoder:  record.NewDecoder(settings.decoding),
 		keeper:   keeper{log: res.Logger(), failures: res.Metrics().NewCounter("sluice_dts_checkpoint_failures_total", "store")},
 		watchdog: watchdog{reconnects: res.Metrics().NewCounter("sluice_dts_silent_reconnects_total")},
-		stats:    newStatistics(res), closed: make(chan struct{}), skips: delivery.NewSkipCounter(res),
+		stats:    newStatistics(res), closed: make(chan struct{}), skips: plugin.NewSkipCounter(res),
 	}, nil
 }
 
 // Run reads for as long as one connection lasts.
-func (s *source) Run(ctx context.Context, in *delivery.Input) error {
+func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	s.startStats.Do(func() { go every(s.statsPeriod, s.closed, func() { s.report(in) }) })
 	stores, err := s.openStores(ctx, s.res)
 	if err != nil {
@@ -81,7 +81,7 @@ func (s *source) Run(ctx context.Context, in *delivery.Input) error {
 	return s.read(ctx, in, d, stores, nil)
 }
 
-func (s *source) report(in *delivery.Input) {
+func (s *source) report(in *plugin.Input) {
 	since := s.watchdog.since.get()
 	s.stats.report(in.Stats().QueuedBytes, !since.IsZero() && time.Since(since) > s.stallTimeout)
 }
@@ -101,7 +101,7 @@ func (s *source) logIn(ctx context.Context) (*dstore, error) {
 // read delivers from the stored position until ctx ends or reading fails. It
 // returns with nothing in flight, and the acknowledged position saved. In assign
 // mode there is no turn.
-func (s *source) read(ctx context.Context, in *delivery.Input, d *dstore, stores stores, t *turn) (err error) {
+func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores stores, t *turn) (err error) {
 	defer func() {
 		if errors.Is(err, errSilent) {
 			s.watchdog.giveUp()

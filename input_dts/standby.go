@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // standBy follows the reader's position if only the server has it, since a
 // switch of the DStore can empty that store. It does so until stop is called.
-func (m *membership) standBy(in *delivery.Input, stores stores) (stop func()) {
+func (m *membership) standBy(in *plugin.Input, stores stores) (stop func()) {
 	m.log.Info("Standing by: another member of the group is reading")
 	in.StandBy()
 	m.watchdog.reset()

@@ -4,12 +4,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 var (
-	_ delivery.Reporter = (*source)(nil)
-	_ delivery.Timed    = (*chunk)(nil)
+	_ plugin.Reporter = (*source)(nil)
+	_ plugin.Timed    = (*chunk)(nil)
 )
 
 // moment is a time that one goroutine sets and any reads.
@@ -26,8 +26,8 @@ func (m *moment) get() time.Time {
 }
 
 // State has no time of purge, because DTS does not tell its retention.
-func (s *source) State() delivery.SourceState {
-	state := delivery.SourceState{StoredAt: s.keeper.storedAt.get(), WaitingSince: s.watchdog.since.get()}
+func (s *source) State() plugin.SourceState {
+	state := plugin.SourceState{StoredAt: s.keeper.storedAt.get(), WaitingSince: s.watchdog.since.get()}
 	if p := s.keeper.position(); p.seconds != 0 {
 		state.Position = p.String()
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // tally counts records, heartbeats and transaction marks among them.
@@ -98,7 +98,7 @@ func (s *statistics) report(queuedBytes int, isSilent bool) {
 
 	// Records are piling up, or some have waited for a whole period.
 	verdict, isConsumerSlow := "source slow (the pipeline is waiting for DTS)", int64(0)
-	if queuedBytes >= delivery.QueueBytes/2 || delivered < fetchedBefore-dropped {
+	if queuedBytes >= plugin.QueueBytes/2 || delivered < fetchedBefore-dropped {
 		verdict, isConsumerSlow = "consumer slow (records are waiting for the processors or the output)", 1
 	} else if isSilent {
 		verdict = "source slow (stalled: DTS sends nothing, not even a heartbeat)"

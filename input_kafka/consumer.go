@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/channel"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 )
 
@@ -30,7 +30,7 @@ type consumer struct {
 	settings
 	channel               *channel.Channel
 	res                   *service.Resources
-	onStartup, onShutdown *delivery.Handler
+	onStartup, onShutdown *plugin.Handler
 	replay                *replay // nil unless enabled
 
 	// These are set by Run, and last through its retries.
@@ -40,7 +40,7 @@ type consumer struct {
 	member    atomic.Pointer[member]
 }
 
-func (c *consumer) Run(ctx context.Context, in *delivery.Input) error {
+func (c *consumer) Run(ctx context.Context, in *plugin.Input) error {
 	if !c.started {
 		if err := runHook(ctx, fieldOnStartup, c.onStartup); err != nil {
 			return err
@@ -64,7 +64,7 @@ func (c *consumer) Run(ctx context.Context, in *delivery.Input) error {
 }
 
 // read joins the group if need be, and again if fetches have to wait longer.
-func (c *consumer) read(ctx context.Context, in *delivery.Input) error {
+func (c *consumer) read(ctx context.Context, in *plugin.Input) error {
 	for {
 		if c.member.Load() == nil {
 			joined, err := join(ctx, &c.settings, *c.found, c.fetchWait, c.res.Logger(), in)
@@ -86,7 +86,7 @@ func (c *consumer) read(ctx context.Context, in *delivery.Input) error {
 	}
 }
 
-func (c *consumer) prepare(ctx context.Context, in *delivery.Input) (survey, error) {
+func (c *consumer) prepare(ctx context.Context, in *plugin.Input) (survey, error) {
 	found, findings := takeSurvey(ctx, &c.settings, c.res, in.StopAtEnd())
 	if err := findings.Err(); errors.Is(err, errNoTopic) && in.StopAtEnd() {
 		return found, failure.Stopf("%w", err)
@@ -101,11 +101,11 @@ func (c *consumer) prepare(ctx context.Context, in *delivery.Input) (survey, err
 }
 
 // State tells how the member is doing.
-func (c *consumer) State() delivery.SourceState {
+func (c *consumer) State() plugin.SourceState {
 	if m := c.member.Load(); m != nil {
 		return m.state()
 	}
-	return delivery.SourceState{}
+	return plugin.SourceState{}
 }
 
 func (c *consumer) Close(ctx context.Context) (err error) {
@@ -125,7 +125,7 @@ func (c *consumer) Close(ctx context.Context) (err error) {
 	return errors.Join(err, c.onStartup.Close(ctx), c.onShutdown.Close(ctx))
 }
 
-func runHook(ctx context.Context, name string, hook *delivery.Handler) error {
+func runHook(ctx context.Context, name string, hook *plugin.Handler) error {
 	_, _, err := hook.Run(ctx, service.MessageBatch{service.NewMessage([]byte("{}"))})
 	switch {
 	case err == nil:

@@ -12,8 +12,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // handoverTimeout is how long a revoked partition's batch may take. With the
@@ -26,7 +26,7 @@ type member struct {
 	*settings
 	survey
 	log       *service.Logger
-	in        *delivery.Input
+	in        *plugin.Input
 	client    *kafkaclient.Client
 	tenure    tenure
 	fetchWait time.Duration
@@ -58,7 +58,7 @@ type member struct {
 	wakeReader, wakeTender chan struct{}
 }
 
-func join(ctx context.Context, s *settings, found survey, fetchWait time.Duration, log *service.Logger, in *delivery.Input) (*member, error) {
+func join(ctx context.Context, s *settings, found survey, fetchWait time.Duration, log *service.Logger, in *plugin.Input) (*member, error) {
 	m := &member{
 		settings: s, survey: found, fetchWait: fetchWait, log: log, in: in, opened: make(chan struct{}),
 		partitions: map[partitionID]*partition{}, overdue: map[partitionID]bool{},

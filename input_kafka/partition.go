@@ -7,14 +7,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // partition is one tenure of a partition by this member.
 type partition struct {
 	partitionID
 	topicID kadm.TopicID // zero if the broker does not tell
-	lane    *delivery.Lane
+	lane    *plugin.Lane
 	wake    func()
 
 	// The lane writes these.

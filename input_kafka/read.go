@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Read-ahead is bounded in three steps, since the last two drop what the client
@@ -127,7 +127,7 @@ func (m *member) classify(err error, id partitionID, p *partition) error {
 
 // share and load are called with m.mu held.
 func (m *member) share() int64 {
-	return int64(min(sharedBytes/max(len(m.partitions), 1), delivery.QueueBytes))
+	return int64(min(sharedBytes/max(len(m.partitions), 1), plugin.QueueBytes))
 }
 
 // load returns the bytes queued, whether any of them are on the move, and the

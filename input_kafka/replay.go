@@ -13,11 +13,11 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -52,7 +52,7 @@ type replay struct {
 	// serve sets these.
 	*settings
 	log   *service.Logger
-	in    *delivery.Input
+	in    *plugin.Input
 	route route
 }
 
@@ -76,7 +76,7 @@ type route struct{ stream, path string }
 // routes holds each route's owner: Benthos lets a second replace the first in silence.
 var routes sync.Map
 
-func (r *replay) serve(res *service.Resources, s *settings, in *delivery.Input) error {
+func (r *replay) serve(res *service.Resources, s *settings, in *plugin.Input) error {
 	r.settings, r.log, r.in, r.route = s, res.Logger(), in, route{engine.StreamName(res), r.path}
 	if _, taken := routes.LoadOrStore(r.route, r); taken {
 		return failure.Stopf("two inputs serve replay at %s", r.path).WithFix("give one of them another %s.%s", fieldReplay, fieldPath)
@@ -105,7 +105,7 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	var answer replayAnswer
 	status, err := r.handle(w.Header(), request, &answer)
 	if err != nil {
-		answer.Error = delivery.ForCaller(err).Error()
+		answer.Error = plugin.ForCaller(err).Error()
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)

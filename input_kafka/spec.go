@@ -10,9 +10,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/channel"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/timetext"
 )
 
@@ -67,7 +67,7 @@ func init() {
 				Description("How often to look for new partitions, and for new topics that match.").
 				Default("30s").Advanced(),
 		)
-	delivery.RegisterInput(inputName, spec, newConsumer)
+	plugin.RegisterInput(inputName, spec, newConsumer)
 }
 
 type settings struct {
@@ -84,7 +84,7 @@ type start struct {
 	at              timetext.Time
 }
 
-func newConsumer(conf *service.ParsedConfig, res *service.Resources) (delivery.Source, error) {
+func newConsumer(conf *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 	f := fields.Read(conf)
 	connection, connectionErr := kafkaclient.ReadConnection(conf)
 	topics, err := parseTopics(f.Strings(fieldTopics))
@@ -101,8 +101,8 @@ func newConsumer(conf *service.ParsedConfig, res *service.Resources) (delivery.S
 			topicRefresh:   f.DurationAtLeast(fieldTopicRefresh, time.Second),
 		},
 		replay:     readReplay(f.Object(fieldReplay)),
-		onStartup:  delivery.NewHandler(fields.Get(f, fieldOnStartup, (*service.ParsedConfig).FieldProcessorList)),
-		onShutdown: delivery.NewHandler(fields.Get(f, fieldOnShutdown, (*service.ParsedConfig).FieldProcessorList)),
+		onStartup:  plugin.NewHandler(fields.Get(f, fieldOnStartup, (*service.ParsedConfig).FieldProcessorList)),
+		onShutdown: plugin.NewHandler(fields.Get(f, fieldOnShutdown, (*service.ParsedConfig).FieldProcessorList)),
 	}
 	if c.group == "" {
 		f.Check(fieldGroup, errors.New("is empty"))

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // shownPartitions keeps the position of a wide topic readable.
 const shownPartitions = 16
 
-func (m *member) state() delivery.SourceState {
+func (m *member) state() plugin.SourceState {
 	owned := m.owned()
 	slices.SortFunc(owned, func(a, b *partition) int { return a.compare(b.partitionID) })
 	var next []string
@@ -21,5 +21,5 @@ func (m *member) state() delivery.SourceState {
 	if rest := len(owned) - len(next); rest > 0 {
 		next = append(next, fmt.Sprintf("and %d more", rest))
 	}
-	return delivery.SourceState{Position: strings.Join(next, " "), StoredAt: *m.storedAt.Load(), WaitingSince: *m.heardAt.Load()}
+	return plugin.SourceState{Position: strings.Join(next, " "), StoredAt: *m.storedAt.Load(), WaitingSince: *m.heardAt.Load()}
 }

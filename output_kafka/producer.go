@@ -9,9 +9,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 )
 
@@ -105,7 +105,7 @@ func (p *producer) writeOnce(ctx context.Context, batch service.MessageBatch) er
 		return err
 	}
 	refused, err := p.write(ctx, client, batch, p.alone.RLocker())
-	if refused && delivery.HasOneSource(batch) {
+	if refused && plugin.HasOneSource(batch) {
 		// A broker refuses a whole record batch, which other lanes add to. Only a
 		// lone failure proves that this message is the bad one.
 		_, err = p.write(ctx, client, batch, &p.alone)

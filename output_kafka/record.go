@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // framingBytes is the most that a batch and its one record add to the data.
@@ -40,7 +40,7 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 			target, err = lookUp(name, started.Add(-topicMaxAge))
 		}
 		if err != nil {
-			return nil, delivery.Blame(msg, err)
+			return nil, plugin.Blame(msg, err)
 		}
 		longer, err := l.appendRecord(records, msg, target, now)
 		if err != nil && target.seen.Before(started) {
@@ -50,7 +50,7 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 			}
 		}
 		if err != nil {
-			return nil, delivery.Blame(msg, err)
+			return nil, plugin.Blame(msg, err)
 		}
 		records = longer
 	}
@@ -145,7 +145,7 @@ func isHeader(msg *service.Message, key string) bool {
 	if _, consumed := msg.MetaGetMut(kafkaclient.MetaOffset); !consumed {
 		return false
 	}
-	chunk, index, ok := delivery.SourceOf(msg)
+	chunk, index, ok := plugin.SourceOf(msg)
 	if !ok {
 		return false
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -67,10 +67,10 @@ func init() {
 				Default(true).Advanced(),
 		).
 		Fields(kafkaclient.Fields()...)
-	delivery.RegisterOutput("kafka_producer", spec, newProducer)
+	plugin.RegisterOutput("kafka_producer", spec, newProducer)
 }
 
-func newProducer(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
 	connection, err := kafkaclient.ReadConnection(conf)
 	f := fields.Read(conf)
 	p := &producer{

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/point"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // edgePoints stand on both sides of each of DataKit's rules.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -47,7 +47,7 @@ func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
 	if err := e.write(ctx, batch); err != nil {
 		// After a last attempt, a later point with the same text would take the
 		// time, and overwrite what this one stored.
-		if failure.ClassOf(err) != failure.Reject || !delivery.HasOneSource(batch) {
+		if failure.ClassOf(err) != failure.Reject || !plugin.HasOneSource(batch) {
 			e.stamper.hold()
 		}
 		return err
@@ -69,7 +69,7 @@ func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
 // write sends nothing unless the whole batch can be encoded.
 func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
 	if e.limits != nil {
-		err := delivery.Persist(ctx, e.res, batch[0], func() (err error) {
+		err := plugin.Persist(ctx, e.res, batch[0], func() (err error) {
 			e.bounds, err = e.limits.current(ctx)
 			return err
 		})
@@ -86,7 +86,7 @@ func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
 	e.messages = len(batch)
 	for i, msg := range batch {
 		if err := e.add(msg, i); err != nil {
-			return delivery.BlameAt(batch, i, err)
+			return plugin.BlameAt(batch, i, err)
 		}
 	}
 	for _, group := range e.groups {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // refusals are worded as in each server's source, but for the proxies' and InfluxDB Cloud's.

@@ -13,8 +13,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 type server struct {
@@ -36,7 +36,7 @@ func (s *server) write(ctx context.Context, batch service.MessageBatch, group *l
 		count = max(count, 1)
 		body := group.text[start:ends[count-1]]
 		var said answer
-		err := delivery.Persist(ctx, s.res, batch[0], func() (err error) {
+		err := plugin.Persist(ctx, s.res, batch[0], func() (err error) {
 			said, err = s.post(ctx, group.category, body)
 			return err
 		})
@@ -44,9 +44,9 @@ func (s *server) write(ctx context.Context, batch service.MessageBatch, group *l
 		case errors.Is(err, errTooLarge) && count > 1:
 			s.maxBytes.Store(int64(len(body) / 2))
 		case err != nil && count == 1:
-			return delivery.BlameAt(batch, sources[0], err)
+			return plugin.BlameAt(batch, sources[0], err)
 		case err != nil && said.line > 0 && said.line <= count:
-			return delivery.BlameAt(batch, sources[said.line-1], err)
+			return plugin.BlameAt(batch, sources[said.line-1], err)
 		case err != nil:
 			return err
 		default:

@@ -17,9 +17,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // hostilePoint has one tag and one field.
@@ -161,7 +161,7 @@ func TestInfluxDB(t *testing.T) {
 		const timeless, old = `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":2},"time":1624550216}`
 		batch := batchOf(timeless, timeless, timeless, old)
 		for i, msg := range batch {
-			batch[i] = msg.WithContext(delivery.MergedContext(batch))
+			batch[i] = msg.WithContext(plugin.MergedContext(batch))
 		}
 		requireReject(t, o.Write(t.Context(), batch), "beyond retention")
 		require.NoError(t, o.Write(t.Context(), batchOf(timeless, timeless)))

@@ -7,9 +7,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -88,7 +88,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	delivery.RegisterOutput("line_protocol", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+	plugin.RegisterOutput("line_protocol", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
 		return newOutput(conf, res)
 	})
 }
@@ -97,7 +97,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, err
 	f := fields.Read(conf)
 	t := targets[f.Enum(fieldTarget, targetNames...)]
 	o := &output{
-		target: t, res: res, skipped: delivery.NewSkipCounter(res),
+		target: t, res: res, skipped: plugin.NewSkipCounter(res),
 		clock: newClock(t.tick()), stdout: os.Stdout,
 		times:       point.ReadTimeFormat(f),
 		declared:    readDeclared(f),

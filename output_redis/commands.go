@@ -8,8 +8,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -39,7 +39,7 @@ func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
 	for i := range writes {
 		if write := &writes[i]; write.Action == rowsink.Put {
 			if err := w.validate(write); err != nil {
-				return delivery.Blame(write.Message, err)
+				return plugin.Blame(write.Message, err)
 			}
 		}
 	}

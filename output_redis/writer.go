@@ -10,8 +10,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/redisclient"
 	"github.com/sluice/sluice/internal/rowsink"
 )
@@ -59,7 +59,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	delivery.RegisterOutput("redis_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+	plugin.RegisterOutput("redis_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
 		return newWriter(conf, res)
 	})
 }
@@ -124,12 +124,12 @@ func (w *writer) checkFenceKey(rowKey string) error {
 	return nil
 }
 
-// Write is delivery.Output's.
+// Write is plugin.Output's.
 func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 	return w.Sink.Write(admit(ctx), batch)
 }
 
 func (w *writer) Close(context.Context) error { return w.client.Close() }
 
-// IgnoresMetadata is delivery.MetadataIgnorer's.
+// IgnoresMetadata is plugin.MetadataIgnorer's.
 func (w *writer) IgnoresMetadata() bool { return !w.RunsBloblang() }

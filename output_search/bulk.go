@@ -11,10 +11,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -47,7 +47,7 @@ func (w *writer) applyInOrder(ctx context.Context, writes []rowsink.Write) error
 		request := bulk{body: make([]byte, 0, size), items: make([]item, 0, count)}
 		for i := range writes[:count] {
 			if err := w.add(&request, &writes[i]); err != nil {
-				return delivery.Blame(writes[i].Message, err)
+				return plugin.Blame(writes[i].Message, err)
 			}
 		}
 		if err := w.send(ctx, &request); err != nil {
@@ -137,10 +137,10 @@ func (it item) String() string {
 func (b *bulk) addAction(action string, it item) {
 	place := &it.write.Place
 	line := append(append(append(b.body, `{"`...), action...), `":{"_index":`...)
-	line = jsontext.AppendString(line, place[placeIndex])
-	line = jsontext.AppendString(append(line, `,"_id":`...), place[placeID])
+	line = jsonwrite.AppendString(line, place[placeIndex])
+	line = jsonwrite.AppendString(append(line, `,"_id":`...), place[placeID])
 	if place[placeRouting] != "" {
-		line = jsontext.AppendString(append(line, `,"routing":`...), place[placeRouting])
+		line = jsonwrite.AppendString(append(line, `,"routing":`...), place[placeRouting])
 	}
 	if it.version != unversioned {
 		// Not "external", which refuses an equal version. One change can take two

@@ -9,9 +9,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -74,7 +74,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	delivery.RegisterOutput("search_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Output, error) {
+	plugin.RegisterOutput("search_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
 		return newWriter(conf, res)
 	})
 }
@@ -108,7 +108,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 		rememberDeletes:  f.DurationAtLeast(fieldRememberDeletes, 0),
 		maxRequestBytes:  f.IntAtLeast(fieldMaxRequestBytes, 1),
 		parallelRequests: f.IntAtLeast(fieldParallel, 1),
-		log:              res.Logger(), skips: delivery.NewSkipCounter(res),
+		log:              res.Logger(), skips: plugin.NewSkipCounter(res),
 	}
 	if pipeline := f.String(fieldPipeline); pipeline != "" {
 		w.bulkQuery.Set("pipeline", pipeline)

@@ -9,8 +9,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // groupBytes ends a message of several rows well under Kafka's default limit.
@@ -46,7 +46,7 @@ type canal struct {
 
 func (c *canal) converters(msg *service.Message) func(*change.Column) converter {
 	zone := c.zone
-	chunk, _, _ := delivery.SourceOf(msg)
+	chunk, _, _ := plugin.SourceOf(msg)
 	if source, ok := chunk.(interface{ CanalZone() *time.Location }); ok && zone == nil {
 		zone = source.CanalZone()
 	}
@@ -168,7 +168,7 @@ func (c *canal) appendKeyNames(dst []byte) []byte {
 }
 
 func (c *canal) appendHead(dst []byte, e *change.Event) []byte {
-	dst = jsontext.AppendString(append(dst, `,"database":`...), e.Database)
+	dst = jsonwrite.AppendString(append(dst, `,"database":`...), e.Database)
 	dst = strconv.AppendInt(append(dst, `,"es":`...), e.TimeMS, 10)
 	var gtid change.GTID
 	if e.Origin != nil {
@@ -178,13 +178,13 @@ func (c *canal) appendHead(dst []byte, e *change.Event) []byte {
 }
 
 func (c *canal) appendTail(dst []byte, e *change.Event, kind string) []byte {
-	dst = jsontext.AppendString(append(dst, `,"table":`...), e.Table)
+	dst = jsonwrite.AppendString(append(dst, `,"table":`...), e.Table)
 	dst = strconv.AppendInt(append(dst, `,"ts":`...), c.nowMS, 10)
 	return append(append(append(dst, `,"type":"`...), kind...), `"}`...)
 }
 
 func appendGTID(dst []byte, gtid change.GTID) []byte {
-	if dst = jsontext.AppendString(dst, gtid.Prefix); gtid.Sequence != 0 {
+	if dst = jsonwrite.AppendString(dst, gtid.Prefix); gtid.Sequence != 0 {
 		dst = append(strconv.AppendUint(dst[:len(dst)-1], gtid.Sequence, 10), '"')
 	}
 	return dst

@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // statement is a message that waits for the other tables of its SQL. A statement
@@ -42,7 +42,7 @@ func (c *canal) addStatement(out *output, msg *service.Message, e *change.Event)
 func (c *canal) endStatement(out *output) {
 	s := c.statement
 	body := c.appendHead(append(emptied(c.body), `{"data":null`...), &s.Event)
-	body = jsontext.AppendString(append(body, `,"isDdl":true,"mysqlType":null,"old":null,"pkNames":null,"sql":`...), s.SQL)
+	body = jsonwrite.AppendString(append(body, `,"isDdl":true,"mysqlType":null,"old":null,"pkNames":null,"sql":`...), s.SQL)
 	c.body, c.statement = c.appendTail(append(body, `,"sqlType":null`...), &s.Event, s.kind), nil
 	if result := out.add(s.msg, c.body); result != nil && s.kind == "RENAME" {
 		result.MetaSetMut(change.MetaDatabase, s.Database)

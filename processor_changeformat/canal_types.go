@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // The codes of java.sql.Types.
@@ -75,7 +75,7 @@ func (p *plan) describeForCanal() []canalType {
 		}
 		wide := wideSQLTypes[c.Type]
 		p.canalTypes = append(p.canalTypes, canalType{
-			mysqlType: string(jsontext.AppendString([]byte(c.label), cmp.Or(c.SQLType, "varchar"))),
+			mysqlType: string(jsonwrite.AppendString([]byte(c.label), cmp.Or(c.SQLType, "varchar"))),
 			sqlType:   c.label + strconv.Itoa(code), nullSQLType: c.label + strconv.Itoa(cmp.Or(nullSQLTypes[c.Type], code)),
 			wideSQLType: c.label + strconv.Itoa(wide.code), signedMax: wide.signedMax,
 			isKey: slices.Contains(p.table.Key, i),

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // canalValues writes the strings that canal makes of each type.
@@ -98,7 +98,7 @@ var latin1 = func() (table [256]struct {
 	size int
 }) {
 	for b := range table {
-		quoted := jsontext.AppendString(nil, string(utf8.AppendRune(nil, rune(b))))
+		quoted := jsonwrite.AppendString(nil, string(utf8.AppendRune(nil, rune(b))))
 		table[b].size = copy(table[b].text[:], quoted[1:len(quoted)-1])
 	}
 	return table

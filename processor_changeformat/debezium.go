@@ -7,7 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/kafkaclient"
 )
 
@@ -167,22 +167,22 @@ func (d *debezium) finish(body []byte, e *change.Event) []byte {
 }
 
 func (d *debezium) appendSource(dst []byte, e *change.Event, origin *change.Origin) []byte {
-	dst = jsontext.AppendString(append(dst, `,"source":{"version":"`+debeziumVersion+`","connector":"mysql","name":`...), d.name)
+	dst = jsonwrite.AppendString(append(dst, `,"source":{"version":"`+debeziumVersion+`","connector":"mysql","name":`...), d.name)
 	dst = strconv.AppendInt(append(dst, `,"ts_ms":`...), e.TimeMS, 10)
 	dst = strconv.AppendBool(append(dst, `,"snapshot":"`...), e.Op == change.Snapshot)
-	dst = jsontext.AppendString(append(dst, `","db":`...), e.Database)
+	dst = jsonwrite.AppendString(append(dst, `","db":`...), e.Database)
 	dst = strconv.AppendInt(append(dst, `,"sequence":null,"ts_us":`...), e.TimeMS*1e3, 10)
 	dst = strconv.AppendInt(append(dst, `,"ts_ns":`...), e.TimeMS*1e6, 10)
 	if e.Schema != "" {
-		dst = jsontext.AppendString(append(dst, `,"schema":`...), e.Schema)
+		dst = jsonwrite.AppendString(append(dst, `,"schema":`...), e.Schema)
 	}
-	dst = jsontext.AppendString(append(dst, `,"table":`...), e.Table)
+	dst = jsonwrite.AppendString(append(dst, `,"table":`...), e.Table)
 	dst = append(strconv.AppendUint(append(dst, `,"server_id":`...), uint64(origin.ServerID), 10), `,"gtid":`...)
 	if origin.GTID == (change.GTID{}) {
 		dst = append(dst, null...)
 	} else {
 		dst = appendGTID(dst, origin.GTID)
 	}
-	dst = jsontext.AppendString(append(dst, `,"file":`...), origin.File)
+	dst = jsonwrite.AppendString(append(dst, `,"file":`...), origin.File)
 	return append(strconv.AppendUint(append(dst, `,"pos":`...), origin.Offset, 10), `,"row":`...)
 }

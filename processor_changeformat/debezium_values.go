@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 type debeziumModes struct{ decimal, unsigned, time string }
@@ -72,7 +72,7 @@ func (v debeziumValues) decimal(mode string) converter {
 			return appendJavaDouble(dst, f)
 		}
 		unscaled.SetString(d.sign+d.whole+d.fraction, 10)
-		return jsontext.AppendBase64(dst, v.twosComplement(&unscaled)), true
+		return jsonwrite.AppendBase64(dst, v.twosComplement(&unscaled)), true
 	}
 }
 
@@ -121,7 +121,7 @@ func debeziumBits(length int) converter {
 		}
 		var data [8]byte
 		binary.LittleEndian.PutUint64(data[:], n)
-		return jsontext.AppendBase64(dst, data[:min((length+7)/8, len(data))]), err == nil
+		return jsonwrite.AppendBase64(dst, data[:min((length+7)/8, len(data))]), err == nil
 	}
 }
 
@@ -190,7 +190,7 @@ func (v debeziumValues) geometry(isPoint bool) converter {
 				dst = append(dst, ',')
 			}
 		}
-		dst = append(jsontext.AppendBase64(append(dst, `"wkb":`...), wkb), `,"srid":`...)
+		dst = append(jsonwrite.AppendBase64(append(dst, `"wkb":`...), wkb), `,"srid":`...)
 		if srid == 0 {
 			return append(dst, `null}`...), true
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 const (
@@ -81,7 +81,7 @@ func newPlan(table *change.Table, converterFor func(*change.Column) converter) *
 
 func (p *plan) add(c change.Column) {
 	p.byName[c.Name] = len(p.columns)
-	label := append(jsontext.AppendString([]byte{','}, c.Name), ':')
+	label := append(jsonwrite.AppendString([]byte{','}, c.Name), ':')
 	p.columns = append(p.columns, column{Column: c, label: string(label), convert: p.converterFor(&c)})
 }
 

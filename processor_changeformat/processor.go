@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // format writes one batch at a time: begin, add for each change, end.
@@ -59,14 +59,14 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 			err = f.add(out, msg, &event)
 		}
 		if err != nil {
-			return nil, delivery.Blame(msg, err)
+			return nil, plugin.Blame(msg, err)
 		}
 	}
 	f.end(out)
 	return out.finish(), nil
 }
 
-// IgnoresMetadata is delivery.MetadataIgnorer's.
+// IgnoresMetadata is plugin.MetadataIgnorer's.
 func (*processor) IgnoresMetadata() bool { return true }
 
 func (*processor) Close(context.Context) error { return nil }

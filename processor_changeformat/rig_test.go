@@ -12,9 +12,9 @@ import (
 
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 
-	"github.com/sluice/sluice/input_canal/schema"
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/mysql/schema"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // changes is a source of one chunk.
@@ -26,15 +26,15 @@ type changes struct {
 var sources sync.Map // by test name
 
 func init() {
-	delivery.RegisterInput("test_changes", service.NewConfigSpec().Field(service.NewStringField("name")),
-		func(conf *service.ParsedConfig, _ *service.Resources) (delivery.Source, error) {
+	plugin.RegisterInput("test_changes", service.NewConfigSpec().Field(service.NewStringField("name")),
+		func(conf *service.ParsedConfig, _ *service.Resources) (plugin.Source, error) {
 			name, err := conf.FieldString("name")
 			source, _ := sources.Load(name)
 			return source.(*changes), err
 		})
 }
 
-func (c *changes) Run(ctx context.Context, in *delivery.Input) error {
+func (c *changes) Run(ctx context.Context, in *plugin.Input) error {
 	in.Ready()
 	return in.NewLane().Push(ctx, c)
 }

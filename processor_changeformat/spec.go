@@ -5,8 +5,8 @@ package changeformat
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/timetext"
 )
 
@@ -41,7 +41,7 @@ var (
 	timeModes     = []string{modeAdaptive, modeConnect}
 )
 
-func init() { delivery.RegisterProcessor("change_format", spec(), newProcessor) }
+func init() { plugin.RegisterProcessor("change_format", spec(), newProcessor) }
 
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
@@ -76,7 +76,7 @@ func spec() *service.ConfigSpec {
 			).Description("Settings of the Debezium format."))
 }
 
-func newProcessor(conf *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
+func newProcessor(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
 	f := fields.Read(conf)
 	read := func() format {
 		if f.Enum(fieldFormat, formats...) == formatDebezium {
@@ -103,6 +103,6 @@ func readDebezium(f fields.Reader, res *service.Resources) *debezium {
 		modes: debeziumModes{
 			decimal: f.Enum(fieldDecimal, decimalModes...), unsigned: f.Enum(fieldUnsigned, unsignedModes...), time: f.Enum(fieldTime, timeModes...),
 		},
-		skipped: delivery.NewSkipCounter(res), log: res.Logger(),
+		skipped: plugin.NewSkipCounter(res), log: res.Logger(),
 	}
 }

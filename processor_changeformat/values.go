@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 func isBinary(typeName string) bool {
@@ -45,14 +45,14 @@ func asString(dst []byte, value string) ([]byte, bool) {
 	case '"':
 		return append(dst, value...), true
 	case '{', '[':
-		return jsontext.AppendString(dst, value), true
+		return jsonwrite.AppendString(dst, value), true
 	}
 	return append(append(append(dst, '"'), value...), '"'), true
 }
 
 // documentAsString writes a JSON column's document inside a string, compact or
 // with canal's space after each colon and comma. A document is so full of quotes
-// that one plain pass is faster than jsontext's.
+// that one plain pass is faster than jsonwrite's.
 func documentAsString(spaced bool) converter {
 	return func(dst []byte, value string) ([]byte, bool) {
 		room := slices.Grow(dst, 2*len(value)+2)[:len(dst)+2*len(value)+2]

@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 const refused = "refused"
@@ -118,7 +118,7 @@ func TestRandomValuesKeepTheirValue(t *testing.T) {
 	javaForm := regexp.MustCompile(`^-?(\d{1,7}\.\d+|[1-9]\.\d+E-?[1-9]\d*)$`)
 	for range 5000 {
 		f := (random.Float64() - 0.5) * math.Pow(10, float64(random.IntN(60)-30))
-		text := converted(debeziumFloat, string(jsontext.AppendFloat(nil, f, 64)))
+		text := converted(debeziumFloat, string(jsonwrite.AppendFloat(nil, f, 64)))
 		require.True(t, javaForm.MatchString(text), text)
 		require.Equal(t, f, gjson.Parse(text).Num)
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // changeFilter is the change_filter processor.
@@ -51,7 +51,7 @@ func (p *changeFilter) choose(batch service.MessageBatch, skips *skips) (_ []cho
 		}
 		earlier := len(chosen)
 		if chosen, err = s.choose(chosen, p.rules, msg); err != nil {
-			return nil, delivery.Blame(msg, err)
+			return nil, plugin.Blame(msg, err)
 		}
 		if len(chosen) == earlier {
 			skips[skippedUnmatched]++

@@ -9,9 +9,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // The metadata that the processors add.
@@ -66,7 +66,7 @@ func isTombstone(msg *service.Message) bool {
 // attempt: copying its metadata costs more than all the matching. A parsed body
 // is shared with the earlier copies, so then none may be the original.
 func copyOf(msg *service.Message, last bool) *service.Message {
-	if _, _, rebuilt := delivery.SourceOf(msg); last && rebuilt && !msg.HasStructured() {
+	if _, _, rebuilt := plugin.SourceOf(msg); last && rebuilt && !msg.HasStructured() {
 		return msg
 	}
 	return msg.Copy()
@@ -100,8 +100,8 @@ func readList[T any](conf *service.ParsedConfig, field string, build func(i int,
 	return built, nil
 }
 
-func readHandler(f fields.Reader) *delivery.Handler {
-	return delivery.NewHandler(fields.Get(f, fieldProcessors, (*service.ParsedConfig).FieldProcessorList))
+func readHandler(f fields.Reader) *plugin.Handler {
+	return plugin.NewHandler(fields.Get(f, fieldProcessors, (*service.ParsedConfig).FieldProcessorList))
 }
 
 // spares keeps working memory between batches. A sync.Pool would drop it, with

@@ -13,14 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 	_ "github.com/sluice/sluice/processor_eventfilter"
 )
 
 // run is one stream: a chunk, a processor's config, and what came of them. Only
 // one runs at a time.
 type run struct {
-	chunk delivery.Chunk
+	chunk plugin.Chunk
 	// input has more fields for the input, in flow style.
 	input string
 	// onCall is the processor `call`.
@@ -37,18 +37,18 @@ var current *run
 
 func init() {
 	none := func() *service.ConfigSpec { return service.NewConfigSpec() }
-	delivery.RegisterInput("given", none(), func(_ *service.ParsedConfig, res *service.Resources) (delivery.Source, error) {
+	plugin.RegisterInput("given", none(), func(_ *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 		r := current
-		delivery.Supervise(res, delivery.Supervisor{OnStop: func(cause error) { r.stop = cause }})
+		plugin.Supervise(res, plugin.Supervisor{OnStop: func(cause error) { r.stop = cause }})
 		return r, nil
 	})
-	delivery.RegisterProcessor("call", none().Field(service.NewObjectField("").Default(map[string]any{})),
-		func(*service.ParsedConfig, *service.Resources) (delivery.Processor, error) { return current, nil })
-	delivery.RegisterOutput("kept", none(), func(*service.ParsedConfig, *service.Resources) (delivery.Output, error) { return current, nil })
+	plugin.RegisterProcessor("call", none().Field(service.NewObjectField("").Default(map[string]any{})),
+		func(*service.ParsedConfig, *service.Resources) (plugin.Processor, error) { return current, nil })
+	plugin.RegisterOutput("kept", none(), func(*service.ParsedConfig, *service.Resources) (plugin.Output, error) { return current, nil })
 	service.MustRegisterMetricsExporter("counts", none(), func(*service.ParsedConfig, *service.Logger) (service.MetricsExporter, error) { return current, nil })
 }
 
-func (r *run) Run(ctx context.Context, in *delivery.Input) error {
+func (r *run) Run(ctx context.Context, in *plugin.Input) error {
 	in.Ready()
 	return in.NewLane().Push(ctx, r.chunk)
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/tablefilter"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
 )
@@ -61,7 +61,7 @@ func init() {
 		Summary("Selects database changes by table, condition, operation and column, so that a store that is fed with them stays right.").
 		Description("Each rule that takes a change gets its own copy, with the metadata `rule`. Source order is kept, and when a row moves between two rules its delete goes first. Column names ignore letter case. A column that the table lacks, or that a partial row leaves out of `where`, is an error.").
 		Field(service.NewObjectListField(fieldRules, rule...).Description("A change that no rule takes is skipped, and counted in `sluice_skipped_total`."))
-	delivery.RegisterProcessor(changeFilterName, spec, newChangeFilter)
+	plugin.RegisterProcessor(changeFilterName, spec, newChangeFilter)
 }
 
 type rule struct {
@@ -74,15 +74,15 @@ type rule struct {
 	ops                       [len(change.OpNames)]bool
 	changed, columns, exclude []string
 	level                     string
-	handler                   *delivery.Handler
+	handler                   *plugin.Handler
 }
 
-func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
+func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
 	rules, err := readList(conf, fieldRules, readRule)
 	return &changeFilter{
 		rules:       rules,
 		hasHandlers: slices.ContainsFunc(rules, func(r *rule) bool { return !r.handler.IsEmpty() }),
-		skipped:     delivery.NewSkipCounter(res),
+		skipped:     plugin.NewSkipCounter(res),
 		matched:     res.Metrics().NewCounter("sluice_rule_matches_total", MetaRule),
 	}, err
 }

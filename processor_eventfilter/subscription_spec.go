@@ -12,11 +12,11 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/sluice/sluice/internal/configtext"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
 )
 
@@ -68,7 +68,7 @@ root = if this.type() == "array" && this.any(v -> ["null", "object", "array"].co
 				service.NewProcessorListField(fieldProcessors).Description("The subscriber. "+handlerErrors).Default([]any{}),
 			).Description("A message goes to every subscription whose rules all hold."),
 		)
-	delivery.RegisterProcessor(subscriptionName, spec, newSubscriptions)
+	plugin.RegisterProcessor(subscriptionName, spec, newSubscriptions)
 	engine.KeepSource(subscriptionName)
 }
 
@@ -78,10 +78,10 @@ type writtenValues struct {
 	Rejected map[string]yaml.Node `yaml:"without_values"`
 }
 
-func newSubscriptions(conf *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
+func newSubscriptions(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
 	p := &subscriptions{
 		slots: map[string]int{}, routes: map[string]*route{}, log: res.Logger(),
-		skipped: delivery.NewSkipCounter(res),
+		skipped: plugin.NewSkipCounter(res),
 		matched: res.Metrics().NewCounter("sluice_subscription_matches_total", MetaSubscription, MetaEventName),
 	}
 	f := fields.Read(conf)
@@ -115,7 +115,7 @@ func (p *subscriptions) readSubscription(name string, f fields.Reader, written w
 	mention := func(field string) int {
 		slot := p.slot(field)
 		if !slices.ContainsFunc(s.kept, func(k keptField) bool { return k.slot == slot }) {
-			s.kept = append(s.kept, keptField{slot, string(jsontext.AppendString(nil, field)) + ":"})
+			s.kept = append(s.kept, keptField{slot, string(jsonwrite.AppendString(nil, field)) + ":"})
 		}
 		return slot
 	}

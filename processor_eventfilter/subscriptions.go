@@ -9,8 +9,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // subscriptions is the event_subscription processor.
@@ -136,7 +136,7 @@ func (p *subscriptions) skip(o *offers, reason skipReason, msg *service.Message,
 		return
 	}
 	which := "a message"
-	if chunk, index, ok := delivery.SourceOf(msg); ok {
+	if chunk, index, ok := plugin.SourceOf(msg); ok {
 		which = "the message at " + chunk.Position(index)
 	}
 	p.log.Warnf("Skipped %s: %s (sluice_skipped_total counts all with the reason %s)", which, fmt.Sprintf(format, args...), skipLabels[reason])

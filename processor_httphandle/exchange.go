@@ -8,9 +8,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // exchange sends one pack until the handle has answered for all of it.
@@ -27,7 +27,7 @@ func (e exchange) send(p pack, body []byte) (service.MessageBatch, error) {
 	case failure.ClassOf(err) != failure.Reject:
 		return points, err
 	case len(p.items) == 1:
-		return nil, delivery.Blame(p.messages[0], err)
+		return nil, plugin.Blame(p.messages[0], err)
 	}
 	head, tail := p.cut(len(p.items) / 2)
 	if points, err = e.send(head, e.packing.body(head.items)); err != nil {
@@ -41,7 +41,7 @@ func (e exchange) send(p pack, body []byte) (service.MessageBatch, error) {
 // other packs, and again those that it has answered.
 func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err error) {
 	var crashes int
-	err = delivery.Persist(e.retrying, e.res, p.messages[0], func() error {
+	err = plugin.Persist(e.retrying, e.res, p.messages[0], func() error {
 		reply, err := e.post(body)
 		if crashes++; reply.Status != http.StatusInternalServerError {
 			crashes = 0
@@ -64,7 +64,7 @@ func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err
 // judgeCrash classes a 500, which can mean a bad message or a broken handle.
 func (e exchange) judgeCrash(p pack, reply httpclient.Reply, crashes int) error {
 	fault := e.client.Failure(reply)
-	setsAside := delivery.SetsRejectsAside(p.messages[0])
+	setsAside := plugin.SetsRejectsAside(p.messages[0])
 	if len(p.items) > 1 {
 		fault.Class = failure.Reject // only so that it is halved
 		return fault

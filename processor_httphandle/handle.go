@@ -10,8 +10,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 	"github.com/sluice/sluice/internal/preflight"
 )
@@ -41,10 +41,10 @@ func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (servi
 		return nil, err
 	}
 	if threads := cap(h.slots); threads > 1 && !h.packing.raw && len(batch) > 0 {
-		delivery.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
+		plugin.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
 	}
 	if len(all.items) == 0 {
-		delivery.Untried(batch)
+		plugin.Untried(batch)
 	}
 	points, err := h.sendAll(ctx, h.packing.split(all))
 	if left := len(batch) - len(all.items); err == nil && left > 0 {

@@ -7,10 +7,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // item is a message as the handle sees it.
@@ -37,7 +37,7 @@ func (h *handle) gather(batch service.MessageBatch) (pack, error) {
 	for _, msg := range batch {
 		value, err := msg.AsBytes()
 		if err != nil {
-			return pack{}, delivery.Blame(msg, failure.Rejectf("reading the message: %w", err))
+			return pack{}, plugin.Blame(msg, failure.Rejectf("reading the message: %w", err))
 		}
 		if h.headerCheck && !hasSpanHeader(value) {
 			continue
@@ -49,7 +49,7 @@ func (h *handle) gather(batch service.MessageBatch) (pack, error) {
 			}
 		}
 		if from := originOf(msg); from != last {
-			last, topic = from, string(jsontext.AppendString(nil, from.topic()))
+			last, topic = from, string(jsonwrite.AppendString(nil, from.topic()))
 		}
 		all.messages, all.items = append(all.messages, msg), append(all.items, item{topic, value})
 	}
@@ -125,7 +125,7 @@ func (p packing) body(items []item) []byte {
 		if i.value == nil {
 			body = append(body, "null"...)
 		} else {
-			body = jsontext.AppendBase64(body, i.value)
+			body = jsonwrite.AppendBase64(body, i.value)
 		}
 		body = append(body, "},"...)
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -54,7 +54,7 @@ func (h *handle) decode(reply httpclient.Reply, sources service.MessageBatch) (s
 		each, format, fix = point.EachLine, "line protocol", "if it is JSON, send it with Content-Type: application/json"
 	}
 	m := messageMaker{
-		ctx: delivery.MergedContext(sources), category: cmp.Or(reply.Header.Get("X-Category"), defaultCategory),
+		ctx: plugin.MergedContext(sources), category: cmp.Or(reply.Header.Get("X-Category"), defaultCategory),
 		text: make([]byte, 0, len(text)+len(text)/8), made: make(service.MessageBatch, 0, len(sources)),
 	}
 	if err := each(text, h.times, m.add); err != nil {

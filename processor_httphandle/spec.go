@@ -5,9 +5,9 @@ package httphandle
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -63,7 +63,7 @@ func spec() *service.ConfigSpec {
 }
 
 func init() {
-	delivery.RegisterProcessor("http_handle", spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Processor, error) {
+	plugin.RegisterProcessor("http_handle", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
 		return newHandle(conf, res)
 	})
 }
@@ -87,7 +87,7 @@ func newHandle(conf *service.ParsedConfig, res *service.Resources) (*handle, err
 		pipeline:        fields.Get(f, fieldPipeline, (*service.ParsedConfig).FieldBloblang),
 		attemptsOn500:   f.IntAtLeast(fieldAttemptsOn500, 1),
 		slots:           make(chan struct{}, max(f.IntAtLeast(fieldThreads, 1), 1)),
-		skipped:         delivery.NewSkipCounter(res),
+		skipped:         plugin.NewSkipCounter(res),
 		requests:        res.Metrics().NewCounter("sluice_handle_requests_total", "status"),
 	}
 	return h, f.Err()

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/input_canal/schema"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
 // isRowID knows canal's names for the last column that Aliyun's RDS and PolarDB-X

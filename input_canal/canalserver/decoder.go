@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -18,10 +18,10 @@ const (
 	maxPlans = 50_000
 )
 
-// lane is the part of delivery.Lane that a decoder fills.
+// lane is the part of plugin.Lane that a decoder fills.
 type lane interface {
-	Push(ctx context.Context, chunk delivery.Chunk) error
-	AddRejected(chunk delivery.Chunk, reason error)
+	Push(ctx context.Context, chunk plugin.Chunk) error
+	AddRejected(chunk plugin.Chunk, reason error)
 }
 
 // decoder turns the entries of one connection into chunks.

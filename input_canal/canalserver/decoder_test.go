@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/tablefilter"
-	"github.com/sluice/sluice/internal/testcanal"
-	pb "github.com/sluice/sluice/tests/canal/canalpb"
+	pb "github.com/sluice/sluice/internal/testkit/canalpb"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
 type row = testcanal.Row
@@ -60,7 +60,7 @@ func (c *collector) connect(s *settings, memory *xaMemory) {
 	c.gate = newXAGate(newDecoder(s, possibleVersions(s.serverVersion, true), c, &c.progress), memory)
 }
 
-func (c *collector) Push(ctx context.Context, chunk delivery.Chunk) error {
+func (c *collector) Push(ctx context.Context, chunk plugin.Chunk) error {
 	for i := range chunk.Len() {
 		body, _ := chunk.Message(ctx, i).AsBytes()
 		c.bodies = append(c.bodies, string(body))
@@ -69,7 +69,7 @@ func (c *collector) Push(ctx context.Context, chunk delivery.Chunk) error {
 	return nil
 }
 
-func (c *collector) AddRejected(chunk delivery.Chunk, reason error) {
+func (c *collector) AddRejected(chunk plugin.Chunk, reason error) {
 	c.rejects = append(c.rejects, reason)
 	_ = c.Push(context.Background(), chunk)
 }

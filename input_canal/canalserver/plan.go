@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/sluice/sluice/input_canal/schema"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
 // maxColumns is MySQL's limit, with room for the hidden ones.

@@ -12,14 +12,14 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const inputName = "canal_server"
 
 func init() {
-	delivery.RegisterInput(inputName, spec(), func(conf *service.ParsedConfig, res *service.Resources) (delivery.Source, error) {
+	plugin.RegisterInput(inputName, spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 		s, err := parseSettings(conf)
 		standby, standbyErr := readStandby(conf, res, s)
 		return &source{settings: s, standby: standby, log: res.Logger(), xa: newXAMemory()}, errors.Join(err, standbyErr)
@@ -37,13 +37,13 @@ type source struct {
 	settings *settings
 	log      *service.Logger
 
-	lane    *delivery.Lane
+	lane    *plugin.Lane
 	xa      *xaMemory
 	endMS   int64
 	session *session // until it fails
 }
 
-func (s *source) Run(ctx context.Context, in *delivery.Input) error {
+func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if s.lane == nil {
 		if err := s.findLease(ctx); err != nil {
 			return err

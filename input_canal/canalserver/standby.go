@@ -37,7 +37,7 @@ func readStandby(conf *service.ParsedConfig, res *service.Resources, s *settings
 	return standby{config: config, election: &election{settings: s}}, f.Err()
 }
 
-// Candidate implements delivery.Elector.
+// Candidate implements plugin.Elector.
 func (s *standby) Candidate() checkpoint.Candidate {
 	if s.election == nil {
 		return nil
@@ -45,7 +45,7 @@ func (s *standby) Candidate() checkpoint.Candidate {
 	return s.election
 }
 
-// Checkpoint implements delivery.Exclusive.
+// Checkpoint implements plugin.Exclusive.
 func (s *standby) Checkpoint() checkpoint.Config { return s.config }
 
 // checkLease refuses a cache under which every process would read.

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // report is what a source tells of itself, across its connections.
@@ -37,11 +37,11 @@ func (r *report) await(patience time.Duration) (done func(answered bool)) {
 	}
 }
 
-// State implements delivery.Reporter.
-func (r *report) State() delivery.SourceState {
+// State implements plugin.Reporter.
+func (r *report) State() plugin.SourceState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	state := delivery.SourceState{Position: r.position, StoredAt: r.answered, WaitingSince: r.due}
+	state := plugin.SourceState{Position: r.position, StoredAt: r.answered, WaitingSince: r.due}
 	if now := time.Now(); r.due.After(now) {
 		state.WaitingSince = now
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice/sluice/input_canal/schema"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
 // addStatement goes by the SQL itself. Canal names only the first table, and what

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // values turns canal's strings into JSON values. Errors never quote a value,
@@ -143,7 +143,7 @@ func (*values) float(dst []byte, c *cell, column *change.Column) ([]byte, error)
 	if err != nil || math.IsNaN(f) || math.IsInf(f, 0) {
 		return nil, errWrongForm
 	}
-	return jsontext.AppendFloat(dst, f, width), nil
+	return jsonwrite.AppendFloat(dst, f, width), nil
 }
 
 // isShortest spots Java's plain form with so few digits that no other text of
@@ -173,7 +173,7 @@ func (v *values) text(dst []byte, c *cell, _ *change.Column) ([]byte, error) {
 }
 
 func (v *values) appendText(dst, text []byte) ([]byte, error) {
-	quoted, valid := jsontext.AppendUTF8(dst, text)
+	quoted, valid := jsonwrite.AppendUTF8(dst, text)
 	if !valid || v.damaged(text) {
 		return nil, errDamagedText
 	}
@@ -206,7 +206,7 @@ func (v *values) binary(dst []byte, c *cell, column *change.Column) ([]byte, err
 	for column.Type == "binary" && len(v.scratch) < min(column.Length, math.MaxUint8) {
 		v.scratch = append(v.scratch, 0)
 	}
-	return jsontext.AppendBase64(dst, v.scratch), nil
+	return jsonwrite.AppendBase64(dst, v.scratch), nil
 }
 
 func (v *values) enum(dst []byte, c *cell, column *change.Column) ([]byte, error) {

@@ -17,9 +17,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
-	"github.com/sluice/sluice/internal/testcanal"
-	pb "github.com/sluice/sluice/tests/canal/canalpb"
+	"github.com/sluice/sluice/internal/jsonwrite"
+	pb "github.com/sluice/sluice/internal/testkit/canalpb"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
 func TestShortFloatsNeedNoParsing(t *testing.T) {
@@ -32,7 +32,7 @@ func TestShortFloatsNeedNoParsing(t *testing.T) {
 		require.NoError(t, err)
 		got, err := new(values).float(nil, &cell{value: []byte(text)}, &change.Column{Type: name})
 		require.NoError(t, err)
-		require.Equal(t, string(jsontext.AppendFloat(nil, f, width)), string(got), "%s %s", name, text)
+		require.Equal(t, string(jsonwrite.AppendFloat(nil, f, width)), string(got), "%s %s", name, text)
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testcanal"
-	pb "github.com/sluice/sluice/tests/canal/canalpb"
+	pb "github.com/sluice/sluice/internal/testkit/canalpb"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
 func TestXAWaitsUnacknowledgedForItsVerdict(t *testing.T) {

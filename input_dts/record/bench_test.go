@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/testdts"
+	"github.com/sluice/sluice/internal/testkit/testdts"
 )
 
 func BenchmarkAppend(b *testing.B) {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/testdts"
+	"github.com/sluice/sluice/internal/testkit/testdts"
 )
 
 func decode(d *Decoder, value []byte) (events []string, mark Mark, err error) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 var errNotUTF8 = errors.New("the text is not valid UTF-8")
@@ -58,7 +58,7 @@ func (d *Decoder) appendCharacter(dst []byte, c *column) ([]byte, error) {
 		c.charsetName, c.charset = string(name), encoding.charset
 	}
 	if c.charset == nil {
-		return jsontext.AppendBase64(dst, value), nil
+		return jsonwrite.AppendBase64(dst, value), nil
 	}
 	return d.text.Append(dst, value, c.charset)
 }
@@ -94,7 +94,7 @@ func (d *Decoder) appendBinaryObject(dst []byte, c *column) ([]byte, error) {
 		return text, err
 	}
 	d.setBinary(c, true)
-	return jsontext.AppendBase64(dst, value), nil
+	return jsonwrite.AppendBase64(dst, value), nil
 }
 
 func (d *Decoder) appendTextObject(dst []byte, c *column) ([]byte, error) {
@@ -122,7 +122,7 @@ func appendBool(dst, value []byte) ([]byte, error) {
 }
 
 func appendText(dst, value []byte) ([]byte, error) {
-	quoted, valid := jsontext.AppendUTF8(dst, value)
+	quoted, valid := jsonwrite.AppendUTF8(dst, value)
 	if !valid {
 		return dst, errNotUTF8
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // The branches of an image's value.
@@ -41,7 +41,7 @@ func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 	case branchDecimal:
 		text, err = d.appendDecimal(text, c)
 	case branchFloat:
-		text = jsontext.AppendFloat(text, r.double(), c.floatBits)
+		text = jsonwrite.AppendFloat(text, r.double(), c.floatBits)
 		r.long() // precision
 		r.long() // scale
 	case branchTimestamp:
@@ -55,7 +55,7 @@ func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 		text, err = d.appendZonedTime(text)
 	case branchBinaryGeometry:
 		r.bytes() // type
-		text = jsontext.AppendBase64(text, r.bytes())
+		text = jsonwrite.AppendBase64(text, r.bytes())
 	case branchTextGeometry:
 		r.bytes() // type
 		text, err = appendText(text, r.bytes())

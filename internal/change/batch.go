@@ -6,7 +6,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // Origin is where a run of rows came from, such as one binlog event.
@@ -52,7 +52,7 @@ type event struct {
 }
 
 // Batch holds encoded events in one buffer. A source embeds it in its
-// delivery.Chunk and adds Delivered.
+// plugin.Chunk and adds Delivered.
 type Batch struct {
 	// FirstVersion is the metadata `version` of the first event, and each later
 	// event has VersionStep more. Zero means that the source has no versions.
@@ -68,7 +68,7 @@ type Batch struct {
 func (b *Batch) SetOrigin(origin Origin) {
 	b.origins = append(b.origins, origin)
 	tail := strconv.AppendInt(append(b.tail[:0], `,"ts_ms":`...), origin.TimeMS, 10)
-	tail = jsontext.AppendString(append(tail, `,"position":`...), origin.File)
+	tail = jsonwrite.AppendString(append(tail, `,"position":`...), origin.File)
 	tail[len(tail)-1] = ':'
 	b.tail = append(strconv.AppendUint(tail, origin.Offset, 10), ':')
 }
@@ -121,7 +121,7 @@ func (b *Batch) addRow(op Op, before, after, replaced *Row, number int) {
 // AddStatement encodes a Truncate or DDL event. sql must be UTF-8.
 func (b *Batch) AddStatement(op Op, table *Table, sql string, number int) {
 	text := append(b.text, table.heads[op]...)
-	text = jsontext.AppendString(append(text, `null,"before":null,"after":null,"sql":`...), sql)
+	text = jsonwrite.AppendString(append(text, `null,"before":null,"after":null,"sql":`...), sql)
 	b.finish(text, event{table: table, op: op, keyLength: uint32(len("null")), row: uint32(number)})
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Event is a change as a later component reads it. Its strings share the
@@ -51,7 +51,7 @@ func Read(msg *service.Message) (Event, error) {
 	}
 	text := jsonscan.String(body)
 	var e Event
-	chunk, index, _ := delivery.SourceOf(msg)
+	chunk, index, _ := plugin.SourceOf(msg)
 	if source, ok := chunk.(interface{ changes() *Batch }); ok {
 		b := source.changes()
 		made := &b.events[index]

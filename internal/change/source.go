@@ -3,7 +3,7 @@ package change
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // HasOwnShape reports whether Shape and Origin are those of this change. After
@@ -15,7 +15,7 @@ func (e *Event) HasOwnShape() bool {
 // NewKey returns the key that replaces msg's, if msg is the delete that an
 // update of the key gave.
 func NewKey(msg *service.Message) []byte {
-	chunk, index, _ := delivery.SourceOf(msg)
+	chunk, index, _ := plugin.SourceOf(msg)
 	if source, ok := chunk.(interface{ changes() *Batch }); ok {
 		if b := source.changes(); index+1 < b.Len() && b.events[index+1].oldKey.end != 0 {
 			return b.Key(index + 1)
@@ -25,7 +25,7 @@ func NewKey(msg *service.Message) []byte {
 }
 
 // ShapeOf tells delivery where a batch must end.
-func (b *Batch) ShapeOf(first, count int) (shape *delivery.Shape, run int) {
+func (b *Batch) ShapeOf(first, count int) (shape *plugin.Shape, run int) {
 	events := b.events[first : first+count]
 	table := events[0].table
 	switch events[0].op {
@@ -40,4 +40,4 @@ func (b *Batch) ShapeOf(first, count int) (shape *delivery.Shape, run int) {
 	return &table.rows, run
 }
 
-var _ delivery.Shaped = (*Batch)(nil)
+var _ plugin.Shaped = (*Batch)(nil)

@@ -5,8 +5,8 @@ package change
 import (
 	"fmt"
 
-	"github.com/sluice/sluice/internal/delivery"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Op is the kind of a change.
@@ -62,7 +62,7 @@ type Table struct {
 	// Metadata values are `any`; boxing them once saves allocations per row.
 	databaseMeta, nameMeta any
 	// rows is the shape of its row events, and ddl that of a statement which may change it.
-	rows, ddl delivery.Shape
+	rows, ddl plugin.Shape
 }
 
 // NewTable compiles a shape. Sources keep the result while the shape holds.
@@ -77,10 +77,10 @@ func NewTable(shape Shape) *Table {
 		t.heads[op] = `{"op":"` + name + string(identity) + `,"key":`
 	}
 	for _, column := range shape.Columns {
-		t.names = append(t.names, newLabel(","+string(jsontext.AppendString(nil, column.Name))+":"))
+		t.names = append(t.names, newLabel(","+string(jsonwrite.AppendString(nil, column.Name))+":"))
 	}
 	t.ddl.Table = string(identity)
-	t.rows = delivery.Shape{Table: t.ddl.Table, Columns: fmt.Sprint(shape.Columns, shape.Key)}
+	t.rows = plugin.Shape{Table: t.ddl.Table, Columns: fmt.Sprint(shape.Columns, shape.Key)}
 	return t
 }
 
@@ -88,7 +88,7 @@ func appendName(dst []byte, name string) []byte {
 	if name == "" {
 		return append(dst, "null"...)
 	}
-	return jsontext.AppendString(dst, name)
+	return jsonwrite.AppendString(dst, name)
 }
 
 // label is text that goes into every row.

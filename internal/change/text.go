@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/sluice/sluice/internal/charset"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // TextEncoder writes text of any charset as a JSON string. It keeps a buffer,
@@ -14,7 +14,7 @@ type TextEncoder struct{ converted []byte }
 // Append fails on bytes that are not valid in the charset.
 func (e *TextEncoder) Append(dst, text []byte, from *charset.Charset) ([]byte, error) {
 	if from.IsUTF8() || from.IsASCII(text) {
-		quoted, valid := jsontext.AppendUTF8(dst, text)
+		quoted, valid := jsonwrite.AppendUTF8(dst, text)
 		if !valid {
 			return dst, errors.New("the text is not valid UTF-8")
 		}
@@ -24,5 +24,5 @@ func (e *TextEncoder) Append(dst, text []byte, from *charset.Charset) ([]byte, e
 	if e.converted, err = from.AppendUTF8(e.converted[:0], text); err != nil {
 		return dst, err
 	}
-	return jsontext.AppendConverted(dst, e.converted), nil
+	return jsonwrite.AppendConverted(dst, e.converted), nil
 }

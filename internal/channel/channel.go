@@ -16,9 +16,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 type Channel struct {
 	name   string
 	log    *service.Logger
-	in     *delivery.Input
+	in     *plugin.Input
 	inputs []*service.OwnedInput
 
 	stop       context.CancelFunc
@@ -59,7 +59,7 @@ func InputsField() *service.ConfigField {
 // An operator's command that only looks at the config must not start them.
 func New(conf *service.ParsedConfig, res *service.Resources) (c *Channel, err error) {
 	c = &Channel{name: path.Join(engine.StreamName(res), res.Label()), log: res.Logger(), stop: func() {}}
-	if !delivery.IsInspecting(res) {
+	if !plugin.IsInspecting(res) {
 		if c.inputs, err = conf.FieldInputList(fieldInputs); err != nil {
 			return nil, fmt.Errorf("%s: %w", fieldInputs, err)
 		}
@@ -68,7 +68,7 @@ func New(conf *service.ParsedConfig, res *service.Resources) (c *Channel, err er
 }
 
 // Open makes in reachable by Send and by the channel's inputs.
-func (c *Channel) Open(in *delivery.Input) {
+func (c *Channel) Open(in *plugin.Input) {
 	ctx, stop := context.WithCancel(context.Background())
 	c.in, c.stop = in, stop
 	for _, input := range c.inputs {
@@ -112,7 +112,7 @@ func (c *Channel) forward(ctx context.Context, input *service.OwnedInput) {
 		}
 		// Even during a shutdown, the input must hear the result.
 		acking, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		_ = ack(acking, delivery.ForCaller(err))
+		_ = ack(acking, plugin.ForCaller(err))
 		cancel()
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // Each function here takes the index where a token starts. It returns the index
@@ -31,7 +31,7 @@ func wordEnd(text string, i int, word string) int {
 func stringEnd(text string, i int) int {
 	for i++; i < len(text); {
 		if i+8 <= len(text) {
-			special := jsontext.Special(binary.LittleEndian.Uint64(bytesOf(text)[i:]))
+			special := jsonwrite.Special(binary.LittleEndian.Uint64(bytesOf(text)[i:]))
 			if special == 0 {
 				i += 8
 				continue

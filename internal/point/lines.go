@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // EachLine reads line protocol as InfluxDB 1 does, with CRLF and DataKit's
@@ -180,5 +180,5 @@ func bareValue(text string) (v Value, ok bool) {
 		return Value{Number, text}, true
 	}
 	f, err := strconv.ParseFloat(text, 64)
-	return Value{Number, string(jsontext.AppendFloat(nil, f, 64))}, err == nil && strings.Trim(text, "0123456789.eE+-") == ""
+	return Value{Number, string(jsonwrite.AppendFloat(nil, f, 64))}, err == nil && strings.Trim(text, "0123456789.eE+-") == ""
 }

@@ -5,7 +5,7 @@ package point
 import (
 	"strconv"
 
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // The metadata that says what a point's JSON cannot.
@@ -68,10 +68,10 @@ func (p *Point) Reset() { *p = Point{Tags: p.Tags[:0], Fields: p.Fields[:0]} }
 
 // AppendJSON appends {measurement,tags,fields,time}.
 func (p *Point) AppendJSON(dst []byte) []byte {
-	dst = jsontext.AppendString(append(dst, `{"measurement":`...), p.Measurement)
+	dst = jsonwrite.AppendString(append(dst, `{"measurement":`...), p.Measurement)
 	dst = append(dst, `,"tags":{`...)
 	for _, tag := range p.Tags {
-		dst = jsontext.AppendString(appendKey(dst, tag.Key), tag.Value)
+		dst = jsonwrite.AppendString(appendKey(dst, tag.Key), tag.Value)
 	}
 	dst = append(dst, `},"fields":{`...)
 	for _, field := range p.Fields {
@@ -90,7 +90,7 @@ func (p *Point) AppendNames(dst []byte, kind Kind) []byte {
 	separator := byte('[')
 	for _, field := range p.Fields {
 		if field.Kind == kind {
-			dst, separator = jsontext.AppendString(append(dst, separator), field.Key), ','
+			dst, separator = jsonwrite.AppendString(append(dst, separator), field.Key), ','
 		}
 	}
 	if separator == ',' {
@@ -103,7 +103,7 @@ func appendKey(dst []byte, key string) []byte {
 	if dst[len(dst)-1] != '{' {
 		dst = append(dst, ',')
 	}
-	return append(jsontext.AppendString(dst, key), ':')
+	return append(jsonwrite.AppendString(dst, key), ':')
 }
 
 func (v Value) appendJSON(dst []byte) []byte {
@@ -111,7 +111,7 @@ func (v Value) appendJSON(dst []byte) []byte {
 	case Null:
 		return append(dst, "null"...)
 	case String:
-		return jsontext.AppendString(dst, v.Text)
+		return jsonwrite.AppendString(dst, v.Text)
 	case Escaped:
 		return append(append(append(dst, '"'), v.Text...), '"')
 	}

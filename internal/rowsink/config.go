@@ -6,8 +6,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -52,7 +52,7 @@ func Fields(clears string) []*service.ConfigField {
 func New(f fields.Reader, res *service.Resources, layout Layout, store Store) *Sink {
 	s := &Sink{
 		layout: layout, store: store, onTruncate: f.Enum(fieldOnTruncate, truncateChoices...), onPartial: f.Enum(fieldOnPartial, partialChoices...),
-		log: res.Logger(), skips: delivery.NewSkipCounter(res),
+		log: res.Logger(), skips: plugin.NewSkipCounter(res),
 	}
 	if expression := f.String(fieldShadowTables); expression != "" {
 		var err error

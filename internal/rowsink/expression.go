@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // image is a change, seen with one of its rows as both `before` and `after`.
@@ -99,7 +99,7 @@ func (i image) query(query *bloblang.Executor) (string, error) {
 	body = append(append(append(append(body, `{"before":`...), row...), `,"after":`...), row...)
 	gjson.ParseBytes(original).ForEach(func(name, value gjson.Result) bool {
 		if name.Str != "before" && name.Str != "after" {
-			body = append(append(jsontext.AppendString(append(body, ','), name.Str), ':'), value.Raw...)
+			body = append(append(jsonwrite.AppendString(append(body, ','), name.Str), ':'), value.Raw...)
 		}
 		return true
 	})

@@ -8,8 +8,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // statement acts on a truncate or ddl event. first is its batch's first message.
@@ -40,7 +40,7 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 	// The stored position must come right before the statement. Otherwise a restart
 	// would write again some of the rows that the operator has just removed.
 	if !sameSource(first, i.msg) {
-		return delivery.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
+		return plugin.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
 	}
 	fix := fmt.Sprintf("bring the copy in line yourself, or accept the difference, and restart with %s: %s on the output", fieldOnTruncate, truncateIgnore)
 	if canClear {
@@ -61,7 +61,7 @@ func (s *Sink) clear(ctx context.Context, i image, what string) error {
 
 // sameSource is also true behind a stock input, where nothing can be sent apart.
 func sameSource(a, b *service.Message) bool {
-	chunkA, indexA, okA := delivery.SourceOf(a)
-	chunkB, indexB, okB := delivery.SourceOf(b)
+	chunkA, indexA, okA := plugin.SourceOf(a)
+	chunkB, indexB, okB := plugin.SourceOf(b)
 	return !okA || !okB || indexA == indexB && chunkA.Position(indexA) == chunkB.Position(indexB)
 }

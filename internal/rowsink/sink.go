@@ -16,8 +16,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Place is where a row is kept: the value of each of Layout.Names.
@@ -93,7 +93,7 @@ type plan struct {
 	skipped []string
 }
 
-// Write is delivery.Output's.
+// Write is plugin.Output's.
 func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	p := plan{writes: make([]Write, 0, len(batch))}
 	p.names.Grow(24 * len(batch))
@@ -123,7 +123,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			}
 		}
 		if err != nil {
-			return delivery.Blame(msg, err)
+			return plugin.Blame(msg, err)
 		}
 	}
 	return s.flush(ctx, &p)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/jsontext"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // journal is a Store that notes what it is asked to do.
@@ -63,7 +63,7 @@ func row(op, key, before, after string) string {
 func partial(event string) string { return strings.TrimSuffix(event, "}") + `,"partial":true}` }
 
 func ddl(table, sql string) string {
-	return fmt.Sprintf(`{"op":"ddl","database":"shop","table":%q,"key":null,"sql":%s}`, table, jsontext.AppendString(nil, sql))
+	return fmt.Sprintf(`{"op":"ddl","database":"shop","table":%q,"key":null,"sql":%s}`, table, jsonwrite.AppendString(nil, sql))
 }
 
 func TestRowsBecomeWrites(t *testing.T) {
@@ -208,7 +208,7 @@ func TestShortcutsAgreeWithBloblang(t *testing.T) {
 		for i := range text {
 			text[i] = alphabet[random.IntN(len(alphabet))]
 		}
-		values = append(values, string(jsontext.AppendString(nil, string(text))))
+		values = append(values, string(jsonwrite.AppendString(nil, string(text))))
 	}
 	for _, value := range values {
 		object := `{"id":` + value + `}`

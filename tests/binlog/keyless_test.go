@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // keylessRows are more than a lane, a spool's memory and the sockets hold.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 var record = flag.Bool("record", false, "record the binlog files that the repository ships")
@@ -47,7 +47,7 @@ func TestRecord(t *testing.T) {
 		}
 		// Without checksums, the fuzzer's changes reach the parsers.
 		server.Exec(t, "", "SET GLOBAL binlog_checksum = NONE", "SET GLOBAL binlog_row_metadata = FULL")
-		recordFile(t, server, "input_canal/testdata/"+s.name+".000001", func() {
+		recordFile(t, server, "input_canal/mysqlbinlog/testdata/"+s.name+".000001", func() {
 			for _, c := range loadCases(t, s.flavor) {
 				if !strings.Contains(strings.Join(c.SQL, ""), "REPEAT(") {
 					server.Exec(t, server.NewDatabase(t), c.SQL...)

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
 )
 
 type row map[string]json.RawMessage

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 const grantReading = "GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO "

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbench"
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testcanal"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbench"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // tally is a checksum of the rows' ids and one text column, in order.

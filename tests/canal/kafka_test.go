@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/testcanal"
-	"github.com/sluice/sluice/internal/testserver"
-	pb "github.com/sluice/sluice/tests/canal/canalpb"
+	pb "github.com/sluice/sluice/internal/testkit/canalpb"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // The partitions are those that canal's own code chose for these keys.

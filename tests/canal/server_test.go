@@ -20,10 +20,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testcanal"
-	"github.com/sluice/sluice/internal/testserver"
-	pb "github.com/sluice/sluice/tests/canal/canalpb"
+	pb "github.com/sluice/sluice/internal/testkit/canalpb"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 type row = testcanal.Row

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testcanal"
-	"github.com/sluice/sluice/internal/testdts"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testdts"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // logged runs each list of statements in a session of its own, and returns an

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/charmap"
 
-	"github.com/sluice/sluice/internal/testcanal"
-	pb "github.com/sluice/sluice/tests/canal/canalpb"
+	pb "github.com/sluice/sluice/internal/testkit/canalpb"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
 // changesFrom reads entries as a release sends them.

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/simplifiedchinese"
 
-	"github.com/sluice/sluice/internal/testbench"
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testdts"
+	"github.com/sluice/sluice/internal/testkit/testbench"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testdts"
 )
 
 // checksum covers every value of every event, in order, but not the order of an object's keys.

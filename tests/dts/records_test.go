@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testdts"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testdts"
 )
 
 type printed struct {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testdts"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testdts"
 )
 
 const (

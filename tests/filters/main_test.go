@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -21,8 +21,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/point"
-	"github.com/sluice/sluice/internal/testbench"
-	"github.com/sluice/sluice/internal/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testbench"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
 )
 
 func TestMain(m *testing.M) {

@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/testbench"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbench"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // checksum does not depend on order, which partitions do not share.

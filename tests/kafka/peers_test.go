@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/testbench"
+	"github.com/sluice/sluice/internal/testkit/testbench"
 )
 
 // The peers are plain franz-go programs. Their arguments start with the brokers

@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/internal/testbench"
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testcanal"
-	"github.com/sluice/sluice/internal/testdts"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbench"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testdts"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
 )
 
 func TestEnvFilesAreReadAsDotenv(t *testing.T) {

@@ -20,9 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testcanal"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -18,9 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbench"
-	"github.com/sluice/sluice/internal/testbinary"
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbench"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // Sluice does the whole job, from MySQL's binlog. Its peers only send what was

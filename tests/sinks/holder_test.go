@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
 )
 
 // holder is a proxy that can time a request out and still deliver it later.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
 )
 
 func event(op string, id int, before, after string) string {

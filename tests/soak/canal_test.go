@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/sluice/sluice/internal/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
 var canalTable = testcanal.Table{Database: "shop", Name: "orders", Columns: []testcanal.Column{

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testcanal"
+	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
 // These tests show that the soak's checks can fail.

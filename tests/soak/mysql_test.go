@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 var gtidFlags = []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON"}

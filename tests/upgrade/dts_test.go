@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testdts"
+	"github.com/sluice/sluice/internal/testkit/testdts"
 )
 
 // dtsRecords has row 1 on its own, and then rows 2 to 4 in a transaction that spans seconds.

@@ -1,0 +1,136 @@
+package mysqlbinlog
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/binlog"
+	"github.com/sluice/sluice/internal/mysql/schema"
+)
+
+// latestTries bounds the search for a moment at which no followed table is altered.
+const latestTries = 5
+
+// locate finds a start's place, with the table definitions that hold there.
+func (s *session) locate(from start) (*place, error) {
+	for try := 1; ; try++ {
+		p, err := s.find(from)
+		if err != nil || s.server == nil {
+			return p, err
+		}
+		if from.kind > fromSnapshot {
+			s.log.Infof("Looking for DDL between %v and the end of the binlog, to know which table definitions hold", p)
+		}
+		found, err := s.survey(p)
+		if err != nil {
+			return nil, s.explain(p, err)
+		}
+		if from.kind <= fromSnapshot && try < latestTries && found.touches(s.follows) {
+			continue
+		}
+		p.setCatalog(found.catalogAtStart())
+		if from.kind == fromSnapshot {
+			err = s.snapshotAll(p)
+		}
+		return p, err
+	}
+}
+
+func (s *session) newPlace(position binlog.Position) *place {
+	return &place{position: position, facts: &facts{
+		server: s.identity(), catalog: schema.NewCatalog(s.dialect), snapshots: snapshots{followed: patternsOf(s.filter)},
+	}}
+}
+
+func (s *session) find(from start) (*place, error) {
+	switch from.kind {
+	case fromEarliest:
+		return s.findPosition(binlog.Position{File: s.logs[0].File})
+	case fromPosition:
+		return s.findPosition(from.position)
+	case fromTime:
+		return s.findTime(from.time.Time)
+	case fromGTIDs:
+		if !s.variables.HasGTID() || from.mariaDBGTIDs != s.dialect.MariaDB {
+			return nil, failure.Stopf("the server does not have GTIDs such as %s", from.text).WithFix("start from file:offset or a time")
+		}
+		p := s.afterGTIDs(from.gtids)
+		return p, s.checkHasTransactions(p, "that the start leaves out")
+	}
+	if !s.variables.HasGTID() {
+		err := s.listLogs()
+		return s.newPlace(s.lastLog()), err
+	}
+	// The server does not tell its GTIDs and its offset as of one moment.
+	executed, err := s.conn.Executed(s.dialect.MariaDB)
+	if err != nil {
+		return nil, err
+	}
+	return s.afterGTIDs(executed), s.listLogs()
+}
+
+func (s *session) afterGTIDs(gtids *binlog.GTIDSet) *place {
+	p := s.newPlace(binlog.Position{})
+	p.change(func(f *facts) { f.gtidBase, f.seeking = new(gtids.String()), true })
+	return p
+}
+
+// walk reads from a file's start, which gives the GTIDs on the way, and stops
+// before the first transaction for which isFirst holds.
+func (s *session) walk(file string, end binlog.Position, isFirst func(*binlog.Group) bool) (*place, error) {
+	p := s.newPlace(binlog.Position{File: file, Offset: binlog.FirstOffset})
+	err := s.scan(p.request(), end, nil, func(g *binlog.Group, format binlog.Format) error {
+		if g.Kind != binlog.Progress && isFirst(g) {
+			return errFound
+		}
+		next := s.stepPast(p, g, format)
+		p.apply(&next)
+		return nil
+	})
+	return p, s.explain(p, err)
+}
+
+func (s *session) findPosition(position binlog.Position) (*place, error) {
+	i := slices.IndexFunc(s.logs, func(log binlog.Position) bool { return log.File == position.File })
+	switch {
+	case i < 0 && s.server != nil && position.Compare(s.logs[0]) < 0 && binlog.FileNumber(position.File) != binlog.FileNumber(s.logs[0].File):
+		return nil, s.gap(s.newPlace(position))
+	case i < 0 || position.Offset > s.logs[i].Offset:
+		return nil, failure.Stopf("the binlog has no position %v: it runs from %s to %v", position, s.logs[0].File, s.lastLog()).
+			WithFix("give a position in that range")
+	}
+	return s.walk(position.File, s.logs[i], func(g *binlog.Group) bool {
+		if g.Start.Compare(position) < 0 && g.End.Compare(position) > 0 {
+			s.log.Infof("%v is inside the transaction that starts at %v, so all of that is read", position, g.Start)
+		}
+		return g.End.Compare(position) > 0
+	})
+}
+
+func (s *session) findTime(moment time.Time) (*place, error) {
+	var err error
+	var oldest uint32
+	// Times have whole seconds, so only a file from an earlier second has all of this one.
+	earlier := sort.Search(len(s.logs), func(i int) bool {
+		format, _, headErr := s.head(s.logs[i].File)
+		if oldest = format.Created; headErr != nil {
+			err = headErr
+		}
+		return int64(format.Created) >= moment.Unix()
+	})
+	if err != nil {
+		return nil, err
+	}
+	if earlier == 0 && s.server != nil && binlog.FileNumber(s.logs[0].File) != 1 {
+		return nil, failure.Stopf("the binlog of %s was purged: the oldest file, %s, starts at %s", timeText(moment.Unix()), s.logs[0].File, timeText(int64(oldest))).
+			WithFix("start from a later time or earliest, which skips what is gone, or from snapshot")
+	}
+	if moment.After(time.Now().Add(time.Minute)) {
+		return nil, failure.Stopf("%s is in the future", timeText(moment.Unix())).WithFix("a time with no zone is UTC: add yours, as in +08:00")
+	}
+	return s.walk(s.logs[max(earlier-1, 0)].File, s.lastLog(), func(g *binlog.Group) bool { return int64(g.Time) >= moment.Unix() })
+}
+
+func timeText(seconds int64) string { return time.Unix(seconds, 0).UTC().Format(time.RFC3339) }

@@ -1,0 +1,77 @@
+package mysqlbinlog
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/mysql/binlog"
+	"github.com/sluice/sluice/internal/timetext"
+)
+
+type startKind uint8
+
+const (
+	fromLatest startKind = iota
+	fromSnapshot
+	fromGTIDs
+	fromEarliest
+	fromPosition
+	fromTime
+)
+
+// start is a place to begin, as a user names it.
+type start struct {
+	kind startKind
+	text string
+
+	position     binlog.Position
+	time         timetext.Time
+	gtids        *binlog.GTIDSet
+	mariaDBGTIDs bool
+}
+
+func (s start) String() string {
+	if s.kind == fromTime {
+		return s.time.String()
+	}
+	return s.text
+}
+
+var (
+	startWords = map[string]startKind{"latest": fromLatest, "earliest": fromEarliest, "snapshot": fromSnapshot}
+	// filePosition also takes an event's `position`, which ends in a row number.
+	filePosition = regexp.MustCompile(`^([^:]+\.\d+):(\d+)(?::\d+)?$`)
+)
+
+func parseStart(text string, hasServer bool) (s start, err error) {
+	if s.text = strings.TrimSpace(text); s.text == "" && hasServer {
+		s.text = "latest"
+	} else if s.text == "" {
+		s.text = "earliest"
+	}
+	kind, isWord := startWords[strings.ToLower(s.text)]
+	isSet, mariaDB := binlog.LooksLikeGTIDs(s.text)
+	moment, timeErr := timetext.Parse(s.text)
+	match := filePosition.FindStringSubmatch(s.text)
+	switch {
+	case isWord:
+		s.kind = kind
+	case timeErr == nil: // before GTIDs, since 2026-01-02 could be one of MariaDB's
+		s.kind, s.time = fromTime, moment
+	case isSet:
+		s.kind, s.mariaDBGTIDs = fromGTIDs, mariaDB
+		s.gtids, err = binlog.ParseGTIDs(s.text, mariaDB)
+	case match != nil:
+		s.kind, s.position.File = fromPosition, match[1]
+		s.position.Offset, err = strconv.ParseUint(match[2], 10, 64)
+	default:
+		err = fmt.Errorf("it is none of latest, earliest, snapshot, file:offset (such as binlog.000003:1540), a GTID set or a time: %w", timeErr)
+	}
+	if err == nil && !hasServer && s.kind < fromEarliest {
+		err = errors.New("files are read from earliest, file:offset or a time")
+	}
+	return s, err
+}

@@ -1,0 +1,198 @@
+package rows
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/charset"
+	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mysql/schema"
+)
+
+// form is how a value's bytes become JSON.
+type form uint8
+
+const (
+	signedForm form = iota
+	unsignedForm
+	textForm
+	decimalForm
+	floatForm
+	doubleForm
+	bitForm
+	yearForm
+	dateForm
+	timeForm
+	dateTimeForm
+	timestampForm
+	oldTimeForm
+	oldDateTimeForm
+	oldTimestampForm
+	binaryForm
+	enumForm
+	setForm
+	jsonForm
+	vectorForm
+	uuidForm
+	inetForm
+)
+
+// column is the compiled way to read one column.
+type column struct {
+	form form
+	// A value has width bytes, or else its length comes first, in prefix bytes.
+	width, prefix int
+	// padTo restores the zero bytes that the binlog cuts from fixed-size binaries.
+	padTo              int
+	digits, scale      int
+	compressed, hidden bool
+	rowEnd             bool
+	charset            *charset.Charset
+	// labels are escaped for JSON, without quotes. An unsure one is nil.
+	labels [][]byte
+}
+
+// Plan reads the rows of one table map.
+type Plan struct {
+	Table   *change.Table
+	columns []column
+	// jsonColumns sizes the bitmap of partial JSON updates.
+	jsonColumns     int
+	bareJSONDoubles bool
+}
+
+// Compile checks a definition against a table map and makes their plan. Where
+// the map has labels they replace the definition's.
+func Compile(m *TableMap, definition *schema.Table) (*Plan, error) {
+	if len(m.columns) != len(definition.Columns) {
+		return nil, fmt.Errorf("the binlog has %d columns and the definition %d", len(m.columns), len(definition.Columns))
+	}
+	merged := *definition
+	merged.Columns = slices.Clone(definition.Columns)
+	plan := &Plan{columns: make([]column, len(m.columns)), bareJSONDoubles: m.dialect.BareJSONDoubles}
+	for i := range m.columns {
+		l, declared := &m.columns[i], &merged.Columns[i]
+		if problem := l.contradiction(declared); problem != "" {
+			return nil, fmt.Errorf("column %d, %s: %s", i+1, declared.Name, problem)
+		}
+		if i > 0 && plan.columns[i-1].hidden && !declared.Hidden {
+			return nil, fmt.Errorf("column %s follows a hidden one", declared.Name)
+		}
+		var err error
+		if plan.columns[i], err = compileColumn(l, declared); err != nil {
+			return nil, fmt.Errorf("column %s: %w", declared.Name, err)
+		}
+		if declared.Type == "json" {
+			plan.jsonColumns++
+		}
+	}
+	if slices.Contains(merged.Key(), -1) {
+		return nil, errors.New("its key names no column")
+	}
+	plan.Table = Shape(&merged)
+	return plan, nil
+}
+
+var integerWidths = map[byte]int{
+	mysql.MYSQL_TYPE_TINY: 1, mysql.MYSQL_TYPE_SHORT: 2, mysql.MYSQL_TYPE_INT24: 3, mysql.MYSQL_TYPE_LONG: 4, mysql.MYSQL_TYPE_LONGLONG: 8,
+}
+
+func compileColumn(l *logged, declared *schema.Column) (c column, err error) {
+	c = column{hidden: declared.Hidden, rowEnd: declared.RowEnd, digits: l.size, scale: l.scale}
+	if l.isOldTemporal() {
+		c.scale = declared.Scale
+	}
+	if l.wire != mysql.MYSQL_TYPE_NEWDECIMAL && c.scale > 6 {
+		return c, fmt.Errorf("it has %d fraction digits", c.scale)
+	}
+	fraction := (c.scale + 1) / 2
+	switch l.wire {
+	case mysql.MYSQL_TYPE_NEWDECIMAL:
+		c.form = decimalForm
+		c.width, err = decimalWidth(c.digits, c.scale)
+	case mysql.MYSQL_TYPE_FLOAT:
+		c.form, c.width = floatForm, 4
+	case mysql.MYSQL_TYPE_DOUBLE:
+		c.form, c.width = doubleForm, 8
+	case mysql.MYSQL_TYPE_BIT:
+		c.form, c.width = bitForm, (l.size+7)/8
+	case mysql.MYSQL_TYPE_YEAR:
+		c.form, c.width = yearForm, 1
+	case mysql.MYSQL_TYPE_DATE:
+		c.form, c.width = dateForm, 3
+	case mysql.MYSQL_TYPE_TIME2:
+		c.form, c.width = timeForm, 3+fraction
+	case mysql.MYSQL_TYPE_DATETIME2:
+		c.form, c.width = dateTimeForm, 5+fraction
+	case mysql.MYSQL_TYPE_TIMESTAMP2:
+		c.form, c.width = timestampForm, 4+fraction
+	case mysql.MYSQL_TYPE_TIME:
+		c.form, c.width = oldTimeForm, [...]int{3, 4, 4, 5, 5, 5, 6}[c.scale]
+	case mysql.MYSQL_TYPE_DATETIME:
+		c.form, c.width = oldDateTimeForm, [...]int{8, 6, 6, 7, 7, 7, 8}[c.scale]
+	case mysql.MYSQL_TYPE_TIMESTAMP:
+		c.form, c.width = oldTimestampForm, 4+fraction
+	case mysql.MYSQL_TYPE_ENUM, mysql.MYSQL_TYPE_SET:
+		err = c.compileLabels(l, declared)
+	default:
+		if c.width = integerWidths[l.wire]; c.width == 0 {
+			err = c.compileString(l, declared)
+		} else if declared.Unsigned {
+			c.form = unsignedForm
+		}
+	}
+	return c, err
+}
+
+func (c *column) compileLabels(l *logged, declared *schema.Column) (err error) {
+	if c.form, c.width = enumForm, l.size; l.wire == mysql.MYSQL_TYPE_SET {
+		c.form = setForm
+	}
+	if len(l.labels) > 0 {
+		if declared.Labels, err = l.decodedLabels(declared.Charset); err != nil {
+			return err
+		}
+		declared.DoubtfulLabels = nil
+	}
+	c.labels = make([][]byte, len(declared.Labels))
+	for i, label := range declared.Labels {
+		if quoted := jsonwrite.AppendString(nil, label); !slices.Contains(declared.DoubtfulLabels, i) {
+			c.labels[i] = quoted[1 : len(quoted)-1]
+		}
+	}
+	return nil
+}
+
+var formsOfStrings = map[string]form{"json": jsonForm, "vector": vectorForm, "uuid": uuidForm, "inet4": inetForm, "inet6": inetForm}
+
+func (c *column) compileString(l *logged, declared *schema.Column) (err error) {
+	c.compressed = l.wire == typeCompressedBlob || l.wire == typeCompressedVarchar
+	switch {
+	case !l.isString() || l.isBlob():
+		c.prefix = l.size
+	case l.size > 255:
+		c.prefix = 2
+	default:
+		c.prefix = 1
+	}
+	if c.prefix < 1 || c.prefix > 4 {
+		return fmt.Errorf("its length takes %d bytes", c.prefix)
+	}
+	if declared.Charset != "" {
+		c.form = textForm
+		c.charset, err = charset.Lookup(declared.Charset)
+		return err
+	}
+	if l.wire == mysql.MYSQL_TYPE_STRING {
+		c.padTo = l.size
+	}
+	c.form = binaryForm
+	if special, ok := formsOfStrings[declared.Type]; ok {
+		c.form = special
+	}
+	return nil
+}

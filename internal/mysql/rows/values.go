@@ -1,0 +1,166 @@
+package rows
+
+import (
+	"bytes"
+	"compress/flate"
+	"compress/zlib"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/bits"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mysql/binlog"
+)
+
+func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, err error) {
+	if c.compressed && len(value) > 0 {
+		if value, err = inflateColumn(value); err != nil {
+			return nil, err
+		}
+	}
+	if len(value) < c.padTo {
+		d.scratch = append(append(d.scratch[:0], value...), make([]byte, c.padTo-len(value))...)
+		value = d.scratch
+	}
+	switch c.form {
+	case signedForm:
+		return strconv.AppendInt(dst, binlog.Signed(value), 10), nil
+	case unsignedForm:
+		return strconv.AppendUint(dst, binlog.LittleEndian(value), 10), nil
+	case textForm:
+		return d.text.Append(dst, value, c.charset)
+	case decimalForm:
+		dst, err = appendDecimal(append(dst, '"'), value, c.digits, c.scale)
+		return append(dst, '"'), err
+	case floatForm:
+		return appendFloat32(dst, value), nil
+	case doubleForm:
+		return jsonwrite.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(value)), 64), nil
+	case bitForm:
+		return strconv.AppendUint(dst, binlog.BigEndian(value), 10), nil
+	case yearForm:
+		if value[0] == 0 {
+			return append(dst, '0'), nil
+		}
+		return strconv.AppendInt(dst, 1900+int64(value[0]), 10), nil
+	case binaryForm:
+		return jsonwrite.AppendBase64(dst, value), nil
+	case enumForm:
+		return c.appendEnum(dst, binlog.LittleEndian(value))
+	case setForm:
+		return c.appendSet(dst, binlog.LittleEndian(value))
+	case jsonForm:
+		return appendJSON(dst, value, d.plan.bareJSONDoubles)
+	case vectorForm:
+		return AppendVector(dst, value)
+	case uuidForm:
+		id, err := uuid.FromBytes(value)
+		return jsonwrite.AppendString(dst, id.String()), err
+	case inetForm:
+		return appendAddress(dst, value)
+	default:
+		return c.appendTemporal(dst, value), nil
+	}
+}
+
+func appendFloat32(dst, value []byte) []byte {
+	return jsonwrite.AppendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(value))), 32)
+}
+
+// AppendVector appends a VECTOR's stored bytes as an array of numbers.
+func AppendVector(dst, value []byte) ([]byte, error) {
+	if len(value)%4 != 0 {
+		return nil, ErrDamaged
+	}
+	dst = append(dst, '[')
+	for i := 0; i < len(value); i += 4 {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = appendFloat32(dst, value[i:])
+	}
+	return append(dst, ']'), nil
+}
+
+func (c *column) appendLabel(dst []byte, index uint64) ([]byte, error) {
+	if index >= uint64(len(c.labels)) || c.labels[index] == nil {
+		return nil, ErrUnsureLabel
+	}
+	return append(dst, c.labels[index]...), nil
+}
+
+// appendEnum counts from 1; 0 is what an invalid value was stored as.
+func (c *column) appendEnum(dst []byte, number uint64) (_ []byte, err error) {
+	if dst = append(dst, '"'); number > 0 {
+		dst, err = c.appendLabel(dst, number-1)
+	}
+	return append(dst, '"'), err
+}
+
+func (c *column) appendSet(dst []byte, mask uint64) (_ []byte, err error) {
+	dst = append(dst, '"')
+	for start := len(dst); mask != 0 && err == nil; mask &= mask - 1 {
+		// As in SELECT, an empty first label gets no comma after it.
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		dst, err = c.appendLabel(dst, uint64(bits.TrailingZeros64(mask)))
+	}
+	return append(dst, '"'), err
+}
+
+func appendAddress(dst, value []byte) ([]byte, error) {
+	address, ok := netip.AddrFromSlice(value)
+	if !ok {
+		return nil, ErrDamaged
+	}
+	dst = append(dst, '"')
+	switch start := len(dst); {
+	case address.Is6() && binlog.BigEndian(value[:8])|binlog.BigEndian(value[8:12]) == 0 && value[12]|value[13] != 0:
+		// MariaDB keeps the dotted form for IPv4-compatible addresses...
+		dst = netip.AddrFrom4([4]byte(value[12:])).AppendTo(append(dst, "::"...))
+	default:
+		dst = address.AppendTo(dst)
+		// ...and shortens even a single zero group.
+		if text := ":" + string(dst[start:]) + ":"; address.Is6() && !strings.Contains(text, "::") {
+			if left, right, found := strings.Cut(text, ":0:"); found {
+				dst = append(dst[:start], strings.TrimPrefix(left, ":")+"::"+strings.TrimSuffix(right, ":")...)
+			}
+		}
+	}
+	return append(dst, '"'), nil
+}
+
+// inflateColumn reads a value of one of MariaDB's COMPRESSED columns.
+func inflateColumn(value []byte) ([]byte, error) {
+	const zlibMethod, unwrapped, lengthBytes = 0x80, 0x08, 0x07
+	c := binlog.Cursor{Rest: value}
+	header := c.Uint(1)
+	if header == 0 {
+		return c.Rest, nil
+	}
+	size := binlog.BigEndian(c.Take(header & lengthBytes))
+	if header&0xf0 != zlibMethod || c.Short {
+		return nil, fmt.Errorf("its compression header, %#x, is unknown", header)
+	}
+	var err error
+	reader := flate.NewReader(bytes.NewReader(c.Rest))
+	if header&unwrapped == 0 {
+		if reader, err = zlib.NewReader(bytes.NewReader(c.Rest)); err != nil {
+			return nil, err
+		}
+	}
+	plain, err := io.ReadAll(io.LimitReader(reader, int64(size)))
+	if err == nil && uint64(len(plain)) != size {
+		err = errors.New("it inflates to another size than it states")
+	}
+	return plain, err
+}

@@ -1,0 +1,140 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/binlog"
+)
+
+// A query may take this many timeouts, since a server says nothing while it works.
+const queryPatience = 10
+
+// Conn is one connection. It closes when the context it was made with ends.
+type Conn struct {
+	// Variables are as of the login.
+	Variables Variables
+
+	client  *client.Conn
+	packets *binlog.Packets
+	socket  *socket
+	config  *Config
+
+	lacksMasterStatus bool
+}
+
+// Connect logs in, and sets the connection up.
+func (c *Config) Connect(ctx context.Context) (*Conn, error) {
+	conn, err := c.logIn(ctx, c.tls)
+	if err != nil && strings.Contains(err.Error(), "does not support TLS") {
+		if !c.tlsOptional {
+			return nil, failure.Stopf("%s does not offer TLS", c.Address).WithFix("give the server a certificate, or take TLS out of the config")
+		}
+		conn, err = c.logIn(ctx, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.setUp(); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	c.hasLoggedIn.Store(true)
+	return conn, nil
+}
+
+func (c *Config) logIn(ctx context.Context, tlsConfig *tls.Config) (*Conn, error) {
+	password, err := c.readPassword()
+	if err != nil {
+		return nil, err
+	}
+	raw, err := (&net.Dialer{Timeout: c.Timeout}).DialContext(ctx, c.network, c.Address)
+	if err != nil {
+		return nil, failure.Retryf("MySQL cannot be reached: %w", err).WithFix("check that it runs, and the address in dsn")
+	}
+	conn := &Conn{config: c, socket: &socket{Conn: raw, timeout: c.Timeout}}
+	conn.socket.release = context.AfterFunc(ctx, func() { _ = raw.Close() })
+	guard := &clearTextGuard{Conn: raw}
+	if tlsConfig == nil && c.network != "unix" && !c.allowsClearText {
+		conn.socket.Conn = guard
+	}
+	conn.client, err = client.ConnectWithDialer(ctx, c.network, c.Address, c.User, password, "",
+		func(context.Context, string, string) (net.Conn, error) { return conn.socket, nil },
+		func(options *client.Conn) error {
+			options.SetTLSConfig(tlsConfig)
+			options.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF)    // Select expects the mark after the columns
+			options.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES) // Query sends none
+			options.SetAttributes(map[string]string{"program_name": "sluice"})
+			return options.SetCollation("utf8mb4_general_ci")
+		})
+	if guard.hasRefused {
+		err = errClearText // which go-mysql has turned into text
+	}
+	if err != nil {
+		_ = conn.socket.Close()
+		return nil, c.explainLogin(conn.cause(err))
+	}
+	conn.socket.Conn, conn.packets = raw, binlog.NewPackets(conn.client)
+	return conn, nil
+}
+
+// Code is the server's error number in err, or 0.
+func Code(err error) uint16 {
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
+
+func (c *Conn) cause(err error) error {
+	if err != nil && c.socket.err != nil {
+		return c.socket.err
+	}
+	return err
+}
+
+// Close disconnects.
+func (c *Conn) Close() {
+	_ = c.client.Quit() // or the server logs an aborted connection
+	_ = c.socket.Close()
+}
+
+// Dump turns the connection into a binlog stream, which then owns it. waiter may be nil.
+func (c *Conn) Dump(mariaDB bool, request binlog.Request, waiter Waiter) (binlog.Stream, error) {
+	c.socket.timeout = c.config.Timeout
+	stream, err := binlog.Dump(c.client, mariaDB, request)
+	if err != nil {
+		c.Close()
+		return nil, c.cause(err)
+	}
+	c.socket.waiter = waiter
+	return dump{stream, c}, nil
+}
+
+type dump struct {
+	binlog.Stream
+	conn *Conn
+}
+
+func (d dump) Next() (*binlog.Event, error) {
+	event, err := d.Stream.Next()
+	if err == nil {
+		return event, nil
+	}
+	if code := Code(err); code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == mysql.ER_ACCESS_DENIED_ERROR {
+		return nil, d.conn.missingGrant("REPLICATION SLAVE", "read the binlog")
+	}
+	// An end of the socket is not the io.EOF that ends a stream of files.
+	if cause := d.conn.socket.err; errors.Is(cause, io.EOF) {
+		return nil, errors.New("the server closed the connection")
+	}
+	return nil, d.conn.cause(err)
+}

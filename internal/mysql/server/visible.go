@@ -1,0 +1,118 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/binlog"
+	"github.com/sluice/sluice/internal/mysql/schema"
+)
+
+// A commit reaches the binlog before a SELECT can see it. This file waits out
+// that window.
+
+// AwaitLoggedDDL waits out DDL that is in the binlog but that MySQL's
+// information_schema does not show yet. It holds an exclusive lock until then.
+// If performance_schema does not show this account those locks, waited is false.
+func (c *Conn) AwaitLoggedDDL(ctx context.Context) (waited bool, err error) {
+	if waited, err = c.records("wait/lock/metadata/sql/mdl", "global_instrumentation"); !waited {
+		return false, err
+	}
+	err = c.awaitGone(ctx, `SELECT OWNER_THREAD_ID, OWNER_EVENT_ID, OBJECT_INSTANCE_BEGIN FROM performance_schema.metadata_locks l
+		JOIN performance_schema.threads t ON t.THREAD_ID = l.OWNER_THREAD_ID
+		WHERE LOCK_TYPE = 'EXCLUSIVE' AND LOCK_STATUS = 'GRANTED' AND OBJECT_TYPE IN ('TABLE', 'SCHEMA')
+		AND t.PROCESSLIST_COMMAND <> 'Sleep'`)
+	if isHidden(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// AwaitDDLOn is AwaitLoggedDDL for one table or database, and needs no grant.
+// These statements queue behind an exclusive lock and no other, even on a name
+// that does not exist yet.
+func (c *Conn) AwaitDDLOn(name schema.Name) error {
+	const timedOut = 3024
+	sql := "SHOW COLUMNS FROM " + name.Quoted() + " LIKE ''"
+	if name.Table == "" {
+		sql = "SHOW TABLES FROM " + schema.Quote(name.Database) + " LIKE ''"
+	}
+	switch _, err := c.Query(sql); Code(err) {
+	case 0, mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, mysql.ER_QUERY_INTERRUPTED, timedOut:
+		return err
+	}
+	return nil // the name is gone, broken or hidden, so it has no definition to read
+}
+
+// AwaitVisible waits until a SELECT sees the transactions that end at or before
+// a position. gtids, if not nil, are those transactions.
+func (c *Conn) AwaitVisible(ctx context.Context, mariaDB bool, position binlog.Position, gtids *binlog.GTIDSet) error {
+	switch {
+	case mariaDB:
+		return poll(ctx, func() (bool, error) {
+			rows, err := c.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
+			return len(rows) == 2 && positionOf([]string{rows[0][1], rows[1][1]}).Compare(position) >= 0, err
+		})
+	case gtids != nil:
+		return poll(ctx, func() (bool, error) {
+			executed, err := c.Executed(false)
+			return err == nil && gtids.CountMissingFrom(executed) == 0, err
+		})
+	}
+	recorded, err := c.records("transaction", "global_instrumentation", "thread_instrumentation", "events_transactions_current")
+	if recorded {
+		err = c.awaitGone(ctx, loggedCommits)
+	}
+	if (recorded || err != nil) && !isHidden(err) {
+		return err
+	}
+	return c.awaitCommitQueue(ctx, position)
+}
+
+// A transaction has its anonymous GTID from when it is logged.
+const loggedCommits = `SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current
+	WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC'`
+
+// records reports whether this account can see that performance_schema has an
+// instrument and its consumers turned on.
+func (c *Conn) records(instrument string, consumers ...string) (bool, error) {
+	rows, err := c.Query(fmt.Sprintf(`SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME = '%s'
+		UNION ALL SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' AND NAME IN ('%s')`,
+		instrument, strings.Join(consumers, "', '")))
+	if isHidden(err) {
+		return false, nil
+	}
+	return len(rows) == 1+len(consumers), err
+}
+
+// awaitGone waits until none of the rows that sql gives now are left.
+func (c *Conn) awaitGone(ctx context.Context, sql string) error {
+	waiting, err := c.Query(sql)
+	if err != nil || len(waiting) == 0 {
+		return err
+	}
+	return poll(ctx, func() (bool, error) {
+		now, err := c.Query(sql)
+		waiting = slices.DeleteFunc(waiting, func(row []string) bool {
+			return !slices.ContainsFunc(now, func(other []string) bool { return slices.Equal(row, other) })
+		})
+		return len(waiting) == 0, err
+	})
+}
+
+func poll(ctx context.Context, isDone func() (bool, error)) error {
+	for {
+		if done, err := isDone(); done || err != nil {
+			return err
+		}
+		if err := failure.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}

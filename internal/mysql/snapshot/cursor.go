@@ -1,0 +1,65 @@
+package snapshot
+
+import (
+	"encoding/base64"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/sluice/sluice/internal/mysql/binlog"
+)
+
+// Cursor is a key, as an SQL literal for each of its columns. Text is in hex,
+// so no value can be read as SQL.
+type Cursor []string
+
+// Members yields the names in a JSON object, each with the JSON of its value.
+func Members(object string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		gjson.Parse(object).ForEach(func(name, value gjson.Result) bool { return yield(name.Str, value.Raw) })
+	}
+}
+
+// Cursor is the key of the last row that was read.
+func (r *Reader) Cursor() (cursor Cursor) {
+	t := r.table
+	numbers := r.enumNumbers
+	for i, part := range t.order {
+		switch declared := &t.definition.Columns[part.column]; {
+		case t.isEnum(part.column):
+			cursor, numbers = append(cursor, strconv.FormatUint(binlog.LittleEndian(numbers[0]), 10)), numbers[1:]
+		case declared.Charset != "":
+			// The stored bytes, since two characters of a charset may be one in Unicode.
+			cursor = append(cursor, fmt.Sprintf("_%s X'%x'", declared.Charset, r.keyBytes[i]))
+		default:
+			cursor = append(cursor, t.literal(part.column, string(r.row.Value(part.column))))
+		}
+	}
+	return cursor
+}
+
+// literal turns a column's JSON value back into SQL.
+func (t *Table) literal(column int, value string) string {
+	text := gjson.Parse(value).String()
+	switch t.columns[column].form {
+	case floatForm, doubleForm:
+		// A FLOAT is compared as the DOUBLE that it widens to.
+		bits := 64
+		if t.columns[column].form == floatForm {
+			bits = 32
+		}
+		number, _ := strconv.ParseFloat(value, bits)
+		return strconv.FormatFloat(number, 'e', -1, 64)
+	case signedForm, unsignedForm, bitForm, decimalForm:
+		return strings.Trim(value, `"`)
+	case binaryForm:
+		data, _ := base64.StdEncoding.DecodeString(text)
+		return fmt.Sprintf("X'%x'", data)
+	case dateForm, dateTimeForm, timestampForm, timeForm:
+		return "'" + strings.NewReplacer("T", " ", "Z", "").Replace(text) + "'"
+	}
+	return fmt.Sprintf("_utf8mb4 X'%x'", text)
+}

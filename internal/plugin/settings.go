@@ -1,0 +1,78 @@
+package plugin
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/safety"
+)
+
+const (
+	fieldStopAtEnd     = "stop_at_end"
+	fieldOnReject      = "on_reject"
+	fieldDeadLetter    = "dead_letter"
+	fieldMaxRejects    = "max_rejects_in_a_row"
+	fieldMaxBatchCount = "max_batch_count"
+	fieldAllowUnsafe   = safety.FieldAllowUnsafe
+	fieldStallTimeout  = "stall_timeout"
+
+	defaultStallTimeout = 20 * time.Second
+)
+
+func inputFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewBoolField(fieldStopAtEnd).
+			Description("End, with exit code 0, once everything that the source held at the start is delivered.").
+			Default(false),
+		fields.NewEnum(fieldOnReject, "stop", "skip").
+			Description("What to do with a message that can never succeed. Outages are always retried.").
+			Default("stop"),
+		service.NewOutputField(fieldDeadLetter).
+			Description("An output for rejected messages. Each is written there with its position and the reason, then skipped.").
+			Optional(),
+		service.NewIntField(fieldMaxRejects).
+			Description("After one component has rejected this many messages with no success between them, its next reject counts as an outage and is retried. 0 sets no limit.").
+			Default(100).Advanced(),
+		service.NewIntField(fieldMaxBatchCount).
+			Description("The most messages in a batch. A batch is whatever has accumulated; nothing waits for it to fill.").
+			Default(8192).Advanced(),
+		fields.NewDuration(fieldStallTimeout).
+			Description("How long a message may wait with nothing acknowledged, or the source may be silent or out of reach, before `/isready` fails. Keep it above the source's heartbeat.").
+			Default(defaultStallTimeout.String()).Advanced(),
+		service.NewBoolField(fieldAllowUnsafe).
+			Description("Run a config that could lose or reorder messages, and send full batches through every component.").
+			Default(false).Advanced(),
+	}
+}
+
+type settings struct {
+	stopAtEnd, skipRejects, allowUnsafe bool
+	maxRejectsInRow, maxBatchCount      int
+	stallTimeout                        time.Duration
+	deadLetter                          *service.OwnedOutput
+}
+
+func (s settings) setsAside() bool { return s.skipRejects || s.deadLetter != nil }
+
+func parseSettings(conf *service.ParsedConfig) (settings, error) {
+	f := fields.Read(conf)
+	s := settings{
+		stopAtEnd:       f.Bool(fieldStopAtEnd),
+		skipRejects:     f.Enum(fieldOnReject, "stop", "skip") == "skip",
+		allowUnsafe:     f.Bool(fieldAllowUnsafe),
+		maxRejectsInRow: f.IntAtLeast(fieldMaxRejects, 0),
+		stallTimeout:    f.DurationAtLeast(fieldStallTimeout, 100*time.Millisecond),
+		maxBatchCount:   f.IntAtLeast(fieldMaxBatchCount, 1),
+	}
+	if f.Err() != nil || !conf.Contains(fieldDeadLetter) {
+		return s, f.Err()
+	}
+	var err error
+	if s.deadLetter, err = conf.FieldOutput(fieldDeadLetter); err != nil {
+		return s, fmt.Errorf("%s: %w", fieldDeadLetter, err)
+	}
+	return s, s.deadLetter.Prime()
+}

@@ -1,0 +1,47 @@
+package plugin
+
+import (
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Reporter is a Source that tells how it is doing. State is called from any
+// goroutine, at any time, and must not block.
+type Reporter interface {
+	State() SourceState
+}
+
+// SourceState is what only a source knows. What it does not know stays zero.
+type SourceState struct {
+	// Position is the last one acknowledged.
+	Position string
+	// StoredAt is when the stored position was last known to be current.
+	StoredAt time.Time
+	// WaitingSince is when the source was last heard, heartbeats included. It is
+	// zero while the reader waits for the sink and not for the source.
+	WaitingSince time.Time
+	// PurgeAt is when the source may drop the stored position.
+	PurgeAt   time.Time
+	Snapshots []SnapshotState
+}
+
+// SnapshotState is the progress of one table's snapshot.
+type SnapshotState struct {
+	Table string
+	// Rows are delivered so far, of about TotalRows.
+	Rows, TotalRows int64
+	TimeLeft        time.Duration
+	Done            bool
+}
+
+// Timed is a Chunk that knows when the source took message i, which gives lag.
+type Timed interface {
+	Time(i int) time.Time
+}
+
+// NewSkipCounter counts messages that a component leaves out on purpose. Its one
+// label is a reason, from a small fixed set.
+func NewSkipCounter(res *service.Resources) *service.MetricCounter {
+	return res.Metrics().NewCounter("sluice_skipped_total", "reason")
+}

@@ -1,0 +1,120 @@
+// Package testbench measures Sluice beside its peers, each as a process of its
+// own. A benchmark is named Job/shape=SHAPE/size=SIZE/by=CONTENDER, and a
+// contender whose name starts with "sluice" is ours.
+package testbench
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testserver"
+)
+
+// Scale multiplies a benchmark's size by SLUICE_BENCH_SCALE.
+func Scale(rows int) int {
+	scale, err := strconv.ParseFloat(os.Getenv("SLUICE_BENCH_SCALE"), 64)
+	if err != nil {
+		return rows
+	}
+	return max(int(float64(rows)*scale), 1)
+}
+
+// isCold is set until a shape's data has been read once. The first reader would
+// pay for warming the servers.
+var isCold bool
+
+// Shape runs a benchmark on so many rows, and then on ten times as many.
+func Shape(b *testing.B, name string, rows int, run func(b *testing.B, rows int)) {
+	for _, size := range []int{1, 10} {
+		b.Run(fmt.Sprintf("shape=%s/size=%d", name, size), func(b *testing.B) {
+			isCold = true
+			run(b, Scale(size*rows))
+		})
+	}
+}
+
+// Measure runs the command that next gives, b.N times, and reports its rate, CPU
+// and peak memory. Start-up counts. check, which is not timed, must fail the
+// benchmark unless the run did all of its work.
+func Measure(b *testing.B, rows int, next func() (cmd *exec.Cmd, check func())) {
+	b.Helper()
+	if isCold {
+		isCold = false
+		runOnce(b, next)
+	}
+	var wall, cpu time.Duration
+	var peak float64
+	for range b.N {
+		took, spent, rss := runOnce(b, next)
+		wall, cpu, peak = wall+took, cpu+spent, max(peak, rss)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(rows), "rows")
+	b.ReportMetric(float64(rows*b.N)/wall.Seconds(), "rows/s")
+	b.ReportMetric(float64(cpu.Nanoseconds())/float64(rows*b.N), "cpu-ns/row")
+	b.ReportMetric(peak, "peak-MB")
+}
+
+func runOnce(b *testing.B, next func() (*exec.Cmd, func())) (wall, cpu time.Duration, peakMB float64) {
+	cmd, check := next()
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	testserver.DieWithTests(cmd)
+	runtime.GC() // of the stand-ins in this process
+	started := time.Now()
+	require.NoError(b, cmd.Start())
+	exited := make(chan struct{})
+	rss := testbinary.WatchRSS(cmd.Process.Pid, exited)
+	err := cmd.Wait()
+	wall = time.Since(started)
+	close(exited)
+	require.NoError(b, err, log.String())
+	check()
+	return wall, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), rss()
+}
+
+// ReportLatency gives the median and the 99th percentile.
+func ReportLatency(b *testing.B, samples []time.Duration) {
+	slices.Sort(samples)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(samples[len(samples)/2].Seconds()*1000, "p50-ms")
+	b.ReportMetric(samples[len(samples)*99/100].Seconds()*1000, "p99-ms")
+}
+
+const peerVariable = "SLUICE_BENCH_PEER"
+
+// Peers are programs written in a test package, by name.
+type Peers map[string]func(args []string) error
+
+// Peer is the command that runs one of the package's Peers.
+func Peer(name string, args ...string) *exec.Cmd {
+	self, _ := os.Executable()
+	cmd := exec.Command(self, args...)
+	cmd.Env = append(os.Environ(), peerVariable+"="+name)
+	return cmd
+}
+
+// Serve becomes the peer and exits, in a process that Peer started. TestMain
+// calls it first.
+func (p Peers) Serve() {
+	name := os.Getenv(peerVariable)
+	if name == "" {
+		return
+	}
+	p[string(GoAPI)] = runStream
+	if err := p[name](os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}

@@ -1,0 +1,103 @@
+package testbench
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"gopkg.in/yaml.v3"
+
+	_ "github.com/sluice/sluice" // the components, for GoAPI
+	"github.com/sluice/sluice/internal/testkit/testbinary"
+)
+
+// Interface is a way that users run a config. It names the contender.
+type Interface string
+
+const (
+	// Binary is `connect run`.
+	Binary Interface = "sluice"
+	// GoAPI is a program that builds the stream itself. In place of ToStdout it
+	// has a function that prints each message.
+	GoAPI Interface = "sluice-go"
+)
+
+// Interfaces lists them all.
+var Interfaces = []Interface{Binary, GoAPI}
+
+// ToStdout writes a batch at once, as the peers' buffers do.
+const ToStdout = "output: {stdout: {}, processors: [{archive: {format: lines}}]}"
+
+// Command runs a pipeline, for Measure.
+func (i Interface) Command(tb testing.TB, p *testbinary.Pipeline) *exec.Cmd {
+	tb.Helper()
+	cmd := Peer(string(GoAPI))
+	if i == Binary {
+		cmd = exec.Command(testbinary.Path(tb), "run", testbinary.ConfigFile)
+	}
+	cmd.Dir = p.Dir
+	return cmd
+}
+
+func runStream([]string) error {
+	text, err := os.ReadFile(testbinary.ConfigFile)
+	if err != nil {
+		return err
+	}
+	var config struct {
+		Input, Output yaml.Node
+		Pipeline      struct {
+			Threads    int
+			Processors []yaml.Node
+		}
+	}
+	if err := yaml.Unmarshal(text, &config); err != nil {
+		return err
+	}
+	builder := service.NewStreamBuilder()
+	add := func(to func(string) error, component *yaml.Node) error {
+		text, err := yaml.Marshal(component)
+		return errors.Join(err, to(string(text)))
+	}
+	err = errors.Join(builder.SetLoggerYAML("level: none"), add(builder.AddInputYAML, &config.Input))
+	for i := range config.Pipeline.Processors {
+		err = errors.Join(err, add(builder.AddProcessorYAML, &config.Pipeline.Processors[i]))
+	}
+	if config.Pipeline.Threads != 0 {
+		builder.SetThreads(config.Pipeline.Threads)
+	}
+	if strings.Contains(string(text), ToStdout) {
+		err = errors.Join(err, builder.AddBatchConsumerFunc(printer()))
+	} else {
+		err = errors.Join(err, add(builder.AddOutputYAML, &config.Output))
+	}
+	if err != nil {
+		return err
+	}
+	stream, err := builder.Build()
+	if err != nil {
+		return err
+	}
+	return stream.Run(context.Background())
+}
+
+func printer() service.MessageBatchHandlerFunc {
+	var mu sync.Mutex
+	out := bufio.NewWriterSize(os.Stdout, 256<<10)
+	return func(_ context.Context, batch service.MessageBatch) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, msg := range batch {
+			body, _ := msg.AsBytes()
+			_, _ = out.Write(body) // Flush reports a failure
+			_ = out.WriteByte('\n')
+		}
+		return out.Flush()
+	}
+}
