@@ -74,7 +74,7 @@ func RegisterBatchHandler(name string, handler func(context.Context, []Change) e
 }
 
 func readChange(msg *service.Message) (Change, error) {
-	e, err := change.Read(msg)
+	e, err := plugin.ReadChange(msg)
 	if err != nil {
 		return Change{}, err
 	}

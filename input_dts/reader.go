@@ -132,7 +132,7 @@ func (s *source) delivered(p progress) {
 
 // chunk is the events of a run of records.
 type chunk struct {
-	change.Batch
+	plugin.Changes
 	source *source
 	// before is for each event the progress ahead of its record, so a record that
 	// makes two events is passed only with the second.

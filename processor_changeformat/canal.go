@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
-	"github.com/sluice/sluice/internal/plugin"
 )
 
 // groupBytes ends a message of several rows well under Kafka's default limit.
@@ -44,13 +43,8 @@ type canal struct {
 	row, other, key image
 }
 
-func (c *canal) converters(msg *service.Message) func(*change.Column) converter {
-	zone := c.zone
-	chunk, _, _ := plugin.SourceOf(msg)
-	if source, ok := chunk.(interface{ CanalZone() *time.Location }); ok && zone == nil {
-		zone = source.CanalZone()
-	}
-	return canalValues{zone: cmp.Or(zone, time.UTC), scratch: &c.scratch}.converterFor
+func (c *canal) converters(e *change.Event) func(*change.Column) converter {
+	return canalValues{zone: cmp.Or(c.zone, e.Zone, time.UTC), scratch: &c.scratch}.converterFor
 }
 
 func (c *canal) begin(now time.Time) {
@@ -64,7 +58,7 @@ func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
 		return nil
 	}
 	sameEvent := c.statement == nil && e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
-	p, err := c.plans.of(msg, e, c)
+	p, err := c.plans.of(e, c)
 	if err != nil {
 		return err
 	}
@@ -170,9 +164,9 @@ func (c *canal) appendKeyNames(dst []byte) []byte {
 func (c *canal) appendHead(dst []byte, e *change.Event) []byte {
 	dst = jsonwrite.AppendString(append(dst, `,"database":`...), e.Database)
 	dst = strconv.AppendInt(append(dst, `,"es":`...), e.TimeMS, 10)
-	var gtid change.GTID
+	var gtid change.TransactionID
 	if e.Origin != nil {
-		gtid = cmp.Or(change.GTID{Prefix: e.Origin.GTIDSet}, e.Origin.GTID)
+		gtid = cmp.Or(change.TransactionID{Prefix: e.Origin.GTIDSet}, e.Origin.GTID)
 	}
 	return strconv.AppendInt(append(appendGTID(append(dst, `,"gtid":`...), gtid), `,"id":`...), c.id, 10)
 }
@@ -183,7 +177,7 @@ func (c *canal) appendTail(dst []byte, e *change.Event, kind string) []byte {
 	return append(append(append(dst, `,"type":"`...), kind...), `"}`...)
 }
 
-func appendGTID(dst []byte, gtid change.GTID) []byte {
+func appendGTID(dst []byte, gtid change.TransactionID) []byte {
 	if dst = jsonwrite.AppendString(dst, gtid.Prefix); gtid.Sequence != 0 {
 		dst = append(strconv.AppendUint(dst[:len(dst)-1], gtid.Sequence, 10), '"')
 	}

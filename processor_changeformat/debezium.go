@@ -49,7 +49,7 @@ type sourceKey struct {
 	isSnapshot              bool
 }
 
-func (d *debezium) converters(*service.Message) func(*change.Column) converter {
+func (d *debezium) converters(*change.Event) func(*change.Column) converter {
 	return debeziumValues{d.modes, &d.scratch}.converterFor
 }
 
@@ -75,7 +75,7 @@ func (d *debezium) add(out *output, msg *service.Message, e *change.Event) error
 		d.skipped.Incr(1, e.Op.String())
 		return nil
 	}
-	p, err := d.plans.of(msg, e, d)
+	p, err := d.plans.of(e, d)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (d *debezium) appendImage(dst []byte, p *plan, object string) ([]byte, erro
 func (d *debezium) setKeys(msg *service.Message, p *plan, e *change.Event) error {
 	var newKey string
 	if e.Op == change.Delete {
-		newKey = string(change.NewKey(msg))
+		newKey = string(e.NewKey())
 	}
 	for _, key := range [...]struct{ name, object string }{{change.MetaKey, e.Key}, {metaOldKey, e.OldKey}, {metaNewKey, newKey}} {
 		if key.object == "" {
@@ -178,11 +178,12 @@ func (d *debezium) appendSource(dst []byte, e *change.Event, origin *change.Orig
 	}
 	dst = jsonwrite.AppendString(append(dst, `,"table":`...), e.Table)
 	dst = append(strconv.AppendUint(append(dst, `,"server_id":`...), uint64(origin.ServerID), 10), `,"gtid":`...)
-	if origin.GTID == (change.GTID{}) {
+	if origin.GTID == (change.TransactionID{}) {
 		dst = append(dst, null...)
 	} else {
 		dst = appendGTID(dst, origin.GTID)
 	}
-	dst = jsonwrite.AppendString(append(dst, `,"file":`...), origin.File)
-	return append(strconv.AppendUint(append(dst, `,"pos":`...), origin.Offset, 10), `,"row":`...)
+	file, offset := origin.Position.Parts()
+	dst = jsonwrite.AppendString(append(dst, `,"file":`...), file)
+	return append(strconv.AppendUint(append(dst, `,"pos":`...), offset, 10), `,"row":`...)
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
@@ -48,12 +47,12 @@ type plans struct {
 	columns int
 }
 
-// converterMaker makes the converters for the table of msg.
+// converterMaker makes the converters for the table of a change.
 type converterMaker interface {
-	converters(msg *service.Message) func(*change.Column) converter
+	converters(*change.Event) func(*change.Column) converter
 }
 
-func (all *plans) of(msg *service.Message, e *change.Event, maker converterMaker) (*plan, error) {
+func (all *plans) of(e *change.Event, maker converterMaker) (*plan, error) {
 	if !e.HasOwnShape() {
 		return nil, failure.Stopf("change_format lacks the column types of %s.%s, which travel beside a change and not in its JSON", e.Database, e.Table).
 			WithFix("put change_format in the pipeline of the mysql_binlog, canal_server or aliyun_dts input, with no archive before it")
@@ -65,7 +64,7 @@ func (all *plans) of(msg *service.Message, e *change.Event, maker converterMaker
 	if all.known == nil || all.columns > maxPlannedColumns {
 		*all = plans{known: map[*change.Table]*plan{}}
 	}
-	p = newPlan(e.Shape, maker.converters(msg))
+	p = newPlan(e.Shape, maker.converters(e))
 	all.known[e.Shape] = p
 	all.columns += len(p.columns) + 1
 	return p, nil

@@ -55,7 +55,7 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 	var event change.Event
 	for _, msg := range batch {
 		var err error
-		if event, err = change.Read(msg); err == nil {
+		if event, err = plugin.ReadChange(msg); err == nil {
 			err = f.add(out, msg, &event)
 		}
 		if err != nil {

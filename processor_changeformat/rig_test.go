@@ -19,7 +19,7 @@ import (
 
 // changes is a source of one chunk.
 type changes struct {
-	change.Batch
+	plugin.Changes
 	offset uint64
 }
 
@@ -46,7 +46,7 @@ func (*changes) Delivered(int)               {}
 func (c *changes) event() *changes {
 	c.offset += 100
 	c.SetOrigin(change.Origin{
-		TimeMS: 1718000014000, File: "binlog.000003", Offset: c.offset, ServerID: 1, Thread: 7, GTID: change.GTID{Prefix: "0-1-", Sequence: 41},
+		TimeMS: 1718000014000, Position: change.NewPosition("binlog.000003", c.offset), ServerID: 1, Thread: 7, GTID: change.TransactionID{Prefix: "0-1-", Sequence: 41},
 	})
 	return c
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 type product struct {
@@ -60,7 +61,7 @@ func history(random *rand.Rand, length int) (*changes, map[int]product) {
 type store map[string]string
 
 func (s store) apply(t *testing.T, msg *service.Message) {
-	e, err := change.Read(msg)
+	e, err := plugin.ReadChange(msg)
 	require.NoError(t, err)
 	switch e.Op {
 	case change.Truncate:

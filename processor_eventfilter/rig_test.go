@@ -170,15 +170,15 @@ func (c texts) Message(ctx context.Context, i int) *service.Message {
 func given(messages ...string) *run { return &run{chunk: texts(messages)} }
 
 // changes is a chunk as a change source makes it.
-type changes struct{ change.Batch }
+type changes struct{ plugin.Changes }
 
 func (*changes) Delivered(int) {}
 
 const firstVersion = 1000
 
 func newChanges() *changes {
-	c := &changes{change.Batch{FirstVersion: firstVersion}}
-	c.SetOrigin(change.Origin{TimeMS: 5, File: "log", Offset: 4})
+	c := &changes{plugin.Changes{Batch: change.Batch{FirstVersion: firstVersion}}}
+	c.SetOrigin(change.Origin{TimeMS: 5, Position: change.NewPosition("log", 4)})
 	return c
 }
 

@@ -3,11 +3,11 @@ package canalserver
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // progress is how far delivery has got with the batches of one connection.
@@ -20,15 +20,11 @@ type progress struct {
 
 // chunk is a run of changes.
 type chunk struct {
-	change.Batch
+	plugin.Changes
 	progress *progress
 	// completes is the newest canal batch that has no change after this chunk, or 0.
 	completes int64
-	zone      *time.Location
 }
-
-// CanalZone lets change_format write TIMESTAMP values as this server does.
-func (c *chunk) CanalZone() *time.Location { return c.zone }
 
 func (c *chunk) Delivered(n int) {
 	if n > 0 {

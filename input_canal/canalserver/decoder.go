@@ -37,6 +37,8 @@ type decoder struct {
 	// chunk is reused: flush takes a copy.
 	chunk  chunk
 	origin change.Origin
+	// file is that of origin, kept to save making its text for each entry.
+	file string
 
 	// These are reused from row to row.
 	planKey       []byte
@@ -54,7 +56,9 @@ func newDecoder(s *settings, server versions, to lane, p *progress) *decoder {
 
 // flush hands the chunk over, even an empty one: that waits for room in the lane.
 func (d *decoder) flush(ctx context.Context) error {
-	full := &chunk{Batch: d.chunk.Take(), progress: d.chunk.progress, completes: d.chunk.completes, zone: d.settings.zone}
+	full := &chunk{progress: d.chunk.progress, completes: d.chunk.completes}
+	full.Batch = d.chunk.Take()
+	full.Zone = d.settings.zone
 	d.chunk.completes = 0
 	return d.lane.Push(ctx, full)
 }
@@ -189,8 +193,8 @@ func (d *decoder) addRow(p *plan, op change.Op, raw []byte, number int, undo boo
 
 func (d *decoder) setOrigin(e *entry) {
 	o := &d.origin
-	if o.File != string(e.file) {
-		o.File = validText(e.file)
+	if d.file != string(e.file) {
+		d.file = validText(e.file)
 	}
 	if o.GTID.Prefix != string(e.gtid) {
 		o.GTID.Prefix = validText(e.gtid)
@@ -198,7 +202,7 @@ func (d *decoder) setOrigin(e *entry) {
 	if o.GTIDSet != string(e.gtidSet) {
 		o.GTIDSet = validText(e.gtidSet)
 	}
-	o.TimeMS, o.Offset, o.ServerID = e.timeMS, e.offset, e.serverID
+	o.TimeMS, o.Position, o.ServerID = e.timeMS, change.NewPosition(d.file, e.offset), e.serverID
 	d.chunk.SetOrigin(*o)
 }
 

@@ -22,7 +22,7 @@ func (r *reader) emit(content, commit *binlog.Group) error {
 	}
 	return content.Each(&r.event, func() error {
 		origin := change.Origin{
-			TimeMS: int64(r.event.Time) * 1000, File: content.Start.File, Offset: r.event.Offset,
+			TimeMS: int64(r.event.Time) * 1000, Position: change.NewPosition(content.Start.File, r.event.Offset),
 			ServerID: r.event.ServerID, Thread: content.Thread, GTID: commit.GTID,
 		}
 		switch {
@@ -64,7 +64,8 @@ func (r *reader) emitRows(group binlog.Position, origin change.Origin) (err erro
 
 func (e *rowsEvent) explain(err error) error {
 	if errors.Is(err, rows.ErrDamaged) {
-		return binlog.Damaged(binlog.Position{File: e.origin.File, Offset: e.origin.Offset}, "a rows event cannot be read: %v", err)
+		file, offset := e.origin.Position.Parts()
+		return binlog.Damaged(binlog.Position{File: file, Offset: offset}, "a rows event cannot be read: %v", err)
 	}
 	return err
 }

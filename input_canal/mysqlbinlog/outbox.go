@@ -103,7 +103,7 @@ func (o *outbox) push(batch change.Batch, reason error) (err error) {
 	if o.failed != nil {
 		return o.failed
 	}
-	c := &chunk{Batch: batch, tracker: o.tracker, steps: slices.Clone(o.steps)}
+	c := &chunk{Changes: plugin.Changes{Batch: batch}, tracker: o.tracker, steps: slices.Clone(o.steps)}
 	if o.steps = o.steps[:0]; len(c.steps) > 0 {
 		if open := c.steps[len(c.steps)-1]; open.kind == rowsBegan {
 			open.messages, open.index = open.messages+int32(c.Len())-open.index, 0

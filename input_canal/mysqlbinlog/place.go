@@ -65,7 +65,7 @@ type step struct {
 	// xa is set at the end of a group that prepares or settles a transaction.
 	xa       *xaChange
 	position binlog.Position
-	gtid     change.GTID
+	gtid     change.TransactionID
 	index    int32
 	time     uint32
 	ordinal  uint32

@@ -208,7 +208,7 @@ func (r *reader) begin(table *snapshot.Table, last snapshot.Cursor) {
 }
 
 func (r *reader) snapshotOrigin() change.Origin {
-	return change.Origin{TimeMS: time.Now().UnixMilli(), File: r.place.position.File, Offset: r.place.position.Offset}
+	return change.Origin{TimeMS: time.Now().UnixMilli(), Position: change.NewPosition(r.place.position.File, r.place.position.Offset)}
 }
 
 func (r *reader) connectLoader() (err error) {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -21,7 +20,7 @@ const versionLease = 100_000_000
 
 // chunk is a run of changes, and the steps that they make.
 type chunk struct {
-	change.Batch
+	plugin.Changes
 	tracker *tracker
 	steps   []step
 	// applied counts the steps that the tracker has taken.

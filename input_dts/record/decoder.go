@@ -85,8 +85,8 @@ func (d *Decoder) setOrigin(batch *change.Batch, s *subject, offset int64) {
 		d.second, d.secondText = second, strconv.FormatInt(second, 10)
 	}
 	batch.SetOrigin(change.Origin{
-		TimeMS: d.header.timeMS, File: d.secondText, Offset: uint64(offset),
-		ServerID: s.serverID, Thread: s.thread, GTID: change.GTID{Prefix: string(s.gtid)},
+		TimeMS: d.header.timeMS, Position: change.NewPosition(d.secondText, uint64(offset)),
+		ServerID: s.serverID, Thread: s.thread, GTID: change.TransactionID{Prefix: string(s.gtid)},
 	})
 }
 

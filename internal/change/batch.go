@@ -9,37 +9,6 @@ import (
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
-// Origin is where a run of rows came from, such as one binlog event.
-type Origin struct {
-	TimeMS int64
-	// File and Offset, with the row's number, make the event's position.
-	File   string
-	Offset uint64
-	// The rest is for foreign formats, and is zero where the source lacks it.
-	ServerID, Thread uint32
-	GTID             GTID
-	// GTIDSet is all that the server has run so far.
-	GTIDSet string
-}
-
-func (o *Origin) position(row int) string {
-	return o.File + ":" + strconv.FormatUint(o.Offset, 10) + ":" + strconv.Itoa(row)
-}
-
-// GTID is a transaction's id in two parts, so that no text is made per
-// transaction.
-type GTID struct {
-	Prefix   string // such as "3e11fa47-71ca-11e1-9e33-c80aa9429562:" or "0-1-"
-	Sequence uint64 // 0 when Prefix is all of it
-}
-
-func (g GTID) String() string {
-	if g.Sequence == 0 {
-		return g.Prefix
-	}
-	return g.Prefix + strconv.FormatUint(g.Sequence, 10)
-}
-
 type event struct {
 	table      *Table
 	start, end int
@@ -49,14 +18,16 @@ type event struct {
 	partial, removesRows  bool
 	origin, row           uint32
 	op                    Op
+	endsTransaction       bool
 }
 
-// Batch holds encoded events in one buffer. A source embeds it in its
-// plugin.Chunk and adds Delivered.
+// Batch holds encoded events in one buffer.
 type Batch struct {
 	// FirstVersion is the metadata `version` of the first event, and each later
 	// event has VersionStep more. Zero means that the source has no versions.
 	FirstVersion int64
+	// Zone is the one in which the source itself writes TIMESTAMP values as text, or nil.
+	Zone *time.Location
 
 	text    []byte
 	events  []event
@@ -68,9 +39,9 @@ type Batch struct {
 func (b *Batch) SetOrigin(origin Origin) {
 	b.origins = append(b.origins, origin)
 	tail := strconv.AppendInt(append(b.tail[:0], `,"ts_ms":`...), origin.TimeMS, 10)
-	tail = jsonwrite.AppendString(append(tail, `,"position":`...), origin.File)
+	tail = jsonwrite.AppendString(append(tail, `,"position":`...), origin.Position.log)
 	tail[len(tail)-1] = ':'
-	b.tail = append(strconv.AppendUint(tail, origin.Offset, 10), ':')
+	b.tail = append(strconv.AppendUint(tail, origin.Position.offset, 10), ':')
 }
 
 // AddRow encodes a row change; the image that op lacks is nil. An update that
@@ -128,6 +99,9 @@ func (b *Batch) AddStatement(op Op, table *Table, sql string, number int) {
 // MarkRemovesRows says of the last statement that rows vanished with no event.
 func (b *Batch) MarkRemovesRows() { b.events[len(b.events)-1].removesRows = true }
 
+// EndTransaction says that the last event is the last of its transaction.
+func (b *Batch) EndTransaction() { b.events[len(b.events)-1].endsTransaction = true }
+
 func (b *Batch) finish(text []byte, e event) {
 	text = append(strconv.AppendUint(append(text, b.tail...), uint64(e.row), 10), '"', '}')
 	e.start, e.end, e.origin = len(b.text), len(text), uint32(len(b.origins)-1)
@@ -168,7 +142,7 @@ const keptText = 1 << 20
 // Take returns the events in memory of just their size, and empties b, which
 // keeps its buffers and its origin.
 func (b *Batch) Take() Batch {
-	taken := Batch{text: b.text, events: slices.Clone(b.events), origins: slices.Clone(b.origins)}
+	taken := Batch{Zone: b.Zone, text: b.text, events: slices.Clone(b.events), origins: slices.Clone(b.origins)}
 	if b.text = b.text[:0]; cap(b.text) > keptText {
 		b.text = nil
 	} else {
@@ -218,7 +192,7 @@ func (b *Batch) After(i int) []byte {
 // Position is the `position` of event i.
 func (b *Batch) Position(i int) string {
 	e := &b.events[i]
-	return b.origins[e.origin].position(int(e.row))
+	return b.origins[e.origin].Position.ofRow(int(e.row))
 }
 
 // Time is when the source took event i.
@@ -226,3 +200,6 @@ func (b *Batch) Time(i int) time.Time { return time.UnixMilli(b.origins[b.events
 
 // Row is the number in event i's position.
 func (b *Batch) Row(i int) int { return int(b.events[i].row) }
+
+// Op is the kind of event i.
+func (b *Batch) Op(i int) Op { return b.events[i].op }

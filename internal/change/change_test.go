@@ -43,7 +43,7 @@ func TestEvents(t *testing.T) {
 		"key left out": {Insert, nil, image(), []string{`insert` + head + `null,"before":null,"after":{},"partial":true`}},
 	} {
 		var batch Batch
-		batch.SetOrigin(Origin{TimeMS: 1000, File: "binlog.000003", Offset: 1540})
+		batch.SetOrigin(Origin{TimeMS: 1000, Position: NewPosition("binlog.000003", 1540)})
 		batch.AddRow(c.op, c.before, c.after, 2)
 		require.Equal(t, len(c.want), batch.Len(), name)
 		for i, want := range c.want {
@@ -55,24 +55,19 @@ func TestEvents(t *testing.T) {
 
 func TestMetadata(t *testing.T) {
 	batch := Batch{FirstVersion: 40}
-	batch.SetOrigin(Origin{File: "f"})
+	id := TransactionID{Prefix: "0-1-", Sequence: 7}
+	batch.SetOrigin(Origin{Position: NewPosition("f", 0), Transaction: id})
 	batch.AddStatement(DDL, NewTable(Shape{Database: "shop"}), "DROP DATABASE shop", 0)
 	batch.AddRow(Delete, image("1", "2", "3"), nil, 0)
+	batch.EndTransaction()
 	require.Equal(t,
 		`{"op":"ddl","database":"shop","table":null,"key":null,"before":null,"after":null,"sql":"DROP DATABASE shop","ts_ms":0,"position":"f:0:0"}`,
 		string(batch.Body(0)))
 
-	for i, want := range []map[string]any{
-		{"op": "ddl", "database": "shop", "table": "", "version": int64(40)},
-		{"op": "delete", "database": "shop", "table": `pa"irs`, "key": `{"b":2,"a":1}`, "version": int64(42)},
-	} {
-		got := map[string]any{}
-		require.NoError(t, batch.Message(t.Context(), i).MetaWalkMut(func(key string, value any) error {
-			got[key] = value
-			return nil
-		}))
-		require.Equal(t, want, got)
-	}
+	require.Equal(t, Metadata{Op: "ddl", Database: "shop", Table: "", Version: 40, Transaction: id}, batch.Metadata(0))
+	require.Equal(t,
+		Metadata{Op: "delete", Database: "shop", Table: `pa"irs`, Key: `{"b":2,"a":1}`, Version: 42, Transaction: id, EndsTransaction: true},
+		batch.Metadata(1))
 }
 
 func TestMoments(t *testing.T) {

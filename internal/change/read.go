@@ -2,14 +2,12 @@ package change
 
 import (
 	"slices"
+	"time"
 
-	"github.com/sluice/sluice/internal/jsonscan"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // Event is a change as a later component reads it. Its strings share the
@@ -30,33 +28,45 @@ type Event struct {
 	Origin *Origin
 	// Row is the number in the position, if there is an Origin.
 	Row int
+	// Zone is the Batch's.
+	Zone *time.Location
 
 	position string
+	batch    *Batch
+	index    int
 }
 
 // Position is the event's `position`.
 func (e *Event) Position() string {
 	if e.position == "" && e.Origin != nil {
-		return e.Origin.position(e.Row)
+		return e.Origin.Position.ofRow(e.Row)
 	}
 	return e.position
 }
 
-// Read takes a message apart. It costs no parsing while the body is the one
-// that the input made. A message that is not a change is a reject.
-func Read(msg *service.Message) (Event, error) {
-	body, err := msg.AsBytes()
-	if err != nil {
-		return Event{}, failure.Rejectf("reading the message: %w", err)
+// HasOwnShape reports whether Shape and Origin are those of this change. After
+// archive and unarchive, every message carries those of the first.
+func (e *Event) HasOwnShape() bool {
+	return e.Shape != nil && (e.position == "" || e.position == e.Origin.Position.ofRow(e.Row))
+}
+
+// NewKey returns the key that replaces e's, if e is the delete that an update of the key gave.
+func (e *Event) NewKey() []byte {
+	if b, next := e.batch, e.index+1; b != nil && next < b.Len() && b.events[next].oldKey.end != 0 {
+		return b.Key(next)
 	}
+	return nil
+}
+
+// Read takes apart a body that was made from event i of source, which may be nil. That
+// costs no parsing while the body is unchanged. A body that is not a change is a reject.
+func Read(body []byte, source *Batch, i int) (e Event, err error) {
 	text := jsonscan.String(body)
-	var e Event
-	chunk, index, _ := plugin.SourceOf(msg)
-	if source, ok := chunk.(interface{ changes() *Batch }); ok {
-		b := source.changes()
-		made := &b.events[index]
-		e.Shape, e.Origin, e.Row = made.table, &b.origins[made.origin], int(made.row)
-		if made.op <= Snapshot && len(body) == made.end-made.start && &body[0] == &b.text[made.start] {
+	if source != nil {
+		made := &source.events[i]
+		e.Shape, e.Origin, e.Row = made.table, &source.origins[made.origin], int(made.row)
+		e.Zone, e.batch, e.index = source.Zone, source, i
+		if made.op.IsRow() && len(body) == made.end-made.start && &body[0] == &source.text[made.start] {
 			e.fromOffsets(text, made)
 			return e, nil
 		}
@@ -64,8 +74,6 @@ func Read(msg *service.Message) (Event, error) {
 	err = e.parse(text)
 	return e, err
 }
-
-func (b *Batch) changes() *Batch { return b }
 
 func (e *Event) fromOffsets(text string, made *event) {
 	object := func(s span) string {

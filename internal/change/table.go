@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/jsonwrite"
-	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Op is the kind of a change.
@@ -26,6 +25,9 @@ const (
 var OpNames = [...]string{"insert", "update", "delete", "snapshot", "truncate", "ddl"}
 
 func (op Op) String() string { return OpNames[op] }
+
+// IsRow reports whether a change of this kind is one row, and not a statement.
+func (op Op) IsRow() bool { return op != Truncate && op != DDL }
 
 // Column is what a later component needs to know of a column.
 type Column struct {
@@ -62,7 +64,7 @@ type Table struct {
 	// Metadata values are `any`; boxing them once saves allocations per row.
 	databaseMeta, nameMeta any
 	// rows is the shape of its row events, and ddl that of a statement which may change it.
-	rows, ddl plugin.Shape
+	rows, ddl shapeID
 }
 
 // NewTable compiles a shape. Sources keep the result while the shape holds.
@@ -79,8 +81,8 @@ func NewTable(shape Shape) *Table {
 	for _, column := range shape.Columns {
 		t.names = append(t.names, newLabel(","+string(jsonwrite.AppendString(nil, column.Name))+":"))
 	}
-	t.ddl.Table = string(identity)
-	t.rows = plugin.Shape{Table: t.ddl.Table, Columns: fmt.Sprint(shape.Columns, shape.Key)}
+	t.ddl.table = string(identity)
+	t.rows = shapeID{table: t.ddl.table, columns: fmt.Sprint(shape.Columns, shape.Key)}
 	return t
 }
 

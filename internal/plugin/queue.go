@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/change"
 )
 
 const (
@@ -123,7 +125,7 @@ type attempt struct {
 	ticket
 	messages service.MessageBatch
 	bytes    int
-	shapes   shapes
+	shapes   change.ShapeSet
 	end      cursor // the first message not in the batch
 	acked    chan error
 }
@@ -144,7 +146,10 @@ func (q *queue) fill(a *attempt, limit int) {
 		if e.count > 0 {
 			each := e.size/e.count + 1
 			room := min(limit-a.count, (maxBatchBytes-a.bytes+each-1)/each)
-			count := a.shapes.admit(e.chunk, a.end.index, min(room, e.count-a.end.index))
+			count := min(room, e.count-a.end.index)
+			if source, ok := e.chunk.(changeChunk); ok {
+				count = a.shapes.Admit(&source.changes().Batch, a.end.index, count)
+			}
 			if count <= 0 {
 				return
 			}

@@ -105,7 +105,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			continue
 		}
 		var err error
-		if e, err = change.Read(msg); e.Table != table {
+		if e, err = plugin.ReadChange(msg); e.Table != table {
 			table, isShadow = e.Table, s.isShadow(e.Table)
 		}
 		switch {
@@ -131,7 +131,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 
 // Pattern matches the first name of every row of the change's table, as for Store.Clear.
 func (s *Sink) Pattern(msg *service.Message) (string, error) {
-	e, err := change.Read(msg)
+	e, err := plugin.ReadChange(msg)
 	if err != nil {
 		return "", err
 	}

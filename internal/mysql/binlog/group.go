@@ -32,7 +32,7 @@ const (
 type Group struct {
 	Kind       Kind
 	Start, End Position
-	GTID       change.GTID // zero without GTIDs
+	GTID       change.TransactionID // zero without GTIDs
 	// Time is the latest time that the group states, in Unix seconds.
 	Time   uint32
 	Thread uint32

@@ -26,7 +26,7 @@ type GTIDSet struct {
 
 	// run is consecutive transactions not yet in the set, from first to
 	// run.Sequence. It makes Add cost next to nothing.
-	run   change.GTID
+	run   change.TransactionID
 	first uint64
 }
 
@@ -60,7 +60,7 @@ func ParseGTIDs(text string, mariaDB bool) (*GTIDSet, error) {
 }
 
 // Add adds a transaction that an Assembler returned.
-func (s *GTIDSet) Add(gtid change.GTID) {
+func (s *GTIDSet) Add(gtid change.TransactionID) {
 	if gtid.Prefix != s.run.Prefix || gtid.Sequence != s.run.Sequence+1 {
 		s.settled()
 		s.first = gtid.Sequence
@@ -78,7 +78,7 @@ func (s *GTIDSet) settled() mysql.GTIDSet {
 		// The Assembler made and checked the text.
 		_ = s.mysql.Update(fmt.Sprintf("%s%d-%d", s.run.Prefix, s.first, s.run.Sequence))
 	}
-	s.run = change.GTID{}
+	s.run = change.TransactionID{}
 	return s.mysql
 }
 
@@ -101,7 +101,7 @@ func (s *GTIDSet) Clone() *GTIDSet {
 }
 
 // Has reports whether the set holds a transaction that an Assembler returned.
-func (s *GTIDSet) Has(gtid change.GTID) bool {
+func (s *GTIDSet) Has(gtid change.TransactionID) bool {
 	with := s.Clone()
 	with.Add(gtid)
 	return with.CountMissingFrom(s) == 0
@@ -172,7 +172,7 @@ func decodeUnchecked(decode func([]byte) error, body []byte) (err error) {
 
 // opening is what a GTID event says of its group.
 type opening struct {
-	gtid change.GTID
+	gtid change.TransactionID
 	// committed is MySQL's commit time, in Unix seconds.
 	committed uint32
 	// transaction is set when no BEGIN will follow, as on MariaDB.
@@ -208,7 +208,7 @@ func (r *gtidReader) read(event *Event) (opening, error) {
 	if source := [16]byte(event.Body[1:]); source != r.source || r.prefix == "" {
 		r.source, r.prefix = source, uuid.UUID(source).String()+":"
 	}
-	o.gtid = change.GTID{Prefix: r.prefix, Sequence: LittleEndian(event.Body[17:25])}
+	o.gtid = change.TransactionID{Prefix: r.prefix, Sequence: LittleEndian(event.Body[17:25])}
 	return o, nil
 }
 
@@ -216,7 +216,7 @@ func readTagged(body []byte) (opening, error) {
 	var tagged replication.GtidTaggedLogEvent
 	err := decodeUnchecked(tagged.Decode, body)
 	source, sourceErr := uuid.FromBytes(tagged.SID)
-	gtid := change.GTID{Prefix: source.String() + ":" + tagged.Tag.String() + ":", Sequence: uint64(tagged.GNO)}
+	gtid := change.TransactionID{Prefix: source.String() + ":" + tagged.Tag.String() + ":", Sequence: uint64(tagged.GNO)}
 	_, textErr := mysql.ParseMysqlGTIDSet(gtid.String())
 	return opening{gtid: gtid, committed: uint32(tagged.ImmediateCommitTimestamp / 1e6)}, cmp.Or(err, sourceErr, textErr)
 }
@@ -241,7 +241,7 @@ func (r *gtidReader) readMariaDB(event *Event) (opening, error) {
 		c.Take(8)
 	}
 	return opening{
-		gtid:        change.GTID{Prefix: r.prefix, Sequence: sequence},
+		gtid:        change.TransactionID{Prefix: r.prefix, Sequence: sequence},
 		transaction: flags&standalone == 0,
 		void:        flags&hasXID == 0 && c.Uint(1)&startsOrUndoesAlter != 0,
 	}, nil

@@ -1,0 +1,58 @@
+package change
+
+import "unsafe"
+
+// The metadata of a change event. MetaKey is the key's JSON text, and is
+// absent when the key is null.
+const (
+	MetaOp       = "op"
+	MetaDatabase = "database"
+	MetaTable    = "table"
+	MetaKey      = "key"
+	MetaVersion  = "version"
+	// MetaTransaction is the same text on all changes of one transaction, and
+	// MetaTransactionEnd is true on the last of them.
+	MetaTransaction    = "transaction"
+	MetaTransactionEnd = "transaction_end"
+	// MetaRemovesRows is true on a statement that makes rows vanish with no row event.
+	MetaRemovesRows = "removes_rows"
+)
+
+// VersionStep leaves a free version before each event's, for the delete that
+// change_filter sends first when a row moves between its rules.
+const VersionStep = 2
+
+var opMeta = func() (boxed [len(OpNames)]any) {
+	for op, name := range OpNames {
+		boxed[op] = name
+	}
+	return boxed
+}()
+
+// Metadata is what travels beside an event's JSON. What is absent is zero.
+type Metadata struct {
+	// These are strings. Benthos takes them as `any`, and boxing them once for a
+	// table saves three allocations for each row.
+	Op, Database, Table any
+
+	Key                          string
+	Version                      int64
+	Transaction                  TransactionID
+	EndsTransaction, RemovesRows bool
+}
+
+// Metadata returns that of event i. It shares b's text, which must no longer change.
+func (b *Batch) Metadata(i int) Metadata {
+	e := &b.events[i]
+	meta := Metadata{
+		Op: opMeta[e.op], Database: e.table.databaseMeta, Table: e.table.nameMeta,
+		Transaction: b.origins[e.origin].Transaction, EndsTransaction: e.endsTransaction, RemovesRows: e.removesRows,
+	}
+	if key := b.Key(i); len(key) > len("null") {
+		meta.Key = unsafe.String(&key[0], len(key))
+	}
+	if b.FirstVersion != 0 {
+		meta.Version = b.FirstVersion + VersionStep*int64(i)
+	}
+	return meta
+}

@@ -1,0 +1,48 @@
+package change
+
+import "strconv"
+
+// Origin is where a run of rows came from, such as one binlog event.
+type Origin struct {
+	TimeMS   int64
+	Position Position
+	// Transaction is zero for a row of a snapshot, and where the source does not tell.
+	Transaction TransactionID
+
+	// The rest is for foreign formats, and is zero where the source lacks it.
+	ServerID, Thread uint32
+	GTID             TransactionID
+	// GTIDSet is all that the server has run so far.
+	GTIDSet string
+}
+
+// Position names a place in a source. Only that source can order positions or resume from one.
+type Position struct {
+	log    string
+	offset uint64
+}
+
+// NewPosition names an offset in one of a source's logs.
+func NewPosition(log string, offset uint64) Position { return Position{log, offset} }
+
+// Parts is for a foreign format that shows the two apart.
+func (p Position) Parts() (log string, offset uint64) { return p.log, p.offset }
+
+// ofRow is the `position` of one of the rows at p.
+func (p Position) ofRow(row int) string {
+	return p.log + ":" + strconv.FormatUint(p.offset, 10) + ":" + strconv.Itoa(row)
+}
+
+// TransactionID, such as a GTID, is in two parts so that a source makes no text for
+// each transaction.
+type TransactionID struct {
+	Prefix   string // such as "3e11fa47-71ca-11e1-9e33-c80aa9429562:" or "0-1-"
+	Sequence uint64 // 0 when Prefix is all of it
+}
+
+func (id TransactionID) String() string {
+	if id.Sequence == 0 {
+		return id.Prefix
+	}
+	return id.Prefix + strconv.FormatUint(id.Sequence, 10)
+}
