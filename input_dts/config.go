@@ -17,7 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/plugin"
-	"github.com/sluice/sluice/internal/tablefilter"
 	"github.com/sluice/sluice/internal/timetext"
 )
 
@@ -66,7 +65,7 @@ func spec() *service.ConfigSpec {
 				Default(false),
 			checkpoint.Field(),
 		).
-		Fields(tablefilter.Fields()...).
+		Fields(fields.NewTableFilter()...).
 		Fields(decodingFields()...).
 		Fields(
 			fields.NewDuration(fieldCheckpointPeriod).Description("How often a position that has moved is stored.").Default("5s").Advanced(),

@@ -41,7 +41,7 @@ func decodingFields() []*service.ConfigField {
 			Description("The logical names of shards, for records that do not carry them. The first match is used.").
 			Default([]any{}).Advanced(),
 		service.NewObjectListField(fieldTextColumns,
-			service.NewStringListField(tablefilter.FieldTables).Description("The tables, in the form of the input's `tables`."),
+			service.NewStringListField(fields.Tables).Description("The tables, in the form of the input's `tables`."),
 			service.NewStringListField(fieldColumns).Description("The columns' names."),
 			service.NewStringField(fieldCharset).Description("Their charset, or `binary` for base64.").Default("utf8mb4")).
 			Description("Columns whose text DTS sends as a binary object, or with an empty or unknown charset. The first match is used.").
@@ -57,7 +57,7 @@ func decodingFields() []*service.ConfigField {
 
 func readDecoding(f fields.Reader) record.Options {
 	options := record.Options{
-		Tables:        tablefilter.Read(f),
+		Tables:        f.TableFilter(),
 		ShardNames:    record.Naming(slices.Index(namings, f.Enum(fieldShardNames, namings...))),
 		LogicalTables: readEntries(f, fieldLogicalTables, readLogicalTable),
 		TextColumns:   readEntries(f, fieldTextColumns, readTextColumns),
@@ -94,7 +94,7 @@ func readLogicalTable(f fields.Reader) record.LogicalTable {
 }
 
 func readTextColumns(f fields.Reader) record.TextColumns {
-	rule := record.TextColumns{Tables: readPatterns(f, tablefilter.FieldTables), Columns: f.Strings(fieldColumns), Encoding: readEncoding(f, fieldCharset)}
+	rule := record.TextColumns{Tables: readPatterns(f, fields.Tables), Columns: f.Strings(fieldColumns), Encoding: readEncoding(f, fieldCharset)}
 	if len(rule.Columns) == 0 || slices.Contains(rule.Columns, "*") {
 		f.Check(fieldColumns, errors.New("list the columns by name"))
 	}

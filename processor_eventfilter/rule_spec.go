@@ -41,7 +41,7 @@ func init() {
 		[]*service.ConfigField{
 			service.NewStringField(fieldName).Description("The name in metadata, metrics and errors. The default is the place in the list, from 0.").Optional(),
 		},
-		tablefilter.Fields(),
+		fields.NewTableFilter(),
 		[]*service.ConfigField{
 			condition.NewField(fieldWhere).
 				Description("A Bloblang condition on the row. An update of a row that stops satisfying it becomes a delete, and of one that starts to an insert, whatever `changed` says. Comparisons of DECIMAL and 64-bit values are exact.").
@@ -89,7 +89,7 @@ func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (plugin
 
 func readRule(index int, name string, f fields.Reader) *rule {
 	r := &rule{
-		index: index, name: name, nameMeta: name, tables: tablefilter.Read(f),
+		index: index, name: name, nameMeta: name, tables: f.TableFilter(),
 		changed: f.Strings(fieldChanged), columns: f.Strings(fieldColumns), exclude: f.Strings(fieldExcludeColumns),
 		level: f.Enum(fieldLevel, levelBatch, levelTable, levelOperation), handler: readHandler(f),
 	}

@@ -58,7 +58,7 @@ func parseSettings(conf *service.ParsedConfig) (*settings, error) {
 		identity:  identity{strings.TrimSpace(f.String(fieldDestination)), strconv.Itoa(intUpTo(f, fieldClientID, math.MaxInt16))},
 		addresses: readAddresses(f, fieldAddresses, f.Strings(fieldAddresses), canalPort), ensemble: readEnsemble(f),
 		user: f.String(fieldUser), password: f.String(fieldPassword),
-		tables: tablefilter.Read(f), keys: readKeys(f),
+		tables: f.TableFilter(), keys: readKeys(f),
 		acceptReplacement: f.Bool(fieldAcceptReplacement), ignoreUnseenRollbacks: f.Bool(fieldIgnoreUnseenRollbacks),
 		// The server multiplies the size by 1024 in 32 bits.
 		batchSize:      intUpTo(f, fieldBatchSize, math.MaxInt32>>10),

@@ -5,7 +5,6 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/tablefilter"
 	"github.com/sluice/sluice/internal/timetext"
 )
 
@@ -53,7 +52,7 @@ func spec() *service.ConfigSpec {
 			service.NewStringField(fieldDestination).Description("The name of the canal instance.").Example("example"),
 			service.NewStringField(fieldUser).Description("The server's `canal.user`.").Default(""),
 			service.NewStringField(fieldPassword).Description("The password whose hash is the server's `canal.passwd`.").Default("").Secret()).
-		Fields(tablefilter.Fields()...).
+		Fields(fields.NewTableFilter()...).
 		Fields(
 			service.NewBoolField(fieldKeepServerFilter).
 				Description("Leave the destination's filter as it is, and apply `tables` only here. Otherwise `tables`, if given, replaces that filter.").

@@ -64,7 +64,7 @@ func spec() *service.ConfigSpec {
 			service.NewStringListField(fieldFiles).
 				Description("Binlog files to read in place of a server, oldest first; `*` matches several. The input ends with the last, and stores a position only if `checkpoint` is set.").
 				Optional()).
-		Fields(tablefilter.Fields()...).
+		Fields(fields.NewTableFilter()...).
 		Fields(
 			service.NewStringField(fieldStartFrom).
 				Description("Where to start when no position is stored: `latest`, `earliest`, `snapshot` (existing rows, then changes), `file:offset`, "+
@@ -115,7 +115,7 @@ func (s *settings) storesPosition() bool {
 func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings, error) {
 	f := fields.Read(conf)
 	s := &settings{
-		filter: tablefilter.Read(f), checkpoint: checkpoint.Read(f, res, inputName), spillPath: f.String(fieldSpillPath),
+		filter: f.TableFilter(), checkpoint: checkpoint.Read(f, res, inputName), spillPath: f.String(fieldSpillPath),
 		snapshotRate: f.Object(fieldSnapshot).IntAtLeast(fieldSnapshotRate, 0),
 		chunkRows:    f.Object(fieldSnapshot).IntAtLeast(fieldChunkRows, 1),
 	}

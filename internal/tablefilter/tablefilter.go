@@ -7,30 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/sluice/sluice/internal/fields"
-)
-
-// The names of the config fields.
-const (
-	FieldTables        = "tables"
-	FieldExcludeTables = "exclude_tables"
 )
 
 var systemDatabases = []string{"mysql", "sys", "information_schema", "performance_schema"}
-
-// Fields are the config fields that Read reads.
-func Fields() []*service.ConfigField {
-	return []*service.ConfigField{
-		service.NewStringListField(FieldTables).
-			Description("The tables to follow, as `database.table` with `*` for any text and in any letter case, or as a `/regular expression/` on that name. The default is all but the system schemas.").
-			Example([]string{"shop.*", `/^shard_\d+\.orders$/`}).Default([]string{}),
-		service.NewStringListField(FieldExcludeTables).
-			Description("Tables to leave out, in the same form.").Default([]string{}),
-	}
-}
 
 // Pattern is one entry of a list.
 type Pattern struct {
@@ -46,23 +25,15 @@ type Pattern struct {
 // the answer for each table.
 type Filter struct{ Include, Exclude []Pattern }
 
-// Read builds the filter from Fields.
-func Read(f fields.Reader) Filter {
-	include, err := Compile(f.Strings(FieldTables))
-	f.Check(FieldTables, err)
-	exclude, err := Compile(f.Strings(FieldExcludeTables))
-	f.Check(FieldExcludeTables, err)
-	return Filter{Include: include, Exclude: exclude}
-}
-
 // Compile parses a list of patterns.
 func Compile(texts []string) ([]Pattern, error) {
 	patterns := make([]Pattern, len(texts))
 	for i, text := range texts {
-		var err error
-		if patterns[i], err = compile(strings.TrimSpace(text)); err != nil {
+		pattern, err := compile(strings.TrimSpace(text))
+		if err != nil {
 			return nil, err
 		}
+		patterns[i] = pattern
 	}
 	return patterns, nil
 }
