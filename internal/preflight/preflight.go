@@ -1,13 +1,11 @@
-// Package preflight is the form of the checks that a component runs at start.
-// They change nothing and report every fault, so that they can also be run
-// without starting the pipeline.
+// Package preflight holds the findings of the checks that a component runs at
+// start. A check changes nothing and reports every fault, so `connect doctor` can
+// run it without starting the pipeline.
 package preflight
 
 import (
 	"context"
 	"errors"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
 )
@@ -37,8 +35,13 @@ func (f *Findings) Fail(err error) {
 // Warn adds a risk that does not prevent running.
 func (f *Findings) Warn(err error) { *f = append(*f, Finding{Err: err, Warning: true}) }
 
+// Logger takes warnings. Benthos's logger is one.
+type Logger interface {
+	Warn(message string)
+}
+
 // LogWarnings writes the warnings to log.
-func (f Findings) LogWarnings(log *service.Logger) {
+func (f Findings) LogWarnings(log Logger) {
 	for _, finding := range f {
 		if finding.Warning {
 			log.Warn(finding.Err.Error())
