@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
@@ -28,23 +29,53 @@ const (
 	sqlClob      = 2005
 )
 
-var sqlTypes = map[string]int{
-	"tinyint": sqlTinyint, "smallint": sqlSmallint, "mediumint": sqlInteger, "int": sqlInteger, "bigint": sqlBigint,
-	"bit": sqlBit, "decimal": sqlDecimal, "float": sqlReal, "double": sqlDouble,
-	"char": sqlChar, "tinytext": sqlClob, "text": sqlClob, "mediumtext": sqlClob, "longtext": sqlClob,
-	"enum": sqlInteger, "set": sqlBit, "date": sqlDate, "time": sqlTime, "datetime": sqlTimestamp, "timestamp": sqlTimestamp,
+// typeKey tells apart the types that canal treats differently.
+type typeKey struct {
+	kind change.Kind
+	size int
+}
+
+// canalTypes has what canal says of each type. It takes any other for a varchar.
+var canalTypes = map[typeKey]struct {
+	// name is MySQL's nearest type, for a column of another database.
+	name string
+	code int
+	// An unsigned value above signedMax has the code wideCode.
+	signedMax string
+	wideCode  int
+}{
+	{change.KindInteger, 1}:      {"tinyint", sqlTinyint, "127", sqlSmallint},
+	{change.KindInteger, 2}:      {"smallint", sqlSmallint, "32767", sqlInteger},
+	{change.KindInteger, 3}:      {name: "mediumint", code: sqlInteger},
+	{change.KindInteger, 4}:      {"int", sqlInteger, "2147483647", sqlBigint},
+	{change.KindInteger, 8}:      {"bigint", sqlBigint, "9223372036854775807", sqlDecimal},
+	{change.KindFloat, 4}:        {name: "float", code: sqlReal},
+	{change.KindFloat, 8}:        {name: "double", code: sqlDouble},
+	{kind: change.KindDecimal}:   {name: "decimal", code: sqlDecimal},
+	{kind: change.KindBits}:      {name: "bit", code: sqlBit},
+	{kind: change.KindChar}:      {name: "char", code: sqlChar},
+	{kind: change.KindVarChar}:   {name: "varchar", code: sqlVarchar},
+	{kind: change.KindText}:      {name: "longtext", code: sqlClob},
+	{kind: change.KindBinary}:    {name: "binary", code: sqlBlob},
+	{kind: change.KindVarBinary}: {name: "varbinary", code: sqlBlob},
+	{kind: change.KindBlob}:      {name: "longblob", code: sqlBlob},
+	{kind: change.KindPoint}:     {name: "point", code: sqlBlob},
+	{kind: change.KindGeometry}:  {name: "geometry", code: sqlBlob},
+	{kind: change.KindEnum}:      {name: "enum", code: sqlInteger},
+	{kind: change.KindSet}:       {name: "set", code: sqlBit},
+	{kind: change.KindJSON}:      {name: "json", code: sqlVarchar},
+	{kind: change.KindDate}:      {name: "date", code: sqlDate},
+	{kind: change.KindTime}:      {name: "time", code: sqlTime},
+	{kind: change.KindDateTime}:  {name: "datetime", code: sqlTimestamp},
+	{kind: change.KindTimestamp}: {name: "timestamp", code: sqlTimestamp},
 }
 
 // nullSQLTypes are the codes that differ for NULL.
-var nullSQLTypes = map[string]int{"set": sqlBlob, "json": sqlOther}
+var nullSQLTypes = map[change.Kind]int{change.KindSet: sqlBlob, change.KindJSON: sqlOther}
 
-// wideSQLTypes are the codes of unsigned values above the signed maximum.
-var wideSQLTypes = map[string]struct {
-	signedMax string
-	code      int
-}{
-	"tinyint": {"127", sqlSmallint}, "smallint": {"32767", sqlInteger}, "int": {"2147483647", sqlBigint},
-	"bigint": {"9223372036854775807", sqlDecimal},
+// mysqlType spells a column's type as MySQL would.
+func mysqlType(c *change.Column) string {
+	return cmp.Or(c.MySQLType, canalTypes[typeKey{c.Kind, c.Size}].name, "varchar")
 }
 
 // canalType holds a column's members of mysqlType and sqlType, each after a comma.
@@ -69,15 +100,12 @@ func (t *canalType) sqlTypeOf(value string) string {
 func (p *plan) describeForCanal() []canalType {
 	for i := len(p.canalTypes); i < len(p.columns); i++ {
 		c := &p.columns[i]
-		code := cmp.Or(sqlTypes[c.Type], sqlVarchar)
-		if isBinary(c.Type) || isGeometry(c.Type) {
-			code = sqlBlob
-		}
-		wide := wideSQLTypes[c.Type]
+		known := canalTypes[typeKey{c.Kind, c.Size}]
+		code := cmp.Or(known.code, sqlVarchar)
 		p.canalTypes = append(p.canalTypes, canalType{
-			mysqlType: string(jsonwrite.AppendString([]byte(c.label), cmp.Or(c.SQLType, "varchar"))),
-			sqlType:   c.label + strconv.Itoa(code), nullSQLType: c.label + strconv.Itoa(cmp.Or(nullSQLTypes[c.Type], code)),
-			wideSQLType: c.label + strconv.Itoa(wide.code), signedMax: wide.signedMax,
+			mysqlType: string(jsonwrite.AppendString([]byte(c.label), mysqlType(&c.Column))),
+			sqlType:   c.label + strconv.Itoa(code), nullSQLType: c.label + strconv.Itoa(cmp.Or(nullSQLTypes[c.Kind], code)),
+			wideSQLType: c.label + strconv.Itoa(known.wideCode), signedMax: known.signedMax,
 			isKey: slices.Contains(p.table.Key, i),
 		})
 	}

@@ -19,24 +19,24 @@ type canalValues struct {
 
 func (v canalValues) converterFor(c *change.Column) converter {
 	switch {
-	case c.Type == "decimal":
+	case c.Kind == change.KindDecimal:
 		return canalDecimal
-	case c.Type == "float", c.Type == "double":
+	case c.Kind == change.KindFloat:
 		return canalFloat
-	case c.Type == "year":
+	case c.Kind == change.KindYear:
 		return canalYear
-	case c.Type == "datetime":
+	case c.Kind == change.KindDateTime:
 		return canalDateTime
-	case c.Type == "timestamp":
+	case c.Kind == change.KindTimestamp:
 		return v.timestamp
-	case c.Type == "json":
+	case c.Kind == change.KindJSON:
 		return documentAsString(true)
-	case c.Type == "enum" && c.Labels != nil:
+	case c.Kind == change.KindEnum && c.Labels != nil:
 		return indexLabels(c.Labels).enum
-	case c.Type == "set" && c.Labels != nil:
+	case c.Kind == change.KindSet && c.Labels != nil:
 		return indexLabels(c.Labels).set
-	case isBinary(c.Type), isGeometry(c.Type):
-		return v.bytes(c.Type == "binary")
+	case c.Kind.IsBytes():
+		return v.bytes(c.Kind == change.KindBinary)
 	}
 	return asString
 }

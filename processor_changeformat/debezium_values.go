@@ -26,31 +26,32 @@ func (v debeziumValues) converterFor(c *change.Column) converter {
 	if c.NotNull {
 		zeroCount, zeroText = "0", `"1970-01-01T00:00:00Z"`
 	}
+	isUint64 := c.Kind == change.KindInteger && c.Size == 8 && c.Unsigned
 	switch {
-	case c.Type == "decimal":
+	case c.Kind == change.KindDecimal:
 		return v.decimal(v.modes.decimal)
-	case c.Type == "bigint" && c.Unsigned && v.modes.unsigned == modePrecise:
+	case isUint64 && v.modes.unsigned == modePrecise:
 		return v.decimal(modePrecise)
-	case c.Type == "bigint" && c.Unsigned && v.modes.unsigned == modeLong:
+	case isUint64 && v.modes.unsigned == modeLong:
 		return wrapUnsigned
-	case c.Type == "float" && strings.Contains(c.SQLType, ","):
+	case c.Kind == change.KindFloat && c.Size == 4 && c.Length > 0:
 		return widenFloat
-	case c.Type == "float", c.Type == "double":
+	case c.Kind == change.KindFloat:
 		return debeziumFloat
-	case c.Type == "bit":
+	case c.Kind == change.KindBits:
 		return debeziumBits(c.Length)
-	case c.Type == "json":
+	case c.Kind == change.KindJSON:
 		return documentAsString(false)
-	case c.Type == "date":
+	case c.Kind == change.KindDate:
 		return debeziumDate(zeroCount)
-	case c.Type == "time":
+	case c.Kind == change.KindTime:
 		return debeziumTime(v.modes.time == modeConnect)
-	case c.Type == "datetime":
+	case c.Kind == change.KindDateTime:
 		return debeziumDateTime(zeroCount, v.modes.time == modeConnect || c.Scale <= 3)
-	case c.Type == "timestamp":
+	case c.Kind == change.KindTimestamp:
 		return debeziumTimestamp(zeroText)
-	case isGeometry(c.Type):
-		return v.geometry(c.Type == "point")
+	case c.Kind == change.KindPoint, c.Kind == change.KindGeometry:
+		return v.geometry(c.Kind == change.KindPoint)
 	}
 	return unchanged
 }

@@ -203,7 +203,7 @@ func (p *plan) appendMember(dst []byte, i int, value string) ([]byte, error) {
 	dst, ok := c.convert(append(dst, c.label...), value)
 	if !ok {
 		// The value stays out of the error, which is logged.
-		return nil, failure.Rejectf("change_format: column %s of %s.%s holds no valid %.60s", c.Name, p.table.Database, p.table.Name, c.SQLType).
+		return nil, failure.Rejectf("change_format: column %s of %s.%s holds no valid %.60s", c.Name, p.table.Database, p.table.Name, mysqlType(&c.Column)).
 			WithFix("correct the row or the processor that changed the value, or drop the column with change_filter")
 	}
 	return dst, nil

@@ -34,7 +34,7 @@ func withoutClock(bodies []string) (hidden []string) {
 func TestCanalMessages(t *testing.T) {
 	table := orders(t)
 	source := new(changes).event().row(table, change.Update, values{"7", `"10.50"`, "null"}, values{"7", `"12.00"`, "null"})
-	source.event().AddStatement(change.Truncate, table, "TRUNCATE orders", 0)
+	source.event().AddStatement(change.Truncate, change.Name{Database: "shop", Table: "orders"}, "TRUNCATE orders", nil, 0)
 	out := source.through(t, asCanal)
 	require.Equal(t, []string{
 		`{"data":[{"id":"7","total":"12.0","note":null}],"database":"shop","es":1718000014000,"gtid":"0-1-41","id":1,"isDdl":false,` +
@@ -57,7 +57,7 @@ func TestCanalGivesARenamesFirstNewName(t *testing.T) {
 		source := new(changes).event()
 		for i, name := range strings.Fields(c.followed) {
 			database, table, _ := strings.Cut(name, ".")
-			source.AddStatement(change.DDL, change.NewTable(change.Shape{Database: database, Name: table}), sql, i)
+			source.AddStatement(change.DDL, change.Name{Database: database, Table: table}, sql, nil, i)
 		}
 		out := source.through(t, asCanal)
 		database, table, _ := strings.Cut(c.want, ".")
@@ -78,8 +78,8 @@ func FuzzRenamedTo(f *testing.F) {
 func TestDebeziumMessages(t *testing.T) {
 	table := orders(t)
 	source := new(changes).event().row(table, change.Delete, values{"7", `"10.50"`, "null"}, nil)
-	source.event().AddStatement(change.Truncate, table, "TRUNCATE orders", 0)
-	source.event().AddStatement(change.DDL, table, "DROP TABLE orders", 0)
+	source.event().AddStatement(change.Truncate, change.Name{Database: "shop", Table: "orders"}, "TRUNCATE orders", nil, 0)
+	source.event().AddStatement(change.DDL, change.Name{Database: "shop", Table: "orders"}, "DROP TABLE orders", nil, 0)
 	out := source.through(t, asDebezium)
 	require.Equal(t, []string{
 		`{"before":{"id":7,"total":10.50,"note":null},"after":null,"source":{"version":"3.7.0","connector":"mysql","name":"sluice",` +
@@ -136,8 +136,8 @@ func TestCanalGroupsTheRowsOfOneEvent(t *testing.T) {
 func TestCanalSendsAStatementOnce(t *testing.T) {
 	source := new(changes)
 	for range 2 {
-		source.event().AddStatement(change.DDL, tableOf(t, "a", nil), "DROP TABLE IF EXISTS a, b", 0)
-		source.AddStatement(change.DDL, tableOf(t, "b", nil), "DROP TABLE IF EXISTS a, b", 1)
+		source.event().AddStatement(change.DDL, change.Name{Database: "shop", Table: "a"}, "DROP TABLE IF EXISTS a, b", nil, 0)
+		source.AddStatement(change.DDL, change.Name{Database: "shop", Table: "b"}, "DROP TABLE IF EXISTS a, b", nil, 1)
 	}
 	require.Equal(t, []string{`["a","ERASE"]`, `["a","ERASE"]`}, source.through(t, asCanal).pick("[table,type]"))
 }

@@ -76,7 +76,9 @@ func columnOf(tb testing.TB, name, sqlType string) change.Column {
 	}
 	c, err := schema.ParseColumnType(sqlType)
 	require.NoError(tb, err)
-	return change.Column{Name: name, Type: c.Type, SQLType: sqlType, Unsigned: c.Unsigned, Length: c.Length, Scale: c.Scale, Labels: c.Labels}
+	column := c.Neutral()
+	column.Name, column.MySQLType = name, sqlType
+	return column
 }
 
 // tableOf takes names and types in turn.

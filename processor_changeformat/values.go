@@ -15,18 +15,6 @@ import (
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
-func isBinary(typeName string) bool {
-	return strings.HasSuffix(typeName, "binary") || strings.HasSuffix(typeName, "blob")
-}
-
-func isGeometry(typeName string) bool {
-	switch strings.TrimPrefix(typeName, "multi") {
-	case "geometry", "point", "linestring", "polygon", "geometrycollection", "geomcollection":
-		return true
-	}
-	return false
-}
-
 // textOf is the content of a JSON string, or any other value's JSON.
 func textOf(value string) string {
 	switch {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
 const refused = "refused"
@@ -109,7 +110,7 @@ func TestZeroDatesOfNotNullColumnsAreTheEpoch(t *testing.T) {
 	for _, c := range [][3]string{
 		{"date", `"0000-00-00"`, "0"}, {"datetime", `"0000-00-00T00:00:00"`, "0"}, {"timestamp", `"0000-00-00T00:00:00Z"`, `"1970-01-01T00:00:00Z"`},
 	} {
-		require.Equal(t, c[2], converted(debeziumValues{defaultModes, nil}.converterFor(&change.Column{Type: c[0], NotNull: true}), c[1]))
+		require.Equal(t, c[2], converted(debeziumValues{defaultModes, nil}.converterFor(&change.Column{Kind: schema.KindOf(c[0]), NotNull: true}), c[1]))
 	}
 }
 

@@ -48,7 +48,7 @@ func TestWhereComesFirst(t *testing.T) {
 		add(products, change.Delete, `2 "gone" "3.00" "x"`, "").
 		add(orders, change.Insert, "", `1 "5.00"`).
 		add(products, change.Update, `1 "live" "1.00" null`, `7 "live" "1.00" null`)
-	c.AddStatement(change.Truncate, products, "TRUNCATE products", 0)
+	c.AddStatement(change.Truncate, change.Name{Database: "shop", Table: "products"}, "TRUNCATE products", nil, 0)
 	const rule = `{name: r, tables: [SHOP.products], where: this.STATUS == "live", changed: [Price], columns: [PRICE]`
 	for _, start := range []func() *run{c.run, c.readBack} {
 		r := start().through(t, filter(rule+"}"))

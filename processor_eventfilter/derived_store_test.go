@@ -36,7 +36,7 @@ func history(random *rand.Rand, length int) (*changes, map[int]product) {
 		next := product{[]string{"a", "b", "c"}[random.IntN(3)], 998 + random.IntN(4), random.IntN(9)}
 		switch roll := random.IntN(100); {
 		case roll == 0:
-			c.AddStatement(change.Truncate, products, "TRUNCATE products", c.Len())
+			c.AddStatement(change.Truncate, change.Name{Database: "shop", Table: "products"}, "TRUNCATE products", nil, c.Len())
 			clear(table)
 		case roll < 10:
 			c.add(orders, change.Insert, "", `1 "1"`)

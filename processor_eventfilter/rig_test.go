@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/plugin"
 	_ "github.com/sluice/sluice/processor_eventfilter"
 )
@@ -187,7 +188,7 @@ func newTable(name string, columns ...string) *change.Table {
 	shape := change.Shape{Database: "shop", Name: name, Key: []int{0}}
 	for _, column := range columns {
 		name, kind, _ := strings.Cut(column, ":")
-		shape.Columns = append(shape.Columns, change.Column{Name: name, Type: kind})
+		shape.Columns = append(shape.Columns, change.Column{Name: name, Kind: schema.KindOf(kind)})
 	}
 	return change.NewTable(shape)
 }

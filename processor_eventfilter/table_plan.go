@@ -109,7 +109,7 @@ func (t *tablePlan) setShape(shape *change.Table) {
 	t.shape = shape
 	clear(t.decimal)
 	for i := 0; shape != nil && i < len(shape.Columns); i++ {
-		t.decimal[t.slotOf(shape.Columns[i].Name)] = shape.Columns[i].Type == "decimal"
+		t.decimal[t.slotOf(shape.Columns[i].Name)] = shape.Columns[i].Kind == change.KindDecimal
 	}
 }
 

@@ -23,7 +23,7 @@ type column struct {
 }
 
 func (c *column) describes(cell *cell) bool {
-	return c.encode != nil && c.Name == string(cell.name) && c.SQLType == string(cell.mysqlType) && c.isKey == cell.isKey
+	return c.encode != nil && c.Name == string(cell.name) && c.MySQLType == string(cell.mysqlType) && c.isKey == cell.isKey
 }
 
 // plan turns the rows of one table into JSON. It keeps the columns of earlier
@@ -96,11 +96,9 @@ func (p *plan) learn(c *cell) error {
 	if missing := int(c.index) + 1 - len(p.columns); missing > 0 {
 		p.columns = append(p.columns, make([]column, missing)...)
 	}
-	known := change.Column{
-		Name: string(c.name), Type: parsed.Type, SQLType: string(c.mysqlType), Unsigned: parsed.Unsigned,
-		NotNull: c.isKey || parsed.NotNull, Length: parsed.Length, Scale: parsed.Scale, Labels: parsed.Labels,
-	}
-	p.columns[c.index] = column{Column: known, isKey: c.isKey, encode: encoderFor(&known)}
+	known := parsed.Neutral()
+	known.Name, known.MySQLType, known.NotNull = string(c.name), string(c.mysqlType), c.isKey || parsed.NotNull
+	p.columns[c.index] = column{Column: known, isKey: c.isKey, encode: encoders[known.Kind]}
 	return nil
 }
 
@@ -136,7 +134,7 @@ func (p *plan) fill(row *change.Row, image []cell, v *values) error {
 		column := &p.columns[index]
 		text, err := column.encode(v, row.Begin(index), c, &column.Column)
 		if err != nil {
-			return fmt.Errorf("column %s (%.60s): %w", column.Name, column.SQLType, err)
+			return fmt.Errorf("column %s (%.60s): %w", column.Name, column.MySQLType, err)
 		}
 		row.End(index, text)
 	}

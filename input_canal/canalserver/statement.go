@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/mysql/schema"
 )
@@ -30,15 +29,11 @@ func (d *decoder) addStatement(ctx context.Context, e *entry) error {
 	if statement.Kind == schema.Other {
 		return nil
 	}
-	op := change.DDL
-	if statement.Kind == schema.Truncate {
-		op = change.Truncate
-	}
 	d.setOrigin(e)
 	for number, name := range targets {
 		delete(d.plans, name.Database+"\x00"+name.Table)
 		if isFollowed(name) {
-			d.chunk.AddStatement(op, change.NewTable(change.Shape{Database: name.Database, Name: name.Table}), sql, number)
+			d.chunk.AddStatement(statement.Op(), name, sql, statement.EffectOn(name), number)
 		}
 	}
 	return nil

@@ -34,38 +34,20 @@ var (
 	errNotCarried = failure.Rejectf("canal does not carry this type intact").WithFix("read the table with mysql_binlog")
 )
 
-func encoderFor(column *change.Column) encoder {
-	switch column.Type {
-	case "tinyint", "smallint", "mediumint", "int", "bigint", "year":
-		return (*values).integer
-	case "bit":
-		return (*values).bit
-	case "decimal":
-		return (*values).decimal
-	case "float", "double":
-		return (*values).float
-	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext":
-		return (*values).text
-	case "enum":
-		return (*values).enum
-	case "set":
-		return (*values).set
-	case "date":
-		return (*values).date
-	case "time":
-		return (*values).time
-	case "datetime":
-		return (*values).dateTime
-	case "timestamp":
-		return (*values).timestamp
-	case "json":
-		return (*values).json
-	case "vector", "uuid", "inet4", "inet6":
-		return func(*values, []byte, *cell, *change.Column) ([]byte, error) { return nil, errNotCarried }
-	default: // BINARY, BLOB and geometry
-		return (*values).binary
-	}
+// encoders has each kind that a MySQL type can have.
+var encoders = map[change.Kind]encoder{
+	change.KindInteger: (*values).integer, change.KindYear: (*values).integer, change.KindBits: (*values).bit,
+	change.KindDecimal: (*values).decimal, change.KindFloat: (*values).float,
+	change.KindChar: (*values).text, change.KindVarChar: (*values).text, change.KindText: (*values).text,
+	change.KindBinary: (*values).binary, change.KindVarBinary: (*values).binary, change.KindBlob: (*values).binary,
+	change.KindPoint: (*values).binary, change.KindGeometry: (*values).binary,
+	change.KindEnum: (*values).enum, change.KindSet: (*values).set, change.KindJSON: (*values).json,
+	change.KindDate: (*values).date, change.KindTime: (*values).time,
+	change.KindDateTime: (*values).dateTime, change.KindTimestamp: (*values).timestamp,
+	change.KindVector: notCarried, change.KindUUID: notCarried, change.KindAddress: notCarried,
 }
+
+func notCarried(*values, []byte, *cell, *change.Column) ([]byte, error) { return nil, errNotCarried }
 
 func allDigits(text []byte) bool {
 	for _, c := range text {
@@ -133,7 +115,7 @@ func appendFraction(dst, digits []byte, scale int) (_ []byte, ok bool) {
 func (*values) float(dst []byte, c *cell, column *change.Column) ([]byte, error) {
 	const sqlReal = 7 // REAL is a FLOAT under the sql_mode REAL_AS_FLOAT
 	width, sureDigits := 64, 15
-	if column.Type == "float" || c.sqlType == sqlReal {
+	if column.Size == 4 || c.sqlType == sqlReal {
 		width, sureDigits = 32, 6
 	}
 	if isShortest(c.value, sureDigits) {
@@ -203,7 +185,7 @@ func (v *values) binary(dst []byte, c *cell, column *change.Column) ([]byte, err
 	if !v.readBytes(c.value) {
 		return nil, errNotCarried
 	}
-	for column.Type == "binary" && len(v.scratch) < min(column.Length, math.MaxUint8) {
+	for column.Kind == change.KindBinary && len(v.scratch) < min(column.Length, math.MaxUint8) {
 		v.scratch = append(v.scratch, 0)
 	}
 	return jsonwrite.AppendBase64(dst, v.scratch), nil

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mysql/schema"
 	pb "github.com/sluice/sluice/internal/testkit/canalpb"
 	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
@@ -30,7 +30,7 @@ func TestShortFloatsNeedNoParsing(t *testing.T) {
 		width, name := 32<<(i%2), []string{"float", "double"}[i%2]
 		f, err := strconv.ParseFloat(text, width)
 		require.NoError(t, err)
-		got, err := new(values).float(nil, &cell{value: []byte(text)}, &change.Column{Type: name})
+		got, err := new(values).float(nil, &cell{value: []byte(text)}, new((&schema.Column{Type: name}).Neutral()))
 		require.NoError(t, err)
 		require.Equal(t, string(jsonwrite.AppendFloat(nil, f, width)), string(got), "%s %s", name, text)
 	}

@@ -150,19 +150,14 @@ func (r *reader) emitStatement(g, commit *binlog.Group, origin change.Origin) er
 	if r.event.Ordinal < r.done.Ordinal {
 		return nil
 	}
-	op := change.DDL
-	if statement.Kind == schema.Truncate {
-		op = change.Truncate
-	}
 	r.out.batch.SetOrigin(origin)
 	for number, name := range followed {
-		if statement.RemovesRows && op == change.DDL && before.Lacks(name) && catalog.Lacks(name) {
+		if statement.RemovesRows && statement.Kind == schema.DDL && before.Lacks(name) && catalog.Lacks(name) {
 			continue // a DROP ... IF EXISTS that did nothing must not stop a sink
 		}
-		r.out.batch.AddStatement(op, change.NewTable(change.Shape{Database: name.Database, Name: name.Table}), sql, number)
-		if statement.RemovesRows {
-			r.out.batch.MarkRemovesRows()
-		}
+		effect := statement.EffectOn(name)
+		effect.Shape = catalog.Table(name).Shape()
+		r.out.batch.AddStatement(statement.Op(), name, sql, effect, number)
 	}
 	return nil
 }

@@ -177,7 +177,7 @@ func (r *reader) unknownTable(name schema.Name, at binlog.Position, problem erro
 		fix = fmt.Sprintf("go past that statement with `connect checkpoint set CONFIG %v`, which skips the changes before it, and reload the tables with `connect snapshot`; or %s", ddl.end, fix)
 	} else if problem == nil {
 		causes = append(causes, errors.New("the server shows this account no such table"))
-		fix = fmt.Sprintf("GRANT SELECT ON %s; or %s", name.Quoted(), fix)
+		fix = fmt.Sprintf("GRANT SELECT ON %s; or %s", schema.QuoteTable(name), fix)
 	}
 	if !r.dialect.IsMySQL57() {
 		fix += ". With binlog_row_metadata=FULL, later changes will describe themselves"

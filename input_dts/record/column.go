@@ -1,11 +1,14 @@
 package record
 
 import (
+	"strings"
+
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/charset"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
-// The MySQL type that each source's dataTypeNumber stands for, or is nearest to.
+// What each source's dataTypeNumber stands for.
 var (
 	mysqlTypes = map[int]string{
 		0: "decimal", 1: "tinyint", 2: "smallint", 3: "int", 4: "float", 5: "double", 7: "timestamp", 8: "bigint",
@@ -13,27 +16,33 @@ var (
 		17: "timestamp", 18: "datetime", 19: "time", 245: "json", 246: "decimal", 247: "enum", 248: "set",
 		249: "tinyblob", 250: "mediumblob", 251: "longblob", 252: "blob", 253: "varchar", 254: "char", 255: "geometry",
 	}
-	postgresTypes = map[int]string{
-		17: "longblob", 20: "bigint", 21: "smallint", 23: "int", 25: "longtext", 114: "json", 700: "float", 701: "double",
-		1042: "char", 1043: "varchar", 1082: "date", 1083: "time", 1114: "datetime", 1184: "timestamp", 3802: "json",
+	postgresTypes = map[int]change.Column{
+		16: {Kind: change.KindBoolean}, 17: {Kind: change.KindBlob}, 25: {Kind: change.KindText},
+		20: {Kind: change.KindInteger, Size: 8}, 21: {Kind: change.KindInteger, Size: 2}, 23: {Kind: change.KindInteger, Size: 4},
+		700: {Kind: change.KindFloat, Size: 4}, 701: {Kind: change.KindFloat, Size: 8},
+		1042: {Kind: change.KindChar}, 1043: {Kind: change.KindVarChar}, 114: {Kind: change.KindJSON}, 3802: {Kind: change.KindJSON},
+		1082: {Kind: change.KindDate}, 1083: {Kind: change.KindTime}, 1114: {Kind: change.KindDateTime}, 1184: {Kind: change.KindTimestamp},
 	}
-	oracleTypes = map[int]string{
-		1: "varchar", 23: "varbinary", 24: "longblob", 96: "char", 100: "float", 101: "double", 112: "longtext", 113: "longblob",
+	oracleTypes = map[int]change.Column{
+		1: {Kind: change.KindVarChar}, 96: {Kind: change.KindChar}, 112: {Kind: change.KindText},
+		23: {Kind: change.KindVarBinary}, 24: {Kind: change.KindBlob}, 113: {Kind: change.KindBlob},
+		100: {Kind: change.KindFloat, Size: 4}, 101: {Kind: change.KindFloat, Size: 8},
 	}
 )
 
-const postgresBool = 16
-
-// binaryTypes pairs the types that share a type code and differ by charset.
-var binaryTypes = map[string]string{
-	"char": "binary", "varchar": "varbinary",
-	"tinytext": "tinyblob", "text": "blob", "mediumtext": "mediumblob", "longtext": "longblob",
+// twins pairs the kinds that share a type code and differ by charset, with the
+// words for them in MySQL's type names.
+var twins = []struct {
+	text, binary         change.Kind
+	textWord, binaryWord string
+}{
+	{change.KindChar, change.KindBinary, "char", "binary"},
+	{change.KindVarChar, change.KindVarBinary, "char", "binary"},
+	{change.KindText, change.KindBlob, "text", "blob"},
 }
 
 type column struct {
 	change.Column
-	floatBits      int
-	isBool, isJSON bool
 
 	// charsetName is that of the last Character value; charset is nil for `binary`.
 	charsetName string
@@ -44,50 +53,47 @@ type column struct {
 	// typeName is that of the last BinaryObject or TextObject.
 	typeName string
 	content  content
-	// isBinary is what the last value was, once one has shown it.
-	hasShown, isBinary bool
 }
 
 func newColumn(name string, source sourceType, code int) column {
-	c := column{Column: change.Column{Name: name}, floatBits: 64}
+	var c change.Column
 	switch {
 	case source.isMySQL():
-		c.setType(mysqlTypes[code])
+		c = (&schema.Column{Type: mysqlTypes[code]}).Neutral()
+		c.MySQLType = mysqlTypes[code] // the record tells no length
 	case source.isPostgreSQL():
-		c.setType(postgresTypes[code])
-		c.isBool = code == postgresBool
+		c = postgresTypes[code]
 	case source == sourceOracle:
-		c.setType(oracleTypes[code])
+		c = oracleTypes[code]
 	}
+	c.Name = name
 	// Where the record does not tell a width, the largest loses nothing.
-	switch c.Type {
-	case "float":
-		c.floatBits = 32
-	case "json":
-		c.isJSON = true
-	case "bit":
+	switch c.Kind {
+	case change.KindBits:
 		c.Length = 64
-	case "time", "datetime", "timestamp":
+	case change.KindTime, change.KindDateTime, change.KindTimestamp:
 		c.Scale = 6
 	}
-	return c
+	return column{Column: c}
 }
 
-func (c *column) setType(name string) { c.Type, c.SQLType = name, name }
-
-// setBinary reports whether it changed the type.
-func (c *column) setBinary(isBinary bool) bool {
-	if c.hasShown && c.isBinary == isBinary {
-		return false
+func (c *column) floatBits() int {
+	if c.Kind == change.KindFloat && c.Size == 4 {
+		return 32
 	}
-	c.hasShown, c.isBinary = true, isBinary
-	for text, binary := range binaryTypes {
-		from, to := binary, text
-		if isBinary {
-			from, to = text, binary
-		}
-		if c.Type == from {
-			c.setType(to)
+	return 64
+}
+
+// setBinary notes whether the column holds bytes or text, and reports whether
+// that changed its kind.
+func (c *column) setBinary(isBinary bool) bool {
+	for _, twin := range twins {
+		switch {
+		case isBinary && c.Kind == twin.text:
+			c.Kind, c.MySQLType = twin.binary, strings.Replace(c.MySQLType, twin.textWord, twin.binaryWord, 1)
+			return true
+		case !isBinary && c.Kind == twin.binary:
+			c.Kind, c.MySQLType = twin.text, strings.Replace(c.MySQLType, twin.binaryWord, twin.textWord, 1)
 			return true
 		}
 	}

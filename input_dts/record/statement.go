@@ -64,9 +64,9 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 		if n.isMerged && wholeTablePattern.MatchString(sql) {
 			// The other shards keep their rows, so no sink may empty the logical table.
 			// Under its database's name, the statement stops those that keep a copy.
-			batch.AddStatement(change.DDL, change.NewTable(change.Shape{Database: n.Database}), sql, i)
+			batch.AddStatement(change.DDL, change.Name{Database: n.Database}, sql, nil, i)
 		} else {
-			batch.AddStatement(op, change.NewTable(n.Shape), sql, i)
+			batch.AddStatement(op, change.Name{Database: n.Database, Schema: n.Schema, Table: n.Name}, sql, nil, i)
 		}
 	}
 	return nil

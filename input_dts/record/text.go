@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
@@ -83,7 +84,7 @@ func (d *Decoder) appendBinaryObject(dst []byte, c *column) ([]byte, error) {
 		d.setBinary(c, false)
 		return d.text.Append(dst, value, c.given.charset)
 	case c.given != nil:
-	case holds == contentJSON || c.isJSON && (holds == contentText || d.header.source.isPostgreSQL()):
+	case holds == contentJSON || c.Kind == change.KindJSON && (holds == contentText || d.header.source.isPostgreSQL()):
 		return appendJSON(dst, value)
 	case holds == contentText:
 		d.setBinary(c, false)
@@ -100,9 +101,9 @@ func (d *Decoder) appendBinaryObject(dst []byte, c *column) ([]byte, error) {
 func (d *Decoder) appendTextObject(dst []byte, c *column) ([]byte, error) {
 	holds, value := c.contentOf(d.reader.bytes()), d.reader.bytes()
 	switch {
-	case holds == contentJSON || c.isJSON:
+	case holds == contentJSON || c.Kind == change.KindJSON:
 		return appendJSON(dst, value)
-	case c.isBool:
+	case c.Kind == change.KindBoolean:
 		return appendBool(dst, value)
 	case holds == contentText:
 		d.setBinary(c, false)

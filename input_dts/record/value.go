@@ -41,7 +41,7 @@ func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 	case branchDecimal:
 		text, err = d.appendDecimal(text, c)
 	case branchFloat:
-		text = jsonwrite.AppendFloat(text, r.double(), c.floatBits)
+		text = jsonwrite.AppendFloat(text, r.double(), c.floatBits())
 		r.long() // precision
 		r.long() // scale
 	case branchTimestamp:
@@ -101,8 +101,8 @@ func (d *Decoder) appendDecimal(dst []byte, c *column) ([]byte, error) {
 	r := &d.reader
 	value := r.bytes()
 	r.long() // the precision of this value, not of its column
-	if scale := r.int(); scale > c.Scale && scale <= largestScale && c.Type == "decimal" {
-		c.Scale, c.SQLType = scale, fmt.Sprintf("decimal(%d,%d)", mostDigits, scale)
+	if scale := r.int(); scale > c.Scale && scale <= largestScale && c.Kind == change.KindDecimal {
+		c.Scale, c.MySQLType = scale, fmt.Sprintf("decimal(%d,%d)", mostDigits, scale)
 		d.plan.refined = true
 	}
 	return appendText(dst, value)

@@ -14,8 +14,8 @@ type event struct {
 	start, end int
 	keyLength  uint32
 	// oldKey, before and after are offsets from start. oldKey is empty if absent.
-	oldKey, before, after span
-	partial, removesRows  bool
+	oldKey, before, after Span
+	partial               bool
 	origin, row           uint32
 	op                    Op
 	endsTransaction       bool
@@ -71,18 +71,18 @@ func (b *Batch) addRow(op Op, before, after, replaced *Row, number int) {
 	e.keyLength = uint32(len(text) - keyStart)
 	if replaced != nil {
 		text = append(text, `,"old_key":`...)
-		e.oldKey.start = uint32(len(text) - start)
+		e.oldKey.Start = uint32(len(text) - start)
 		text = table.appendKey(text, replaced, nil)
-		e.oldKey.end = uint32(len(text) - start)
+		e.oldKey.End = uint32(len(text) - start)
 	}
 	text = append(text, `,"before":`...)
-	e.before.start = uint32(len(text) - start)
+	e.before.Start = uint32(len(text) - start)
 	text = before.appendTo(text)
-	e.before.end = uint32(len(text) - start)
+	e.before.End = uint32(len(text) - start)
 	text = append(text, `,"after":`...)
-	e.after.start = uint32(len(text) - start)
+	e.after.Start = uint32(len(text) - start)
 	text = after.appendTo(text)
-	e.after.end = uint32(len(text) - start)
+	e.after.End = uint32(len(text) - start)
 	if e.partial {
 		text = append(text, `,"partial":true`...)
 	}
@@ -90,14 +90,13 @@ func (b *Batch) addRow(op Op, before, after, replaced *Row, number int) {
 }
 
 // AddStatement encodes a Truncate or DDL event. sql must be UTF-8.
-func (b *Batch) AddStatement(op Op, table *Table, sql string, number int) {
+func (b *Batch) AddStatement(op Op, name Name, sql string, effect *Effect, number int) {
+	table := NewTable(Shape{Database: name.Database, Schema: name.Schema, Name: name.Table})
+	table.effect = effect
 	text := append(b.text, table.heads[op]...)
 	text = jsonwrite.AppendString(append(text, `null,"before":null,"after":null,"sql":`...), sql)
 	b.finish(text, event{table: table, op: op, keyLength: uint32(len("null")), row: uint32(number)})
 }
-
-// MarkRemovesRows says of the last statement that rows vanished with no event.
-func (b *Batch) MarkRemovesRows() { b.events[len(b.events)-1].removesRows = true }
 
 // EndTransaction says that the last event is the last of its transaction.
 func (b *Batch) EndTransaction() { b.events[len(b.events)-1].endsTransaction = true }
@@ -186,7 +185,7 @@ func (b *Batch) Key(i int) []byte {
 // After is the JSON of event i's second image.
 func (b *Batch) After(i int) []byte {
 	e := &b.events[i]
-	return b.Body(i)[e.after.start:e.after.end]
+	return b.Body(i)[e.after.Start:e.after.End]
 }
 
 // Position is the `position` of event i.

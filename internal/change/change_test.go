@@ -57,7 +57,7 @@ func TestMetadata(t *testing.T) {
 	batch := Batch{FirstVersion: 40}
 	id := TransactionID{Prefix: "0-1-", Sequence: 7}
 	batch.SetOrigin(Origin{Position: NewPosition("f", 0), Transaction: id})
-	batch.AddStatement(DDL, NewTable(Shape{Database: "shop"}), "DROP DATABASE shop", 0)
+	batch.AddStatement(DDL, Name{Database: "shop"}, "DROP DATABASE shop", nil, 0)
 	batch.AddRow(Delete, image("1", "2", "3"), nil, 0)
 	batch.EndTransaction()
 	require.Equal(t,
@@ -75,4 +75,39 @@ func TestMoments(t *testing.T) {
 	require.Equal(t, `"-0044-03-15"`, string(m.AppendDate(nil)))
 	require.Equal(t, `"-838:05:00.050"`, string(m.AppendTime(nil)))
 	require.Equal(t, `"0000-00-00T00:00:00Z"`, string((&Moment{}).AppendTimestamp(nil)))
+}
+
+func TestSpansAreTheSameWhetherParsedOrNot(t *testing.T) {
+	table := NewTable(Shape{Database: "shop", Name: "t", Columns: []Column{{Name: "id"}}, Key: []int{0}})
+	var row Row
+	row.Reset(table)
+	row.End(0, append(row.Begin(0), '7'))
+	var batch Batch
+	batch.SetOrigin(Origin{})
+	batch.AddRow(Snapshot, nil, &row, 0)
+	for _, body := range [][]byte{batch.Body(0), []byte(string(batch.Body(0))), []byte(` { "after" : {"id":7}, "before": null, "op": "snapshot"}`)} {
+		e, err := Read(body, &batch, 0)
+		require.NoError(t, err)
+		at := func(s Span) string { return string(body[s.Start:s.End]) }
+		require.Equal(t, []string{`"snapshot"`, "null", `{"id":7}`}, []string{at(e.OpSpan), at(e.BeforeSpan), at(e.AfterSpan)})
+	}
+}
+
+func TestAnEffectStaysWithItsOwnStatement(t *testing.T) {
+	var batch Batch
+	batch.SetOrigin(Origin{})
+	drop := &Effect{Action: Drops, RemovesRows: true}
+	batch.AddStatement(DDL, Name{Database: "shop", Table: "a"}, "DROP TABLE a", drop, 0)
+	batch.AddStatement(DDL, Name{Database: "shop", Table: "b"}, "ALTER TABLE b FORCE", &Effect{}, 1)
+	require.True(t, batch.Metadata(0).RemovesRows)
+	require.False(t, batch.Metadata(1).RemovesRows)
+
+	e, err := Read(batch.Body(0), &batch, 0)
+	require.NoError(t, err)
+	require.Same(t, drop, e.Effect)
+
+	// After archive and unarchive, each message has the context of the first.
+	e, err = Read(batch.Body(1), &batch, 0)
+	require.NoError(t, err)
+	require.Nil(t, e.Effect)
 }

@@ -46,7 +46,8 @@ func (b *Batch) Metadata(i int) Metadata {
 	e := &b.events[i]
 	meta := Metadata{
 		Op: opMeta[e.op], Database: e.table.databaseMeta, Table: e.table.nameMeta,
-		Transaction: b.origins[e.origin].Transaction, EndsTransaction: e.endsTransaction, RemovesRows: e.removesRows,
+		Transaction: b.origins[e.origin].Transaction, EndsTransaction: e.endsTransaction,
+		RemovesRows: e.table.effect != nil && e.table.effect.RemovesRows,
 	}
 	if key := b.Key(i); len(key) > len("null") {
 		meta.Key = unsafe.String(&key[0], len(key))

@@ -20,12 +20,18 @@ type Event struct {
 	Partial                    bool
 	SQL                        string
 	TimeMS                     int64
+	// OpSpan, BeforeSpan and AfterSpan tell where those members' values are in the
+	// body, with any quotes. The span of a member that is absent is zero.
+	OpSpan, BeforeSpan, AfterSpan Span
 
 	// Shape and Origin travel beside the JSON, and are nil for a change that no
 	// input of this process made, such as one read back from Kafka. Origin is one
 	// pointer for the rows of one source event within a chunk.
 	Shape  *Table
 	Origin *Origin
+	// Effect is that of a statement, and is nil wherever Shape is not its own.
+	// schema.EffectOf then finds it from the SQL.
+	Effect *Effect
 	// Row is the number in the position, if there is an Origin.
 	Row int
 	// Zone is the Batch's.
@@ -52,7 +58,7 @@ func (e *Event) HasOwnShape() bool {
 
 // NewKey returns the key that replaces e's, if e is the delete that an update of the key gave.
 func (e *Event) NewKey() []byte {
-	if b, next := e.batch, e.index+1; b != nil && next < b.Len() && b.events[next].oldKey.end != 0 {
+	if b, next := e.batch, e.index+1; b != nil && next < b.Len() && b.events[next].oldKey.End != 0 {
 		return b.Key(next)
 	}
 	return nil
@@ -72,22 +78,28 @@ func Read(body []byte, source *Batch, i int) (e Event, err error) {
 		}
 	}
 	err = e.parse(text)
+	if !e.Op.IsRow() && e.HasOwnShape() && e.Op == source.events[i].op {
+		e.Effect = e.Shape.effect
+	}
 	return e, err
 }
 
 func (e *Event) fromOffsets(text string, made *event) {
-	object := func(s span) string {
+	object := func(s Span) string {
 		// No object is as long as null, and looking at the text would cost a cache miss.
-		if s.end-s.start == uint32(len("null")) {
+		if s.End-s.Start == uint32(len("null")) {
 			return ""
 		}
-		return text[s.start:s.end]
+		return text[s.Start:s.End]
 	}
 	keyStart := uint32(len(made.table.heads[made.op]))
 	e.Op, e.Partial, e.TimeMS = made.op, made.partial, e.Origin.TimeMS
 	e.Database, e.Schema, e.Table = made.table.Database, made.table.Schema, made.table.Name
-	e.Key, e.OldKey = object(span{keyStart, keyStart + made.keyLength}), object(made.oldKey)
+	e.Key, e.OldKey = object(Span{keyStart, keyStart + made.keyLength}), object(made.oldKey)
 	e.Before, e.After = object(made.before), object(made.after)
+	const opStart = uint32(len(`{"op":`))
+	e.OpSpan = Span{opStart, opStart + uint32(len(`""`)+len(OpNames[made.op]))}
+	e.BeforeSpan, e.AfterSpan = made.before, made.after
 }
 
 func (e *Event) parse(text string) error {
@@ -95,7 +107,7 @@ func (e *Event) parse(text string) error {
 	if gjson.Valid(text) {
 		gjson.Parse(text).ForEach(func(name, value gjson.Result) bool {
 			if name.Str == "op" {
-				op = slices.Index(OpNames[:], value.Str)
+				op, e.OpSpan = slices.Index(OpNames[:], value.Str), spanOf(value)
 			} else {
 				e.set(name.Str, value)
 			}
@@ -108,6 +120,10 @@ func (e *Event) parse(text string) error {
 	}
 	e.Op = Op(op)
 	return nil
+}
+
+func spanOf(value gjson.Result) Span {
+	return Span{uint32(value.Index), uint32(value.Index + len(value.Raw))}
 }
 
 func (e *Event) set(name string, value gjson.Result) {
@@ -127,9 +143,9 @@ func (e *Event) set(name string, value gjson.Result) {
 	case "old_key":
 		e.OldKey = object
 	case "before":
-		e.Before = object
+		e.Before, e.BeforeSpan = object, spanOf(value)
 	case "after":
-		e.After = object
+		e.After, e.AfterSpan = object, spanOf(value)
 	case "partial":
 		e.Partial = value.Bool()
 	case "sql":

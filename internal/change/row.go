@@ -2,7 +2,8 @@ package change
 
 import "slices"
 
-type span struct{ start, end uint32 }
+// Span is a stretch of a text, in bytes. End is the offset after it.
+type Span struct{ Start, End uint32 }
 
 // Row is one image of a row, held as JSON text. A source reuses its rows:
 //
@@ -15,7 +16,7 @@ type Row struct {
 	table *Table
 	// text is `,"id":7,"name":"x"`. The encoder turns the first comma into a brace.
 	text   []byte
-	values []span
+	values []Span
 	count  int
 }
 
@@ -31,7 +32,7 @@ func (r *Row) Begin(column int) []byte { return r.table.names[column].appendTo(r
 
 // End takes back the buffer from Begin, with the value appended.
 func (r *Row) End(column int, text []byte) {
-	r.values[column] = span{uint32(len(r.text) + len(r.table.names[column].text)), uint32(len(text))}
+	r.values[column] = Span{uint32(len(r.text) + len(r.table.names[column].text)), uint32(len(text))}
 	r.text = text
 	r.count++
 }
@@ -41,10 +42,10 @@ func (r *Row) SetNull(column int) { r.End(column, append(r.Begin(column), "null"
 
 // Value returns a column's JSON text, or nil if the source left it out.
 func (r *Row) Value(column int) []byte {
-	if r == nil || r.values[column].end == 0 {
+	if r == nil || r.values[column].End == 0 {
 		return nil
 	}
-	return r.text[r.values[column].start:r.values[column].end]
+	return r.text[r.values[column].Start:r.values[column].End]
 }
 
 // IsPartial reports whether the source left columns out.

@@ -29,22 +29,6 @@ func (op Op) String() string { return OpNames[op] }
 // IsRow reports whether a change of this kind is one row, and not a statement.
 func (op Op) IsRow() bool { return op != Truncate && op != DDL }
 
-// Column is what a later component needs to know of a column.
-type Column struct {
-	Name string
-	// Type is MySQL's name for it, in lower case, as in information_schema's
-	// DATA_TYPE. It is empty where the source does not tell.
-	Type string
-	// SQLType is the full type, such as "decimal(10,2) unsigned", or else Type.
-	SQLType  string
-	Unsigned bool
-	NotNull  bool
-	// Length counts bits for BIT; Scale counts fraction digits.
-	Length, Scale int
-	// Labels of an ENUM or SET.
-	Labels []string
-}
-
 // Shape describes a table at one time.
 type Shape struct {
 	Database string
@@ -65,6 +49,8 @@ type Table struct {
 	databaseMeta, nameMeta any
 	// rows is the shape of its row events, and ddl that of a statement which may change it.
 	rows, ddl shapeID
+	// effect is set on the table of a statement, which no other event shares.
+	effect *Effect
 }
 
 // NewTable compiles a shape. Sources keep the result while the shape holds.

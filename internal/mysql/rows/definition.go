@@ -178,14 +178,5 @@ func (m *TableMap) doubt(i int) string {
 
 // Shape is a table as later components see it: without hidden columns.
 func Shape(definition *schema.Table) *change.Table {
-	shape := change.Shape{Database: definition.Name.Database, Name: definition.Name.Table, Key: definition.Key()}
-	for i := range definition.Columns {
-		if c := &definition.Columns[i]; !c.Hidden {
-			shape.Columns = append(shape.Columns, change.Column{
-				Name: c.Name, Type: c.Type, SQLType: c.SQLType(), Unsigned: c.Unsigned, NotNull: c.NotNull,
-				Length: c.Length, Scale: c.Scale, Labels: c.Labels,
-			})
-		}
-	}
-	return change.NewTable(shape)
+	return change.NewTable(*definition.Shape())
 }

@@ -6,7 +6,7 @@ import "slices"
 // changed. Tables in lost may exist, but their definitions are now unknown.
 // Give it statements of every kind: OPTIMIZE can drop a hidden column.
 func (c *Catalog) Apply(s *Statement) (next *Catalog, lost []Name) {
-	if s.Kind != DDL && (s.effect == nil || s.Err != nil) {
+	if s.Kind != DDL && (s.apply == nil || s.Err != nil) {
 		return c, nil
 	}
 	e := &edit{catalog: c}
@@ -17,8 +17,8 @@ func (c *Catalog) Apply(s *Statement) (next *Catalog, lost []Name) {
 		for _, name := range s.Targets {
 			e.forget(name, s.DropsDatabase)
 		}
-	case s.effect != nil:
-		s.effect(e)
+	case s.apply != nil:
+		s.apply(e)
 	}
 	// A later rename in the same statement may have moved a lost table on.
 	return e.catalog, slices.DeleteFunc(distinct(e.lost), func(n Name) bool {

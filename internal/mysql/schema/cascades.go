@@ -20,7 +20,7 @@ func CascadingTables(q Querier) ([]Name, error) {
 	children, err := listChildren()
 	var cascading []Name
 	for _, name := range children {
-		rows, err := q("SHOW CREATE TABLE " + name.Quoted())
+		rows, err := q("SHOW CREATE TABLE " + QuoteTable(name))
 		if err == nil && cascades(rows[0][1], d) {
 			cascading = append(cascading, name)
 		} else if err != nil {
@@ -40,7 +40,7 @@ func tablesIn(q Querier, view, condition string) ([]Name, error) {
 	}
 	var names []Name
 	for _, row := range rows {
-		names = append(names, Name{row[0], row[1]})
+		names = append(names, Name{Database: row[0], Table: row[1]})
 	}
 	return distinct(names), nil
 }

@@ -92,16 +92,16 @@ func TestDropDatabaseSparesItsNeighbours(t *testing.T) {
 	old := apply(t, NewCatalog(Dialect{}), "CREATE DATABASE d", "CREATE TABLE t (a INT)", "CREATE TABLE u (a INT)", "CREATE TABLE dd.t (a INT)")
 	c := apply(t, old, "DROP DATABASE d")
 	assert.Empty(t, c.lookup(Name{Database: "d"}).charset)
-	assert.Nil(t, c.Table(Name{"d", "t"}))
-	assert.NotNil(t, c.Table(Name{"dd", "t"}))
-	assert.NotNil(t, old.Table(Name{"d", "t"}))
+	assert.Nil(t, c.Table(Name{Database: "d", Table: "t"}))
+	assert.NotNil(t, c.Table(Name{Database: "dd", Table: "t"}))
+	assert.NotNil(t, old.Table(Name{Database: "d", Table: "t"}))
 }
 
 func TestLetterCaseOfNames(t *testing.T) {
 	for _, lower := range []bool{false, true} {
 		c := apply(t, NewCatalog(Dialect{LowerCaseNames: lower}), "CREATE TABLE Shop.Orders (a INT)")
-		assert.NotNil(t, c.Table(Name{"Shop", "Orders"}))
-		assert.Equal(t, lower, c.Table(Name{"shop", "ORDERS"}) != nil)
+		assert.NotNil(t, c.Table(Name{Database: "Shop", Table: "Orders"}))
+		assert.Equal(t, lower, c.Table(Name{Database: "shop", Table: "ORDERS"}) != nil)
 	}
 }
 
@@ -110,9 +110,9 @@ func TestAdopt(t *testing.T) {
 		"CREATE TABLE own (live INT)", "CREATE TABLE safe (a INT)", "CREATE TABLE unsafe (a INT)")
 	c := apply(t, NewCatalog(Dialect{}), "CREATE TABLE own (old INT)").Adopt(live, func(n Name) bool { return n.Table != "unsafe" })
 	assert.NotEmpty(t, c.lookup(Name{Database: "d"}).charset)
-	assert.Equal(t, "old", c.Table(Name{"d", "own"}).Columns[0].Name)
-	assert.NotNil(t, c.Table(Name{"d", "safe"}))
-	assert.Nil(t, c.Table(Name{"d", "unsafe"}))
+	assert.Equal(t, "old", c.Table(Name{Database: "d", Table: "own"}).Columns[0].Name)
+	assert.NotNil(t, c.Table(Name{Database: "d", Table: "safe"}))
+	assert.Nil(t, c.Table(Name{Database: "d", Table: "unsafe"}))
 	_, lost := c.Apply(parse("CREATE TABLE IF NOT EXISTS dropped_later (a INT)", c.dialect))
 	assert.Len(t, lost, 1)
 }
@@ -124,7 +124,7 @@ func TestJSON(t *testing.T) {
 	var restored Catalog
 	require.NoError(t, json.Unmarshal([]byte(data), &restored))
 	assert.Equal(t, data, marshal(t, &restored))
-	assert.Equal(t, c.Table(Name{"d", "t77"}), restored.Table(Name{"d", "t77"}))
+	assert.Equal(t, c.Table(Name{Database: "d", Table: "t77"}), restored.Table(Name{Database: "d", Table: "t77"}))
 
 	for data, want := range map[string]string{
 		`{"version":2}`: "format 2",

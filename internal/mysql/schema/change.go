@@ -239,7 +239,7 @@ func (change *tableChange) checkColumns(old, t *Table) error {
 // modified TEXT or BLOB by the old column, whatever the statement says.
 func (a arranged) declared(old *Table, tableCharset, convertTo string, d Dialect) (Column, error) {
 	spec := *a.spec
-	if !d.MariaDB && !spec.onMySQL57 && convertTo != "" && a.oldName != "" && families[spec.Type] == largeString && spec.size == 0 && !strings.HasPrefix(spec.Type, "long") {
+	if !d.MariaDB && !spec.onMySQL57 && convertTo != "" && a.oldName != "" && spec.family() == largeString && spec.size == 0 && !strings.HasPrefix(spec.Type, "long") {
 		if spec.size = old.Columns[old.position(a.oldName)].characters(); spec.size == 0 {
 			return Column{}, fmt.Errorf("the size of column %s is unknown", a.Name)
 		}

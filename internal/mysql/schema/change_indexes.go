@@ -108,11 +108,11 @@ func followColumns(x Index, old, t *Table, columns []arranged) ([]Part, error) {
 			continue
 		}
 		was, now := &old.Columns[old.position(part.Column)], &t.Columns[i]
-		isString := families[now.Type] == sizedString || families[now.Type] == largeString
+		isString := now.family() == sizedString || now.family() == largeString
 		if x.Unique && columns[i].oldName == "" && isString && (was.SQLType() != now.SQLType() || was.Charset != now.Charset) {
 			return nil, fmt.Errorf("it is unknown how much of the new column %s is in index %s", now.Name, x.Name)
 		}
-		if spec := columns[i].spec; x.Unique && isString && families[was.Type] == labelled && spec != nil && spec.onMySQL57 {
+		if spec := columns[i].spec; x.Unique && isString && was.family() == labelled && spec != nil && spec.onMySQL57 {
 			return nil, fmt.Errorf("the server may have left only a prefix of column %s in index %s", now.Name, x.Name)
 		}
 		kept = append(kept, now.part(part.Prefix))
@@ -149,7 +149,7 @@ func (t *Table) resolveParts(parts []Part) ([]Part, error) {
 
 // part drops a prefix that the column cannot have, or that is all of it.
 func (c *Column) part(prefix int) Part {
-	family := families[c.Type]
+	family := c.family()
 	if family != largeString && family != spatial && (family != sizedString || prefix >= c.Length) {
 		prefix = 0
 	}

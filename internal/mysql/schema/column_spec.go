@@ -43,7 +43,7 @@ func (c *columnSpec) resolve(tableCharset, convertTo string, d Dialect) (Column,
 	column := c.Column
 	if !column.hasCharset() {
 		column.Charset = ""
-		if family := families[c.Type]; family == sizedString || family == largeString {
+		if family := c.family(); family == sizedString || family == largeString {
 			column.setCharset(binaryCharset, c.size, d)
 		}
 		return column, nil

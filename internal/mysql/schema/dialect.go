@@ -56,7 +56,7 @@ func (d Dialect) isMySQL8() bool { return !d.MariaDB && !d.IsMySQL57() }
 // Fold spells a name as the catalog does.
 func (d Dialect) Fold(n Name) Name {
 	if d.LowerCaseNames {
-		return Name{strings.ToLower(n.Database), strings.ToLower(n.Table)}
+		return Name{Database: strings.ToLower(n.Database), Schema: n.Schema, Table: strings.ToLower(n.Table)}
 	}
 	return n
 }

@@ -215,7 +215,7 @@ func describe(t, other *Table) string {
 // compareWithServer checks what Load and Apply could both get wrong: the types
 // as text, and the columns and key of a real table map.
 func (f *follower) compareWithServer(t *Table, statement string) {
-	rows, err := f.reader("SHOW COLUMNS FROM " + t.Name.Quoted())
+	rows, err := f.reader("SHOW COLUMNS FROM " + QuoteTable(t.Name))
 	require.NoError(f.t, err)
 	for i, row := range rows {
 		want, _, _ := strings.Cut(row[1], " /*")
@@ -223,9 +223,9 @@ func (f *follower) compareWithServer(t *Table, statement string) {
 			assert.Equal(f.t, want, t.Columns[i].SQLType(), statement)
 		}
 	}
-	write := "INSERT IGNORE INTO " + t.Name.Quoted() + " () VALUES ()"
+	write := "INSERT IGNORE INTO " + QuoteTable(t.Name) + " () VALUES ()"
 	if t.Sequence {
-		write = "DO NEXTVAL(" + t.Name.Quoted() + ")"
+		write = "DO NEXTVAL(" + QuoteTable(t.Name) + ")"
 	}
 	events, err := f.logged(f.prober, write)
 	at := slices.IndexFunc(events, func(e replication.Event) bool {
@@ -260,9 +260,9 @@ func (f *follower) compareWithServer(t *Table, statement string) {
 		assert.Equal(f.t, key, t.Key(), "key of %s after %s", t.Name, statement)
 	}
 	if !t.Sequence {
-		f.prober.Exec(f.t, "DELETE FROM "+t.Name.Quoted())
+		f.prober.Exec(f.t, "DELETE FROM "+QuoteTable(t.Name))
 	}
 	if t.Versioned {
-		f.prober.Exec(f.t, "DELETE HISTORY FROM "+t.Name.Quoted())
+		f.prober.Exec(f.t, "DELETE HISTORY FROM "+QuoteTable(t.Name))
 	}
 }

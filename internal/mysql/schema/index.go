@@ -178,7 +178,7 @@ func (t *Table) needsHash(x Index) bool {
 		switch {
 		case part.Prefix > 0:
 			total += part.Prefix * bytesPerCharacter(column.Charset)
-		case families[column.Type] == largeString || families[column.Type] == spatial:
+		case column.family() == largeString || column.family() == spatial:
 			return true
 		default:
 			total += column.keyBytes()

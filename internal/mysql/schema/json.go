@@ -110,14 +110,14 @@ func (c *Catalog) withStored(stored storedEntries) (*Catalog, error) {
 		for state, tables := range map[state][]string{absent: database.Absent, unknown: database.Unknown} {
 			for _, table := range tables {
 				// Even one that its database implies, since later Changes count on it.
-				c = c.insert(entry{name: Name{database.Name, table}, state: state})
+				c = c.insert(entry{name: Name{Database: database.Name, Table: table}, state: state})
 			}
 		}
 		for table, number := range database.Tables {
 			if number < 0 || number >= len(definitions) {
 				return nil, fmt.Errorf("the definition of %s.%s is missing", database.Name, table)
 			}
-			c = c.With(definitions[number].named(Name{database.Name, table}))
+			c = c.With(definitions[number].named(Name{Database: database.Name, Table: table}))
 		}
 	}
 	return c, nil

@@ -55,14 +55,14 @@ func (c *Column) labelQuery(table Name, d Dialect) string {
 		// The first SELECT gives v the column's type, which turns numbers into labels.
 		return fmt.Sprintf("WITH RECURSIVE c(v, n) AS (SELECT %s, CAST(0 AS DECIMAL(20)) FROM (SELECT 1) one LEFT JOIN %s t ON FALSE"+
 			" UNION ALL SELECT w.n, w.n FROM c, (SELECT %s) w WHERE c.n = 0) SELECT n, v FROM c WHERE n > 0",
-			column, table.Quoted(), strings.Join(values, " n UNION ALL SELECT ")+" n")
+			column, QuoteTable(table), strings.Join(values, " n UNION ALL SELECT ")+" n")
 	}
 	number := "CAST(" + column + " AS UNSIGNED)"
 	condition := number + " IN (" + strings.Join(values, ",") + ")"
 	if c.Type == "set" {
 		condition = fmt.Sprintf("%s & %d", number, mask)
 	}
-	return fmt.Sprintf("SELECT %s, %s FROM %s t WHERE %s LIMIT 1", number, column, table.Quoted(), condition)
+	return fmt.Sprintf("SELECT %s, %s FROM %s t WHERE %s LIMIT 1", number, column, QuoteTable(table), condition)
 }
 
 // learnLabels takes the labels of one value.

@@ -27,7 +27,7 @@ func Load(q Querier, d Dialect, followed func(Name) bool) (*Catalog, error) {
 // LoadTable reads one table, without settling its labels. It returns nil if
 // there is none.
 func LoadTable(q Querier, d Dialect, name Name) (*Table, error) {
-	l := &loader{q: q, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: name.Where()}
+	l := &loader{q: q, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: Where(name)}
 	catalog, err := l.load(func(Name) bool { return false })
 	if err != nil {
 		return nil, err
@@ -80,16 +80,16 @@ func outsideSystem(column string) string {
 func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // Where selects a table's rows in information_schema.
-func (n Name) Where() string {
+func Where(n Name) string {
 	return fmt.Sprintf(" WHERE TABLE_SCHEMA = _utf8mb4 X'%x' AND TABLE_NAME = _utf8mb4 X'%x'", n.Database, n.Table)
 }
 
-// Quoted writes a table's name for SQL.
-func (n Name) Quoted() string { return Quote(n.Database) + "." + Quote(n.Table) }
+// QuoteTable writes a table's name for SQL.
+func QuoteTable(n Name) string { return Quote(n.Database) + "." + Quote(n.Table) }
 
 // changedMeanwhile explains a failed query on t: it was dropped or altered.
 func (l *loader) changedMeanwhile(t *Table) bool {
-	rows, err := l.q("SELECT COLUMN_NAME FROM information_schema.COLUMNS" + t.Name.Where())
+	rows, err := l.q("SELECT COLUMN_NAME FROM information_schema.COLUMNS" + Where(t.Name))
 	return err == nil && slices.ContainsFunc(t.Columns, func(c Column) bool {
 		return !c.Hidden && !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == c.Name })
 	})
@@ -135,7 +135,7 @@ func (l *loader) readTables() error {
 	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION FROM information_schema.TABLES" +
 		l.where + " AND TABLE_TYPE NOT IN ('VIEW', 'TEMPORARY')")
 	for _, row := range rows {
-		t := &Table{Name: Name{row[0], row[1]}, Versioned: row[2] == "SYSTEM VERSIONED", Sequence: row[2] == "SEQUENCE", Charset: charsetOf(row[4])}
+		t := &Table{Name: Name{Database: row[0], Table: row[1]}, Versioned: row[2] == "SYSTEM VERSIONED", Sequence: row[2] == "SEQUENCE", Charset: charsetOf(row[4])}
 		t.setEngine(row[3], l.catalog.dialect)
 		l.tables[t.Name] = t
 	}
@@ -148,7 +148,7 @@ func (l *loader) eachRow(view, columns string, visit func(t *Table, row []string
 	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, " + columns + " FROM information_schema." + view + l.where)
 	byTable := map[*Table][][]string{}
 	for _, row := range rows {
-		if t := l.tables[Name{row[0], row[1]}]; t != nil {
+		if t := l.tables[Name{Database: row[0], Table: row[1]}]; t != nil {
 			byTable[t] = append(byTable[t], row[2:])
 		}
 	}
@@ -239,7 +239,7 @@ func (l *loader) orderIndexes(t *Table) error {
 		t.KeyOrderUnsure = true
 		return nil
 	}
-	rows, err := l.q("SHOW INDEX FROM " + t.Name.Quoted())
+	rows, err := l.q("SHOW INDEX FROM " + QuoteTable(t.Name))
 	place := func(x Index) int { return slices.IndexFunc(rows, func(row []string) bool { return row[2] == x.Name }) }
 	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return place(a) - place(b) })
 	return err

@@ -19,7 +19,7 @@ func TestLoadSettlesLabelsOfFollowedTables(t *testing.T) {
 		c, err := Load(f.reader, f.catalog.dialect, func(n Name) bool { return n.Table != "other" })
 		require.NoError(t, err)
 		labels := func(table string) (all []string) {
-			for _, column := range c.Table(Name{f.database, table}).Columns {
+			for _, column := range c.Table(Name{Database: f.database, Table: table}).Columns {
 				all = append(all, fmt.Sprint(column.Labels, column.DoubtfulLabels))
 			}
 			return all
@@ -42,14 +42,14 @@ func TestLoadSurvivesADropUnderWay(t *testing.T) {
 		}
 		return f.reader(sql)
 	})
-	assert.Equal(t, unknown, c.lookup(Name{f.database, "t"}).state)
+	assert.Equal(t, unknown, c.lookup(Name{Database: f.database, Table: "t"}).state)
 }
 
 func TestLoadSeesOldTemporalColumns(t *testing.T) {
 	f := newFollower(t, testserver.SharedMySQL(t, testserver.MariaDB))
 	f.session.Exec(t, "SET GLOBAL mysql56_temporal_format = OFF", "CREATE TABLE t (a DATETIME(3))", "SET GLOBAL mysql56_temporal_format = ON")
 	f.catalog = load(t, f.reader)
-	assert.Equal(t, []Column{{Name: "a", Type: "datetime", Scale: 3, OldTemporal: true}}, f.catalog.Table(Name{f.database, "t"}).Columns)
+	assert.Equal(t, []Column{{Name: "a", Type: "datetime", Scale: 3, OldTemporal: true}}, f.catalog.Table(Name{Database: f.database, Table: "t"}).Columns)
 	for _, sql := range []string{"RENAME TABLE t TO u", "ALTER TABLE u ADD b INT"} {
 		_, err := f.run(sql)
 		require.NoError(t, err)
@@ -61,7 +61,7 @@ func TestOnlyAnAccountThatSeesEverythingKnowsWhatIsAbsent(t *testing.T) {
 		f := newFollower(t, server)
 		f.session.Exec(t, "CREATE TABLE seen (a INT)", "CREATE USER "+f.database, "GRANT SELECT ON seen TO "+f.database)
 		stateFor := func() state {
-			return load(t, connect(t, f.database+"@tcp("+server.Addr+")/")).lookup(Name{f.database, "unseen"}).state
+			return load(t, connect(t, f.database+"@tcp("+server.Addr+")/")).lookup(Name{Database: f.database, Table: "unseen"}).state
 		}
 		assert.Equal(t, unknown, stateFor())
 		f.session.Exec(t, "GRANT SELECT, INSERT ON "+f.database+".* TO "+f.database)
@@ -105,7 +105,7 @@ func TestCascadingTables(t *testing.T) {
 		}
 		names, err := CascadingTables(f.reader)
 		require.NoError(t, err)
-		assert.Equal(t, []Name{{f.database, "a"}, {f.database, "b"}}, names)
+		assert.Equal(t, []Name{{Database: f.database, Table: "a"}, {Database: f.database, Table: "b"}}, names)
 	})
 }
 

@@ -1,6 +1,10 @@
 package schema
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/sluice/sluice/internal/change"
+)
 
 // alteration is a parsed ALTER TABLE.
 type alteration struct {
@@ -8,8 +12,11 @@ type alteration struct {
 	name, newName Name
 	// redefines is set if the server writes the definition anew.
 	redefines bool
-	// MariaDB can turn a partition into a table, or a table into a partition.
-	splitOff, absorbed Name
+}
+
+// changesRows reports whether the columns or the values of existing rows may differ afterwards.
+func (a *alteration) changesRows() bool {
+	return len(a.columns) > 0 || len(a.columnEdits) > 0 || a.convertTo != "" || a.addsVersioning || a.dropsVersioning
 }
 
 func (p *parser) alterTable(s *Statement) {
@@ -34,18 +41,22 @@ func (p *parser) alterTable(s *Statement) {
 		p.accept(",")
 	}
 	s.TargetsUnknown = s.TargetsUnknown || p.err != nil
+	s.ChangesRows = s.Err != nil || a.changesRows()
+	if a.newName != a.name {
+		s.Action, s.Renames = change.Renames, []change.Rename{{From: a.name, To: a.newName}}
+	}
 	a.mayDoNothing = p.mayDoNothing
-	s.effect = func(e *edit) {
+	s.apply = func(e *edit) {
 		change := &a.tableChange
 		if !a.redefines {
 			change = nil
 		}
 		e.alterTable(a.name, a.newName, change, ifExists)
-		if a.splitOff.Table != "" {
-			e.putTable(a.splitOff, e.catalog.Table(a.name))
+		if s.splitOff.Table != "" {
+			e.putTable(s.splitOff, e.catalog.Table(a.name))
 		}
-		if a.absorbed.Table != "" {
-			e.dropTable(a.absorbed)
+		if s.absorbed.Table != "" {
+			e.dropTable(s.absorbed)
 		}
 	}
 }
@@ -117,20 +128,21 @@ func (p *parser) partitionClause(s *Statement, a *alteration) bool {
 	case p.accept("TRUNCATE PARTITION", "DISCARD PARTITION", "DISCARD TABLESPACE"):
 		s.RemovesRows = true
 	case p.accept("EXCHANGE PARTITION"):
-		s.RemovesRows = true
+		s.RemovesRows, s.AddsRows = true, true
 		p.name()
 		p.expect("WITH TABLE")
 		p.target(s)
 	case p.accept("CONVERT PARTITION"):
-		s.RemovesRows = true
+		s.RemovesRows, s.AddsRows = true, true
 		p.name()
 		p.expect("TO TABLE")
-		a.splitOff = p.target(s)
+		s.splitOff = p.target(s)
 	case p.accept("CONVERT TABLE"):
-		s.RemovesRows = true
-		a.absorbed = p.target(s)
-	case !p.accept("ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION", "REPAIR PARTITION",
-		"IMPORT PARTITION", "IMPORT TABLESPACE", "UPGRADE PARTITIONING"):
+		s.RemovesRows, s.AddsRows = true, true
+		s.absorbed = p.target(s)
+	case p.accept("IMPORT PARTITION", "IMPORT TABLESPACE"):
+		s.AddsRows = true
+	case !p.accept("ANALYZE PARTITION", "CHECK PARTITION", "OPTIMIZE PARTITION", "REPAIR PARTITION", "UPGRADE PARTITIONING"):
 		return false
 	}
 	p.skipTo()

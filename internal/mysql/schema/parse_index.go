@@ -118,7 +118,7 @@ func (p *parser) createIndex(s *Statement, replace bool) {
 	if replace {
 		change.indexEdits = []nameEdit{{old: x.Name, ifExists: true}}
 	}
-	s.effect = func(e *edit) { e.alterTable(name, name, change, false) }
+	s.apply = func(e *edit) { e.alterTable(name, name, change, false) }
 }
 
 func (p *parser) dropIndex(s *Statement) {
@@ -127,5 +127,5 @@ func (p *parser) dropIndex(s *Statement) {
 	change.mayDoNothing = p.mayDoNothing
 	p.expect("ON")
 	name := p.target(s)
-	s.effect = func(e *edit) { e.alterTable(name, name, change, false) }
+	s.apply = func(e *edit) { e.alterTable(name, name, change, false) }
 }

@@ -21,7 +21,7 @@ func (p *parser) createTable(s *Statement) {
 		source := p.tableName()
 		p.accept(")")
 		p.expectEnd()
-		s.effect = func(e *edit) { e.createTable(name, ifNotExists, func() *Table { return e.copyOf(source) }) }
+		s.apply = func(e *edit) { e.createTable(name, ifNotExists, func() *Table { return e.copyOf(source) }) }
 		return
 	}
 	rest := p.query.SQL[p.token.offset:]
@@ -29,11 +29,12 @@ func (p *parser) createTable(s *Statement) {
 
 	ahead := *p
 	if s.FillsFromSelect = ahead.findQuery(); s.FillsFromSelect {
+		s.AddsRows = true
 		p.fail("columns that do not come from a SELECT")
 	}
 	change := p.tableDefinition()
 	change.hidesCharset = p.serverWritten && p.query.SQLMode&modesWithoutOptions != 0 && change.charset == ""
-	s.effect = func(e *edit) { e.defineTable(name, ifNotExists, change) }
+	s.apply = func(e *edit) { e.defineTable(name, ifNotExists, change) }
 }
 
 // findQuery looks for a SELECT without needing to understand what is before it.
@@ -62,7 +63,7 @@ func (p *parser) createSequence(s *Statement) {
 			p.advance()
 		}
 	}
-	s.effect = func(e *edit) { e.defineTable(name, ifNotExists, change) }
+	s.apply = func(e *edit) { e.defineTable(name, ifNotExists, change) }
 }
 
 func (p *parser) tableDefinition() *tableChange {

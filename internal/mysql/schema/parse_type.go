@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"math/big"
 	"strings"
+
+	"github.com/sluice/sluice/internal/change"
 )
 
 type alias struct{ phrase, name string }
@@ -70,7 +72,7 @@ func (p *parser) typeName(c *columnSpec) {
 		c.Type, c.Charset = "longtext", "utf8mb4"
 	case p.dialect.isMySQL8() && p.accept("GEOMETRYCOLLECTION"):
 		c.Type = "geomcollection"
-	case p.token.isName() && families[strings.ToLower(p.token.text)] != 0:
+	case p.token.isName() && KindOf(strings.ToLower(p.token.text)) != change.KindUnknown:
 		c.Type = strings.ToLower(p.name())
 	default:
 		p.fail("a known column type")
@@ -83,7 +85,7 @@ func (p *parser) columnType(c *columnSpec) {
 	var arguments []int64
 	if p.accept("(") {
 		for more := true; more; more = p.accept(",") {
-			if families[c.Type] == labelled {
+			if c.family() == labelled {
 				c.labels = append(c.labels, p.label())
 			} else {
 				arguments = append(arguments, p.number())
@@ -112,7 +114,7 @@ func (c *columnSpec) setArguments(arguments []int64, d Dialect) {
 		}
 		return first
 	}
-	switch family := families[c.Type]; {
+	switch family := c.family(); {
 	case family == integer:
 		c.setWidth(orElse(c.Width), d)
 	case c.Type == "year" && d.printsWidths():

@@ -96,7 +96,7 @@ func (g *generator) clause() string {
 
 func (g *generator) statement(catalog *Catalog, database string) string {
 	name, other := g.pick("t", "u"), g.pick("t", "u")
-	g.table = catalog.Table(Name{database, name})
+	g.table = catalog.Table(Name{Database: database, Table: name})
 	if g.table == nil || g.IntN(40) == 0 {
 		g.table = nil
 		create := fmt.Sprintf("(a %s, b %s, c %s%s)%s", g.definition(), g.definition(), g.definition(),
@@ -131,7 +131,7 @@ func TestRandomDDLMatchesTheServer(t *testing.T) {
 					if len(lost) > 0 {
 						losses++
 						t.Logf("lost: %s", statement)
-						_, _ = f.run("DROP TABLE " + lost[0].Quoted()) // its labels may be garbled
+						_, _ = f.run("DROP TABLE " + QuoteTable(lost[0])) // its labels may be garbled
 					}
 					if t.Failed() && g.table != nil {
 						t.Logf("before: %s %v", g.table.Engine, g.table.Indexes)

@@ -1,5 +1,12 @@
 package schema
 
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/change"
+)
+
 // Query is a logged statement with the state of the session that ran it.
 type Query struct {
 	// SQL is in UTF-8.
@@ -36,14 +43,44 @@ type Statement struct {
 	TargetsUnknown bool
 	// FillsFromSelect marks CREATE TABLE ... SELECT, whose rows are not logged.
 	FillsFromSelect bool
-	// RemovesRows says that rows may vanish with no row event.
-	RemovesRows   bool
-	DropsDatabase bool
+	// Effect is that of the statement as a whole. EffectOn narrows it to one target.
+	change.Effect
 	// Err tells what could not be parsed.
 	Err error
 
-	// effect is what the statement does to a catalog, if anything.
-	effect func(*edit)
+	// MariaDB can turn a partition into a table, or a table into a partition.
+	splitOff, absorbed Name
+	// apply does to a catalog what the statement does, and is nil if that is nothing.
+	apply func(*edit)
+}
+
+// Op is the op of the events of a DDL or Truncate statement.
+func (s *Statement) Op() change.Op {
+	if s.Kind == Truncate {
+		return change.Truncate
+	}
+	return change.DDL
+}
+
+// EffectOn is the effect for the event of one table or database. It has no Shape.
+func (s *Statement) EffectOn(name Name) *change.Effect {
+	effect := s.Effect
+	if name.Table == "" {
+		effect.Tables = slices.DeleteFunc(slices.Clone(s.Targets), func(target Name) bool { return target.Table == "" })
+		return &effect
+	}
+	// Only the table's own name is compared, and in any case, since the statement may
+	// spell a name otherwise than its event does. A step too many does no harm.
+	effect.Renames = slices.DeleteFunc(slices.Clone(s.Renames), func(step change.Rename) bool {
+		return !strings.EqualFold(step.From.Table, name.Table) && !strings.EqualFold(step.To.Table, name.Table)
+	})
+	switch name {
+	case s.splitOff:
+		effect.Action = change.Creates
+	case s.absorbed:
+		effect.Action = change.Drops
+	}
+	return &effect
 }
 
 // Parse reads a statement that a server has run. What it cannot understand it
@@ -64,7 +101,7 @@ func Parse(q Query, d Dialect) *Statement {
 	case p.accept("RENAME TABLE", "RENAME TABLES"):
 		p.renameTables(s)
 	case p.accept("TRUNCATE TABLE", "TRUNCATE"):
-		s.Kind, s.RemovesRows = Truncate, true
+		s.Kind, s.Action = Truncate, change.Empties
 		p.target(s)
 	case p.acceptMariaDB("OPTIMIZE TABLE", "OPTIMIZE TABLES"):
 		p.optimize(s)
@@ -76,6 +113,7 @@ func Parse(q Query, d Dialect) *Statement {
 	}
 	s.TargetsUnknown = s.TargetsUnknown || s.Kind != Other && len(s.Targets) == 0
 	s.Targets = distinct(s.Targets)
+	s.RemovesRows = s.RemovesRows || s.Action.RemovesAllRows()
 	return s
 }
 
@@ -103,16 +141,20 @@ func (p *parser) target(s *Statement) Name {
 
 func (p *parser) create(s *Statement) {
 	replace := p.accept("OR REPLACE")
+	action := change.Creates
+	if replace {
+		action = change.Replaces
+	}
 	p.accept("ONLINE", "OFFLINE")
 	switch {
 	case p.accept("TABLE", "EXTERNAL TABLE"):
-		s.RemovesRows = replace
+		s.Action = action
 		p.createTable(s)
 	case p.accept("SEQUENCE"):
-		s.RemovesRows = replace
+		s.Action = action
 		p.createSequence(s)
 	case p.accept("DATABASE", "SCHEMA"):
-		s.RemovesRows, s.DropsDatabase = replace, replace
+		s.Action, s.DropsDatabase = action, replace
 		p.createDatabase(s)
 	case p.at("INDEX", "UNIQUE", "FULLTEXT", "SPATIAL INDEX", "VECTOR INDEX"):
 		p.createIndex(s, replace)
@@ -138,7 +180,7 @@ func (p *parser) alter(s *Statement) {
 func (p *parser) drop(s *Statement) {
 	switch {
 	case p.accept("TABLE", "TABLES", "SEQUENCE"):
-		s.Kind, s.RemovesRows = DDL, true
+		s.Kind, s.Action = DDL, change.Drops
 		p.condition()
 		for more := true; more; more = p.accept(",") {
 			p.target(s)
@@ -147,36 +189,35 @@ func (p *parser) drop(s *Statement) {
 		p.accept("RESTRICT", "CASCADE")
 		p.expectEnd()
 		s.TargetsUnknown = p.err != nil
-		s.effect = func(e *edit) {
+		s.apply = func(e *edit) {
 			for _, name := range s.Targets {
 				e.dropTable(name)
 			}
 		}
 	case p.accept("DATABASE", "SCHEMA"):
-		s.RemovesRows, s.DropsDatabase = true, true
+		s.Action, s.DropsDatabase = change.Drops, true
 		p.condition()
 		name := p.targetDatabase(s, p.name())
-		s.effect = func(e *edit) { e.dropDatabase(name) }
+		s.apply = func(e *edit) { e.dropDatabase(name) }
 	case p.accept("INDEX"):
 		p.dropIndex(s)
 	}
 }
 
 func (p *parser) renameTables(s *Statement) {
-	s.Kind = DDL
+	s.Kind, s.Action = DDL, change.Renames
 	ifExists := p.condition()
-	var pairs [][2]Name
 	for more := true; more; more = p.accept(",") {
 		from := p.target(s)
 		p.skipWait()
 		p.expect("TO")
-		pairs = append(pairs, [2]Name{from, p.target(s)})
+		s.Renames = append(s.Renames, change.Rename{From: from, To: p.target(s)})
 	}
 	p.expectEnd()
 	s.TargetsUnknown = p.err != nil
-	s.effect = func(e *edit) {
-		for _, pair := range pairs {
-			e.alterTable(pair[0], pair[1], nil, ifExists)
+	s.apply = func(e *edit) {
+		for _, step := range s.Renames {
+			e.alterTable(step.From, step.To, nil, ifExists)
 		}
 	}
 }
@@ -188,7 +229,7 @@ func (p *parser) optimize(s *Statement) {
 	for more := true; more; more = p.accept(",") {
 		names = append(names, p.tableName())
 	}
-	s.effect = func(e *edit) {
+	s.apply = func(e *edit) {
 		for _, name := range names {
 			if t := e.catalog.Table(name); t != nil && t.Engine == "innodb" {
 				e.alterTable(name, name, &tableChange{}, false)
@@ -210,7 +251,7 @@ func (p *parser) createDatabase(s *Statement) {
 	ifNotExists := p.condition()
 	name := p.targetDatabase(s, p.name())
 	charset, _ := p.databaseCharset()
-	s.effect = func(e *edit) { e.createDatabase(name, charset, ifNotExists) }
+	s.apply = func(e *edit) { e.createDatabase(name, charset, ifNotExists) }
 }
 
 func (p *parser) alterDatabase(s *Statement) {
@@ -222,7 +263,7 @@ func (p *parser) alterDatabase(s *Statement) {
 	}
 	name := p.targetDatabase(s, database)
 	if charset, given := p.databaseCharset(); given {
-		s.effect = func(e *edit) { e.alterDatabase(name, charset) }
+		s.apply = func(e *edit) { e.alterDatabase(name, charset) }
 	}
 }
 

@@ -6,20 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/change"
 )
 
-// Name identifies a table, or with an empty Table a database.
-type Name struct {
-	Database string `json:"database"`
-	Table    string `json:"table,omitempty"`
-}
-
-func (n Name) String() string {
-	if n.Table == "" {
-		return n.Database
-	}
-	return n.Database + "." + n.Table
-}
+// Name identifies a table or, with an empty Table, a database.
+type Name = change.Name
 
 // Column is one column as the binlog carries it.
 type Column struct {
@@ -67,7 +59,7 @@ var labelEscapes = strings.NewReplacer(`'`, `''`, `\`, `\\`, "\n", `\n`, "\r", `
 // MariaDB's comments.
 func (c *Column) SQLType() string {
 	text := c.Type
-	switch family := families[c.Type]; {
+	switch family := c.family(); {
 	case family == labelled:
 		quoted := make([]string, len(c.Labels))
 		for i, label := range c.Labels {
@@ -86,6 +78,19 @@ func (c *Column) SQLType() string {
 		text += " zerofill"
 	}
 	return text
+}
+
+// Neutral describes the column in the terms of the change model.
+func (c *Column) Neutral() change.Column {
+	t := dataTypes[c.Type]
+	neutral := change.Column{
+		Name: c.Name, Kind: t.kind, Length: c.Length, Scale: c.Scale, Unsigned: c.Unsigned, NotNull: c.NotNull,
+		Labels: c.Labels, MySQLType: c.SQLType(),
+	}
+	if t.kind == change.KindInteger || t.kind == change.KindFloat {
+		neutral.Size = t.bytes
+	}
+	return neutral
 }
 
 // Table is a table's definition. It must not change once it is in a catalog.
@@ -128,6 +133,21 @@ func (t *Table) Key() []int {
 		key = append(key, t.position(part.Column))
 	}
 	return key
+}
+
+// Shape is the table as later components see it, without its hidden columns. It
+// is nil for a nil table, so it can follow Catalog.Table.
+func (t *Table) Shape() *change.Shape {
+	if t == nil {
+		return nil
+	}
+	shape := &change.Shape{Database: t.Name.Database, Name: t.Name.Table, Key: t.Key()}
+	for i := range t.Columns {
+		if !t.Columns[i].Hidden {
+			shape.Columns = append(shape.Columns, t.Columns[i].Neutral())
+		}
+	}
+	return shape
 }
 
 // position finds a column that a user declared, or returns -1.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/charset"
 )
 
@@ -15,7 +16,7 @@ const binaryCharset = "binary"
 type family int
 
 const (
-	plain family = iota + 1
+	plain family = iota
 	integer
 	fractional
 	clock // has fraction digits
@@ -25,19 +26,42 @@ const (
 	spatial
 )
 
-var families = map[string]family{
-	"tinyint": integer, "smallint": integer, "mediumint": integer, "int": integer, "bigint": integer,
-	"decimal": fractional, "float": fractional, "double": fractional,
-	"time": clock, "datetime": clock, "timestamp": clock,
-	"char": sizedString, "varchar": sizedString, "binary": sizedString, "varbinary": sizedString,
-	"tinytext": largeString, "text": largeString, "mediumtext": largeString, "longtext": largeString,
-	"tinyblob": largeString, "blob": largeString, "mediumblob": largeString, "longblob": largeString,
-	"enum": labelled, "set": labelled,
-	"geometry": spatial, "point": spatial, "linestring": spatial, "polygon": spatial, "multipoint": spatial,
-	"multilinestring": spatial, "multipolygon": spatial, "geometrycollection": spatial, "geomcollection": spatial,
-	"bit": plain, "year": plain, "date": plain, "json": plain, "vector": plain,
-	"uuid": plain, "inet4": plain, "inet6": plain,
+// dataType is what follows from a type's name alone.
+type dataType struct {
+	kind   change.Kind
+	family family
+	// bytes is the size of each value, not counting fraction digits, or 0 if that varies.
+	bytes int
 }
+
+// dataTypes has each type under its name in information_schema.
+var dataTypes = map[string]dataType{
+	"tinyint": {change.KindInteger, integer, 1}, "smallint": {change.KindInteger, integer, 2},
+	"mediumint": {change.KindInteger, integer, 3}, "int": {change.KindInteger, integer, 4}, "bigint": {change.KindInteger, integer, 8},
+	"decimal": {change.KindDecimal, fractional, 0}, "float": {change.KindFloat, fractional, 4}, "double": {change.KindFloat, fractional, 8},
+	"year": {change.KindYear, plain, 1}, "date": {change.KindDate, plain, 3}, "time": {change.KindTime, clock, 3},
+	"datetime": {change.KindDateTime, clock, 5}, "timestamp": {change.KindTimestamp, clock, 4},
+	"char": {change.KindChar, sizedString, 0}, "varchar": {change.KindVarChar, sizedString, 0},
+	"binary": {change.KindBinary, sizedString, 0}, "varbinary": {change.KindVarBinary, sizedString, 0},
+	"tinytext": largeText, "text": largeText, "mediumtext": largeText, "longtext": largeText,
+	"tinyblob": largeBlob, "blob": largeBlob, "mediumblob": largeBlob, "longblob": largeBlob,
+	"enum": {change.KindEnum, labelled, 0}, "set": {change.KindSet, labelled, 0},
+	"point": {change.KindPoint, spatial, 0}, "geometry": geometry, "linestring": geometry, "polygon": geometry, "multipoint": geometry,
+	"multilinestring": geometry, "multipolygon": geometry, "geometrycollection": geometry, "geomcollection": geometry,
+	"bit": {kind: change.KindBits}, "json": {kind: change.KindJSON}, "vector": {kind: change.KindVector},
+	"uuid": {change.KindUUID, plain, 16}, "inet4": {change.KindAddress, plain, 4}, "inet6": {change.KindAddress, plain, 16},
+}
+
+var (
+	largeText = dataType{kind: change.KindText, family: largeString}
+	largeBlob = dataType{kind: change.KindBlob, family: largeString}
+	geometry  = dataType{kind: change.KindGeometry, family: spatial}
+)
+
+// KindOf is the neutral kind of a type, by its name in information_schema.
+func KindOf(typeName string) change.Kind { return dataTypes[typeName].kind }
+
+func (c *Column) family() family { return dataTypes[c.Type].family }
 
 // binaryTwins maps each text type to what it is with CHARSET binary.
 var binaryTwins = map[string]string{
@@ -51,21 +75,16 @@ var capacities = []struct {
 	bytes  int64
 }{{"tiny", 1<<8 - 1}, {"", 1<<16 - 1}, {"medium", 1<<24 - 1}, {"long", 1<<32 - 1}}
 
-var fixedBytes = map[string]int{
-	"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8, "float": 4, "double": 8, "year": 1,
-	"date": 3, "time": 3, "datetime": 5, "timestamp": 4, "uuid": 16, "inet4": 4, "inet6": 16,
-}
-
-func (c *Column) hasCharset() bool { return binaryTwins[c.Type] != "" || families[c.Type] == labelled }
+func (c *Column) hasCharset() bool { return binaryTwins[c.Type] != "" || c.family() == labelled }
 
 // keyBytes is the room that the whole column takes in an index.
 func (c *Column) keyBytes() int {
 	decimalBytes := func(digits int) int { return digits/9*4 + (digits%9+1)/2 }
 	switch {
-	case families[c.Type] == sizedString:
+	case c.family() == sizedString:
 		return c.Length * bytesPerCharacter(c.Charset)
-	case families[c.Type] == clock:
-		return fixedBytes[c.Type] + (c.Scale+1)/2
+	case c.family() == clock:
+		return dataTypes[c.Type].bytes + (c.Scale+1)/2
 	case c.Type == "decimal":
 		return decimalBytes(c.Length-c.Scale) + decimalBytes(c.Scale)
 	case c.Type == "bit":
@@ -77,7 +96,7 @@ func (c *Column) keyBytes() int {
 	case c.Type == "set":
 		return (len(c.Labels) + 7) / 8
 	}
-	return fixedBytes[c.Type]
+	return dataTypes[c.Type].bytes
 }
 
 func bytesPerCharacter(name string) int {
@@ -117,7 +136,7 @@ func (c *Column) setCharset(name string, size int64, d Dialect) {
 		}
 		c.Type = capacities[i].prefix + "text"
 	}
-	if name == binaryCharset && families[c.Type] != labelled {
+	if name == binaryCharset && c.family() != labelled {
 		c.Charset = ""
 		if twin := binaryTwins[c.Type]; twin != "" {
 			c.Type = twin

@@ -68,11 +68,11 @@ func (c *Conn) CheckColumnGrants(follows func(schema.Name) bool) error {
 	}
 	for _, name := range slices.DeleteFunc(tables, func(name schema.Name) bool { return !follows(name) }) {
 		// The second takes a grant on the table, and so covers invisible columns.
-		for _, sql := range []string{"SELECT * FROM " + name.Quoted() + " LIMIT 0", "SHOW CREATE TABLE " + name.Quoted()} {
+		for _, sql := range []string{"SELECT * FROM " + schema.QuoteTable(name) + " LIMIT 0", "SHOW CREATE TABLE " + schema.QuoteTable(name)} {
 			switch _, err := c.Query(sql); {
 			case isDenied(err):
 				return failure.Stopf("the account may read only some columns of %v, so its rows would lack the others", name).
-					WithFix("GRANT SELECT ON %s TO %s; or leave it out with exclude_tables", name.Quoted(), c.account())
+					WithFix("GRANT SELECT ON %s TO %s; or leave it out with exclude_tables", schema.QuoteTable(name), c.account())
 			case err != nil && Code(err) == 0:
 				return err
 			}

@@ -39,7 +39,7 @@ func (c *Conn) AwaitLoggedDDL(ctx context.Context) (waited bool, err error) {
 // that does not exist yet.
 func (c *Conn) AwaitDDLOn(name schema.Name) error {
 	const timedOut = 3024
-	sql := "SHOW COLUMNS FROM " + name.Quoted() + " LIKE ''"
+	sql := "SHOW COLUMNS FROM " + schema.QuoteTable(name) + " LIKE ''"
 	if name.Table == "" {
 		sql = "SHOW TABLES FROM " + schema.Quote(name.Database) + " LIKE ''"
 	}

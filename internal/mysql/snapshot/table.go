@@ -51,17 +51,17 @@ func Describe(conn *server.Conn, dialect schema.Dialect, name schema.Name) (*Tab
 	if err := t.compileColumns(); err != nil {
 		return nil, err
 	}
-	indexes, err := conn.Query("SHOW INDEX FROM " + name.Quoted())
+	indexes, err := conn.Query("SHOW INDEX FROM " + schema.QuoteTable(name))
 	if err != nil {
 		return nil, err
 	}
 	t.findOrder(indexes)
-	types, err := conn.Query("SELECT COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME FROM information_schema.COLUMNS" + name.Where() + " ORDER BY ORDINAL_POSITION")
+	types, err := conn.Query("SELECT COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME FROM information_schema.COLUMNS" + schema.Where(name) + " ORDER BY ORDINAL_POSITION")
 	if err != nil {
 		return nil, err
 	}
 	t.Signature = crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %v", types, t.order))
-	sizes, err := conn.Query("SELECT TABLE_ROWS FROM information_schema.TABLES" + name.Where())
+	sizes, err := conn.Query("SELECT TABLE_ROWS FROM information_schema.TABLES" + schema.Where(name))
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (t *Table) findOrder(indexes [][]string) {
 		var order []orderPart
 		for i, part := range indexes[start:min(start+len(key), len(indexes))] {
 			c := t.Shape.Columns[key[i]]
-			if part[indexName] == row[indexName] && strings.EqualFold(part[columnName], c.Name) && part[prefix] == "" && c.Type != "set" {
+			if part[indexName] == row[indexName] && strings.EqualFold(part[columnName], c.Name) && part[prefix] == "" && c.Kind != change.KindSet {
 				order = append(order, orderPart{key[i], part[direction] == "D"})
 			}
 		}
@@ -118,10 +118,10 @@ func (t *Table) All() string {
 			list = append(list, "CAST("+t.nameOf(part.column)+" AS UNSIGNED)")
 		}
 	}
-	return "SELECT " + strings.Join(list, ", ") + " FROM " + t.definition.Name.Quoted()
+	return "SELECT " + strings.Join(list, ", ") + " FROM " + schema.QuoteTable(t.definition.Name)
 }
 
-func (t *Table) isEnum(column int) bool { return t.Shape.Columns[column].Type == "enum" }
+func (t *Table) isEnum(column int) bool { return t.Shape.Columns[column].Kind == change.KindEnum }
 
 func (t *Table) walk(conditions []string, backwards bool, limit int) string {
 	var order []string
