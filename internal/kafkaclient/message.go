@@ -1,0 +1,19 @@
+package kafkaclient
+
+import "github.com/redpanda-data/benthos/v4/public/service"
+
+// Records is a chunk of consumed records.
+type Records interface {
+	// Header returns the header that gave record i's message its metadata of that name.
+	Header(i int, name string) (value string, found bool)
+}
+
+// IsTombstone reports whether a message is a record with a null value, which no
+// processor has given a body since.
+func IsTombstone(msg *service.Message) bool {
+	if body, _ := msg.AsBytes(); len(body) > 0 {
+		return false
+	}
+	flag, _ := msg.MetaGet(MetaTombstone)
+	return flag == "true"
+}
