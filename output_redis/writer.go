@@ -11,6 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/redisclient"
 	"github.com/sluice/sluice/internal/rowsink"
@@ -106,7 +107,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	return w, f.Err()
 }
 
-var hashTagged = regexp.MustCompile(`^[^{}$]*(\{[^{}$]+\})`)
+var hashTagged = regexp.MustCompile(`^[^{}]*(\{[^{}]+\})`)
 
 // checkFenceKey allows the fence a hash tag that all rows have too, which takes it
 // through a proxy that keeps a script to one slot.
@@ -117,7 +118,8 @@ func (w *writer) checkFenceKey(rowKey string) error {
 	if w.client.IsCluster() {
 		return errors.New("it must have no braces, since on a cluster it is given a hash tag for each master")
 	}
-	ofFence, ofRows := hashTagged.FindStringSubmatch(w.fenceKey), hashTagged.FindStringSubmatch(rowKey)
+	rowPrefix, _ := mapping.Prefix(rowKey)
+	ofFence, ofRows := hashTagged.FindStringSubmatch(w.fenceKey), hashTagged.FindStringSubmatch(rowPrefix)
 	if ofFence == nil || ofRows == nil || ofFence[1] != ofRows[1] {
 		return errors.New("it must have no braces, but for a {hash tag} that " + fieldKey + " has too, before any expression")
 	}

@@ -60,7 +60,7 @@ func New(f fields.Reader, res *service.Resources, layout Layout, store Store) *S
 		f.Check(fieldShadowTables, err)
 	}
 	for _, name := range layout.Names {
-		s.canMove = s.canMove || name.scope() == perImage
+		s.canMove = s.canMove || name.has(func(p piece) bool { return p.canMove })
 	}
 	if first := layout.Names[0]; s.onTruncate == truncateClear && first != nil && !first.hasPrefix() {
 		f.Check(fieldOnTruncate, fmt.Errorf("clear would delete everything on the server, since %s starts with a value of the row: give it a prefix", first.field))

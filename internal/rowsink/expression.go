@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"regexp"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // image is a change, seen with one of its rows as both `before` and `after`.
@@ -23,28 +23,23 @@ type image struct {
 
 var errNull = errors.New("it is null or missing")
 
-var (
-	tableReference  = regexp.MustCompile(`(?:@|\bthis\.)(?:database|schema|table)\b|\b(?:meta|metadata|json)\("(?:database|schema|table)"\)`)
-	otherReference  = regexp.MustCompile(`[@$]|\b(?:this|key|before|after|meta|metadata|json|content)\b`)
-	columnReference = regexp.MustCompile(`^(?:this\.|json\(")(key|before|after)\.(\w+)(?:"\))?$`)
-	// rowReference has the column as its group, unless a method is called on the row.
-	rowReference = regexp.MustCompile(`\b(?:before|after)\b(?:\.(\w+)(?:[^\w(]|$))?`)
-	keyReference = regexp.MustCompile(`\bkey\b`)
-)
-
 // wholeRow stands for the columns of an expression that does not name them.
 const wholeRow = ""
 
-func compile(source string, query *bloblang.Executor) piece {
-	p := piece{text: source, value: func(i image) (string, error) { return i.query(query) }, scope: perImage}
-	if !otherReference.MatchString(tableReference.ReplaceAllString(source, "")) {
-		p.scope = perTable
+// compile works out what an expression depends on, and the quickest way to evaluate it.
+func compile(source string) (piece, error) {
+	// In a list, the value comes back as it is: null is not the text "null".
+	query, err := bloblang.Parse("root = [" + source + "]")
+	p, reads := piece{text: source}, mapping.Analyze(source)
+	for _, field := range reads.Fields {
+		p.note(field.Path)
 	}
-	p.readsKey = keyReference.MatchString(source)
-	for _, reference := range rowReference.FindAllStringSubmatch(source, -1) {
-		p.columns = append(p.columns, reference[1])
+	for _, name := range reads.Metadata {
+		p.byRow = p.byRow || !namesTable(name)
+		p.readsKey = p.readsKey || name == change.MetaKey || name == ""
 	}
-	switch column := columnReference.FindStringSubmatch(source); {
+	p.canMove = p.byRow
+	switch object, column := plainColumn(source, reads); {
 	case source == "@table" || source == "@database":
 		p.value = func(i image) (string, error) {
 			if text := i.tableMeta(source[1:]); text != "" {
@@ -52,14 +47,40 @@ func compile(source string, query *bloblang.Executor) piece {
 			}
 			return "", errNull
 		}
-	case column != nil && column[1] == "key":
-		p.scope, p.value = perKey, func(i image) (string, error) { return columnText(gjson.Get(i.event.Key, column[2])) }
-	case column != nil:
-		p.value = func(i image) (string, error) { return columnText(gjson.Get(i.row, column[2])) }
+	case object == "key":
+		p.canMove, p.value = false, func(i image) (string, error) { return columnText(gjson.Get(i.event.Key, column)) }
+	case object == "before" || object == "after":
+		p.value = func(i image) (string, error) { return columnText(gjson.Get(i.row, column)) }
 	default:
-		p.runsBloblang = true
+		p.runsBloblang, p.value = true, func(i image) (string, error) { return i.query(query) }
 	}
-	return p
+	return p, err
+}
+
+func namesTable(name string) bool { return name == "database" || name == "schema" || name == "table" }
+
+// note records that the expression reads a path of the event.
+func (p *piece) note(path []string) {
+	isAll := len(path) == 0
+	p.byRow = p.byRow || isAll || !namesTable(path[0])
+	p.readsKey = p.readsKey || isAll || path[0] == "key"
+	switch isRow := isAll || path[0] == "before" || path[0] == "after"; {
+	case isRow && len(path) > 1:
+		p.columns = append(p.columns, gjson.Escape(path[1]))
+	case isRow:
+		p.columns = append(p.columns, wholeRow)
+	}
+}
+
+// plainColumn takes apart an expression that is just this.object.column, or that path in json().
+func plainColumn(source string, reads mapping.Reads) (object, column string) {
+	if len(reads.Fields) == 1 && len(reads.Fields[0].Path) == 2 {
+		object, column = reads.Fields[0].Path[0], reads.Fields[0].Path[1]
+	}
+	if path := object + "." + column; mapping.IsName(column) && (source == "this."+path || source == `json("`+path+`")`) {
+		return object, column
+	}
+	return "", ""
 }
 
 func columnText(value gjson.Result) (string, error) {

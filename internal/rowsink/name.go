@@ -3,15 +3,15 @@ package rowsink
 import (
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // Name is an interpolated field that says where a row goes. It differs from
@@ -27,21 +27,14 @@ type Name struct {
 type piece struct {
 	text         string
 	value        func(image) (string, error)
-	scope        scope
 	runsBloblang bool
-	// columns and readsKey are what the expression reads of a row.
+	// byRow is set if the value can differ between the rows of a table, and canMove if
+	// an update can change it too. A change of the key comes as a delete and an insert.
+	byRow, canMove bool
+	// columns, as gjson paths, and readsKey are what the expression reads of a row.
 	columns  []string
 	readsKey bool
 }
-
-// scope is what a name depends on.
-type scope uint8
-
-const (
-	perTable scope = iota
-	perKey
-	perImage // an update can change it
-)
 
 // ReadName reads an interpolated field. It is nil if the field is absent.
 func ReadName(f fields.Reader, field string) *Name {
@@ -53,47 +46,20 @@ func ReadName(f fields.Reader, field string) *Name {
 	return name
 }
 
-var opening = regexp.MustCompile(`\$\{\{!(.*?)\}\}|\$\{!`)
-
 func parseName(field, text string) (*Name, error) {
 	name := &Name{field: field}
 	if text == "" {
 		return name, errors.New("it is empty")
 	}
-	for {
-		at := opening.FindStringSubmatchIndex(text)
-		switch {
-		case at == nil:
-			name.pieces = append(name.pieces, piece{text: text})
-			return name, nil
-		case at[2] >= 0: // escaped
-			name.pieces = append(name.pieces, piece{text: text[:at[0]] + "${!" + text[at[2]:at[3]] + "}"})
-			text = text[at[1]:]
-		default:
-			expression, rest, err := cutExpression(text[at[1]:])
-			if err != nil {
-				return name, err
-			}
-			name.pieces, text = append(name.pieces, piece{text: text[:at[0]]}, expression), rest
+	parts, err := mapping.Split(text)
+	for _, part := range parts {
+		p := piece{text: part.Text}
+		if part.IsExpression && err == nil {
+			p, err = compile(part.Text)
 		}
+		name.pieces = append(name.pieces, p)
 	}
-}
-
-// cutExpression ends at the first brace that leaves valid Bloblang before it.
-func cutExpression(text string) (expression piece, rest string, err error) {
-	err = errors.New("a ${! is not closed with }")
-	for end := range len(text) {
-		if text[end] != '}' {
-			continue
-		}
-		source := strings.TrimSpace(text[:end])
-		var query *bloblang.Executor
-		// In a list, the value comes back as it is: null is not the text "null".
-		if query, err = bloblang.Parse("root = [" + source + "]"); err == nil {
-			return compile(source, query), text[end+1:], nil
-		}
-	}
-	return piece{}, "", err
+	return name, err
 }
 
 var keyEscaper = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
@@ -101,7 +67,7 @@ var keyEscaper = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 // KeyName is the row's key as text: one column as it is, several joined by
 // colons, and escaped so that no two keys give one text.
 func KeyName(field string) *Name {
-	return &Name{field: field, pieces: []piece{{text: "this.key", scope: perKey, readsKey: true, value: func(i image) (string, error) {
+	return &Name{field: field, pieces: []piece{{text: "this.key", byRow: true, readsKey: true, value: func(i image) (string, error) {
 		values := make([]string, 0, 4)
 		gjson.Parse(i.event.Key).ForEach(func(_, value gjson.Result) bool {
 			values = append(values, Text(value))
@@ -123,18 +89,14 @@ func KeyName(field string) *Name {
 	}}}}
 }
 
-func (n *Name) scope() (widest scope) {
-	if n != nil {
-		for _, p := range n.pieces {
-			widest = max(widest, p.scope)
-		}
-	}
-	return widest
+// has reports whether any piece passes the test. A nil name has no pieces.
+func (n *Name) has(test func(piece) bool) bool {
+	return n != nil && slices.ContainsFunc(n.pieces, test)
 }
 
 // TellsRowsApart returns an error if all rows of a table would get one name.
 func (n *Name) TellsRowsApart() error {
-	if n.scope() == perTable {
+	if !n.has(func(p piece) bool { return p.byRow }) {
 		return errors.New("it is the same for every row, so each would replace the last: add the row's key, as in ${! this.key.id }")
 	}
 	return nil
@@ -190,7 +152,7 @@ func (n *Name) pattern(i image, escape func(string) string) (string, error) {
 		switch {
 		case p.value == nil:
 			pattern.WriteString(escape(p.text))
-		case p.scope != perTable:
+		case p.byRow:
 			pattern.WriteByte('*')
 		default:
 			text, err := p.value(i)
@@ -207,7 +169,7 @@ func (n *Name) pattern(i image, escape func(string) string) (string, error) {
 func (n *Name) hasPrefix() bool {
 	for _, p := range n.pieces {
 		if p.text != "" {
-			return p.scope == perTable
+			return !p.byRow
 		}
 	}
 	return false

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -100,7 +101,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	var e change.Event
 	table, isShadow := "", false
 	for _, msg := range batch {
-		if isTombstone(msg) { // it only repeats the delete before it
+		if kafkaclient.IsTombstone(msg) { // it only repeats the delete before it
 			p.skipped = append(p.skipped, "tombstone")
 			continue
 		}
@@ -141,16 +142,8 @@ func (s *Sink) Pattern(msg *service.Message) (string, error) {
 // RunsBloblang reports whether a user's expression sees the messages, and so their metadata.
 func (s *Sink) RunsBloblang() bool {
 	return s.layout.Mapping != nil || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
-		return name != nil && slices.ContainsFunc(name.pieces, func(p piece) bool { return p.runsBloblang })
+		return name.has(func(p piece) bool { return p.runsBloblang })
 	})
-}
-
-func isTombstone(msg *service.Message) bool {
-	if body, _ := msg.AsBytes(); len(body) > 0 {
-		return false
-	}
-	_, marked := msg.MetaGetMut("kafka_tombstone")
-	return marked
 }
 
 func (s *Sink) flush(ctx context.Context, p *plan) error {

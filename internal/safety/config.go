@@ -2,12 +2,12 @@ package safety
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // Texts returns every string in a component's config.
@@ -57,17 +57,13 @@ func Cases(c engine.Component) (cases []Case) {
 	return cases
 }
 
-var (
-	functionCall  = regexp.MustCompile(`(?:^|[^.\w])(\w+)\(`)
-	readsAMessage = []string{"content", "json", "meta", "metadata"}
-)
-
 // hasPlainCases reports whether each message takes one case, which depends on that
 // message alone, so that a gate can tell beforehand which it will be.
 func hasPlainCases(c engine.Component) bool {
-	callsOther := func(call []string) bool { return !slices.Contains(readsAMessage, call[1]) }
+	isImpure := func(name string) bool { return !slices.Contains([]string{"content", "json", "meta", "metadata"}, name) }
 	return !slices.ContainsFunc(Cases(c), func(one Case) bool {
-		return one.Continues || batchFunctions.MatchString(one.Check) || slices.ContainsFunc(functionCall.FindAllStringSubmatch(one.Check, -1), callsOther)
+		reads := mapping.Analyze(one.Check)
+		return one.Continues || reads.UsesBatch() || slices.ContainsFunc(reads.Functions, isImpure)
 	})
 }
 

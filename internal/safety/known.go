@@ -4,10 +4,10 @@
 package safety
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // Traits are what delivery must know of a component, with all that is inside it.
@@ -55,12 +55,10 @@ var transparent = []string{"processors", "resource", "for_each", "parallel", "sw
 // IsTransparent reports whether a processor may be given a message that has failed.
 func IsTransparent(c engine.Component) bool { return slices.Contains(transparent, c.Name) }
 
-var errorFunctions = regexp.MustCompile(`(^|[^\w.])errored\(\)`)
-
 // ReadsErrors reports whether a mapping asks if its message has failed, which makes
 // it a catch of a kind: it can drop that message, or ask for a skip or a retry.
 func ReadsErrors(c engine.Component) bool {
-	return slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.Name) && errorFunctions.MatchString(c.Text)
+	return slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.Name) && slices.Contains(mapping.Analyze(c.Text).Functions, "errored")
 }
 
 // outputs are known to write a batch in order, and to acknowledge only what they have written.
@@ -105,12 +103,10 @@ func CallsOut(c engine.Component) bool {
 	return processors[c.Name].Has(Calls) && !IsOurs(c) && c.Name != "workflow"
 }
 
-// batchFunctions also takes a mapping from another file to use them.
-var batchFunctions = regexp.MustCompile(`\b(batch_index|batch_size|from_all|from)\(|(?m)^\s*(from|import) +"`)
-
 func ownTraits(c engine.Component) Traits {
 	traits := processors[c.Name]
-	if isOn(c.Config["batch_as_multipart"]) || !IsOurs(c) && slices.ContainsFunc(Texts(c), batchFunctions.MatchString) {
+	usesBatch := func(text string) bool { return mapping.AnalyzeAny(text).UsesBatch() }
+	if isOn(c.Config["batch_as_multipart"]) || !IsOurs(c) && slices.ContainsFunc(Texts(c), usesBatch) {
 		traits |= Batchwise | Merges
 	}
 	return traits

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // Store is what a component writes to or reads from, as far as its config tells.
@@ -27,9 +28,9 @@ const anySystem = ""
 
 // storeOf returns false for a component that has none, or only through its children.
 func storeOf(c engine.Component) (Store, bool) {
-	in := func(system, placeField string) (Store, bool) {
-		place, _, varies := strings.Cut(text(c.Config[placeField]), "${!")
-		names := checkpoint.Names{Prefix: place, IsExact: !varies && place != ""}
+	in := func(system, nameField string) (Store, bool) {
+		prefix, varies := mapping.Prefix(text(c.Config[nameField]))
+		names := checkpoint.Names{Prefix: prefix, IsExact: !varies && prefix != ""}
 		return Store{User: c, system: system, Names: names, server: serverOf(text(c.Config["url"]))}, true
 	}
 	switch c.Kind + " " + c.Name {
@@ -68,7 +69,7 @@ func storeOf(c engine.Component) (Store, bool) {
 }
 
 func serverOf(address string) string {
-	fixed, _, varies := strings.Cut(address, "${!")
+	fixed, varies := mapping.Prefix(address)
 	parsed, err := url.Parse(fixed)
 	if err != nil || !strings.HasPrefix(parsed.Scheme, "http") || varies && parsed.Path == "" || strings.Contains(parsed.Host, ",") {
 		return ""

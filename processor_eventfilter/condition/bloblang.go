@@ -4,13 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // environment is made on first use, when every plugin has been registered.
@@ -32,8 +32,8 @@ var environment = sync.OnceValue(func() *bloblang.Environment {
 // whether the array on the left holds the right.
 func compareExactly(params *bloblang.ParsedParams) (bloblang.Method, error) {
 	symbol, _ := params.GetString("operator")
-	number, _ := params.GetInt64("dialect")
-	dialect, op := Dialect(number), operators[symbol]
+	code, _ := params.GetInt64("dialect")
+	dialect, op := Dialect(code), operators[symbol]
 	return bloblang.ArrayMethod(func(pair []any) (any, error) {
 		if len(pair) != 2 {
 			return nil, errors.New("one side of a comparison has no value")
@@ -60,25 +60,26 @@ func compareExactly(params *bloblang.ParsedParams) (bloblang.Method, error) {
 	}), nil
 }
 
-// writer turns tokens back into Bloblang, in which every comparison is ours.
-// Bloblang's own go through float64, and read a DECIMAL as text.
+// writer turns tokens back into Bloblang, with a call of compare_exactly for each
+// comparison. Bloblang's own operators go through float64, and read a DECIMAL as text.
 type writer struct {
 	strings.Builder
 	dialect Dialect
 }
 
 // separators end an operand.
-var separators = append([]string{",", ":", "=", "=>", "->", "\n", "if", "else", "match"}, logic...)
+var separators = append([]string{",", ":", "=", "=>", "->", "\n", "if", "else", "match"}, mapping.Logic...)
 
-func (w *writer) sequence(list tokens) {
+func (w *writer) sequence(list mapping.Tokens) {
 	start, write := 0, w.expression
 	for i, t := range list {
-		previous := list.at(i - 1)
-		isBlock := t.is("{") && i > start && !previous.continues() || t.is("{") && previous.is("else", "match")
-		if isBlock || t.is(separators...) && !previous.is(".", "$", "@") {
+		previous := list.At(i - 1)
+		isBlock := t.Is("{") && i > start && !previous.Continues() || t.Is("{") && previous.Is("else", "match")
+		if isBlock || t.Is(separators...) && !previous.Is(".", "$", "@") {
 			write(list[start:i])
 			w.plain(list[i : i+1])
-			if start, write = i+1, w.expression; isBlock {
+			start, write = i+1, w.expression
+			if isBlock {
 				write = w.plain // what follows is the rest of an operand
 			}
 		}
@@ -88,28 +89,28 @@ func (w *writer) sequence(list tokens) {
 
 // sides splits a list that is one whole comparison. It is not whole when an if
 // or match is part of an operand.
-func (list tokens) sides() (left tokens, symbol string, right tokens, ok bool) {
-	found := list.find(comparisons...)
+func sides(list mapping.Tokens) (left mapping.Tokens, symbol string, right mapping.Tokens, ok bool) {
+	found := list.Find(mapping.Comparisons...)
 	if len(found) != 1 {
 		return nil, "", nil, false
 	}
 	left, right = list[:found[0]], list[found[0]+1:]
-	whole := len(left) > 0 && len(right) > 0 && !right[len(right)-1].continues()
-	return left, list[found[0]].text, right, whole
+	whole := len(left) > 0 && len(right) > 0 && !right[len(right)-1].Continues()
+	return left, list[found[0]].Text, right, whole
 }
 
-func (w *writer) expression(list tokens) {
-	if left, symbol, right, ok := list.sides(); ok {
+func (w *writer) expression(list mapping.Tokens) {
+	if left, symbol, right, ok := sides(list); ok {
 		w.pair(left, symbol, right)
-	} else if text, ok := list.number(); ok && jsonscan.IsNumber(text) && len(text) > 15 {
+	} else if text, ok := number(list); ok && jsonscan.IsNumber(text) && len(text) > 15 {
 		fmt.Fprintf(w, " %q.exact_number()", text) // a shorter one survives float64
 	} else {
 		w.plain(list)
 	}
 }
 
-func (w *writer) pair(left tokens, symbol string, right tokens) {
-	if left[0].spaced {
+func (w *writer) pair(left mapping.Tokens, symbol string, right mapping.Tokens) {
+	if left[0].Spaced {
 		w.WriteByte(' ')
 	}
 	w.WriteByte('[')
@@ -120,25 +121,25 @@ func (w *writer) pair(left tokens, symbol string, right tokens) {
 }
 
 // isMembership reports whether the list starts with `[...].contains(value)`.
-func (list tokens) isMembership() bool {
-	return list.at(0).is("[") && list.at(1).is(".") && list.at(2).is("contains") && list.isCall(2) &&
-		len(list[3].inside) > 0 && !slices.ContainsFunc(list[3].inside, func(t token) bool { return t.is(":", ",") })
+func isMembership(list mapping.Tokens) bool {
+	return list.At(0).Is("[") && list.At(1).Is(".") && list.At(2).Is("contains") && list.IsCall(2) &&
+		len(list[3].Inside) > 0 && len(list[3].Inside.Find(":", ",")) == 0
 }
 
-func (w *writer) plain(list tokens) {
+func (w *writer) plain(list mapping.Tokens) {
 	for i := 0; i < len(list); i++ {
-		if list[i:].isMembership() {
-			w.pair(list[i:i+1], "in", list[i+3].inside)
+		if isMembership(list[i:]) {
+			w.pair(list[i:i+1], "in", list[i+3].Inside)
 			i += 3
 			continue
 		}
 		t := list[i]
-		if t.spaced {
+		if t.Spaced {
 			w.WriteByte(' ')
 		}
-		w.WriteString(t.text)
-		if closer := closers[t.text]; closer != "" {
-			w.sequence(t.inside)
+		w.WriteString(t.Text)
+		if closer := t.Closer(); closer != "" {
+			w.sequence(t.Inside)
 			w.WriteString(closer)
 		}
 	}

@@ -83,7 +83,7 @@ func (d Dialect) compare(a jsonscan.Value, op operator, b jsonscan.Value) (bool,
 	default:
 		return false, fmt.Errorf("cannot order %v and %v", a.Kind, b.Kind)
 	}
-	return op&(less<<(order+1)) != 0, nil
+	return op&[...]operator{less, equal, greater}[order+1] != 0, nil
 }
 
 func (d Dialect) contains(list []jsonscan.Value, v jsonscan.Value) bool {

@@ -16,9 +16,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
-// Condition is safe for concurrent use.
+const maxLength = 1 << 20
+
+// Condition is a compiled condition. It is safe for concurrent use.
 type Condition struct {
 	// Fields are the top-level names that it reads, as written.
 	Fields []string
@@ -43,24 +46,27 @@ type node func(*Input) (jsonscan.Value, error)
 
 // Compile parses an expression, or a mapping whose root is the answer.
 func Compile(source string, dialect Dialect) (*Condition, error) {
-	list, err := tokenize(source)
+	if len(source) > maxLength {
+		return nil, fmt.Errorf("the condition cannot be read: it is longer than %d bytes", maxLength)
+	}
+	list, err := mapping.Tokenize(source)
 	if err != nil {
 		return nil, fmt.Errorf("the condition cannot be read: %w", err)
 	}
 	c := &Condition{dialect: dialect}
-	if len(list.find("=", "\n")) == 1 && list.at(0).is("root") && list.at(1).is("=") {
+	if len(list.Find("=", "\n")) == 1 && list.At(0).Is("root") && list.At(1).Is("=") {
 		list = list[2:]
 	}
 	switch {
-	case len(list.find("=")) == 0:
+	case len(list.Find("=")) == 0:
 		c.root, err = c.compile(list)
-	case !slices.ContainsFunc(list.find("root"), func(i int) bool { return list.at(i + 1).is("=") }):
+	case !slices.ContainsFunc(list.Find("root"), func(i int) bool { return list.At(i + 1).Is("=") }):
 		err = errors.New("the condition assigns with =: compare with ==")
 	default:
 		c.root, err = c.delegate("", list)
 	}
 	if failed, ok := errors.AsType[*bloblang.ParseError](err); ok {
-		// Its positions are in the rewritten text.
+		// The error points into the rewritten text, so one about the user's own is better.
 		if _, err := environment().Parse(source); err != nil {
 			return nil, err
 		}
@@ -80,74 +86,74 @@ func (n node) holds(in *Input) (bool, error) {
 	return truth(v)
 }
 
-func (c *Condition) compile(list tokens) (node, error) {
-	if v, ok := list.literal(); ok {
+func (c *Condition) compile(list mapping.Tokens) (node, error) {
+	if v, ok := literal(list); ok {
 		return func(*Input) (jsonscan.Value, error) { return v, nil }, nil
 	}
-	if field, path, ok := list.path(); ok {
-		return c.field(field, path), nil
+	if path, ok := plainPath(list); ok {
+		return c.field(path[0], path[1:]), nil
 	}
-	if len(list.find("if", "match", "\n", "->")) > 0 {
+	if len(list.Find("if", "match", "\n", "->")) > 0 {
 		return c.delegate("root = ", list)
 	}
-	if joints := list.find(logic...); len(joints) > 0 {
+	if joints := list.Find(mapping.Logic...); len(joints) > 0 {
 		return c.logic(list, joints)
 	}
-	if left, symbol, right, ok := list.sides(); ok {
+	if left, symbol, right, ok := sides(list); ok {
 		return c.comparison(left, operators[symbol], right)
 	}
-	if list.at(0).is("!") && len(list.find(arithmetic...))+len(list.find(comparisons...)) == 0 && !list.at(1).is("!") {
+	if list.At(0).Is("!") && len(list.Find(mapping.Arithmetic...))+len(list.Find(mapping.Comparisons...)) == 0 && !list.At(1).Is("!") {
 		return c.negation(list[1:])
 	}
-	if len(list) == 1 && list[0].is("(") {
-		return c.compile(list[0].inside)
+	if len(list) == 1 && list[0].Is("(") {
+		return c.compile(list[0].Inside)
 	}
-	if items, ok := list.at(0).inside.literals(); ok && len(list) == 4 && list.isMembership() {
-		return c.membership(items, list[3].inside)
+	if items, ok := literals(list.At(0).Inside); ok && len(list) == 4 && isMembership(list) {
+		return c.membership(items, list[3].Inside)
 	}
 	return c.delegate("root = ", list)
 }
 
-func (list tokens) literal() (jsonscan.Value, bool) {
-	if text, ok := list.number(); ok {
+func literal(list mapping.Tokens) (jsonscan.Value, bool) {
+	if text, ok := number(list); ok {
 		return jsonscan.Value{Kind: jsonscan.Number, Text: text}, jsonscan.IsNumber(text)
 	}
 	if len(list) != 1 {
 		return jsonscan.Value{}, false
 	}
-	if list[0].is("true", "false", "null") {
-		return jsonscan.ValueOf(list[0].text), true
+	if list[0].Is("true", "false", "null") {
+		return jsonscan.ValueOf(list[0].Text), true
 	}
-	content, ok := list[0].quoted()
+	content, ok := list[0].Quoted()
 	return jsonscan.Value{Kind: jsonscan.Text, Text: content}, ok
 }
 
-func (list tokens) literals() (values []jsonscan.Value, ok bool) {
-	start := 0
-	for _, end := range append(list.find(","), len(list)) {
-		item := slices.DeleteFunc(slices.Clone(list[start:end]), func(t token) bool { return t.is("\n") })
-		v, ok := item.literal()
+// number returns the text of a list that is one number, signed or not.
+func number(list mapping.Tokens) (text string, ok bool) {
+	if len(list) == 2 && list[0].Is("-") {
+		text, list = "-", list[1:]
+	}
+	return text + list.At(0).Text, len(list) == 1 && list[0].IsNumber()
+}
+
+func literals(list mapping.Tokens) (values []jsonscan.Value, ok bool) {
+	for _, item := range list.Items() {
+		v, ok := literal(item)
 		if !ok {
 			return nil, false
 		}
-		values, start = append(values, v), end+1
+		values = append(values, v)
 	}
 	return values, true
 }
 
-// path reads `this.field.a.b`.
-func (list tokens) path() (field string, rest []string, ok bool) {
-	if len(list) < 3 || !list[0].is("this") {
-		return "", nil, false
+// plainPath reads a list that is just `this.field.a.b`, with no wildcard.
+func plainPath(list mapping.Tokens) ([]string, bool) {
+	if !list.At(0).Is("this") {
+		return nil, false
 	}
-	for i := 1; i < len(list); i += 2 {
-		name, ok := list.segment(i)
-		if !ok || name == "" || name == "*" {
-			return "", nil, false
-		}
-		rest = append(rest, name)
-	}
-	return rest[0], rest[1:], true
+	path, rest := list[1:].Path()
+	return path, len(path) > 0 && len(rest) == 0 && !slices.Contains(path, "") && !slices.Contains(path, "*")
 }
 
 func (c *Condition) slot(field string) int {
@@ -186,7 +192,7 @@ func child(parent jsonscan.Value, name string) jsonscan.Value {
 }
 
 // logic goes from left to right: in Bloblang, && binds no tighter than ||.
-func (c *Condition) logic(list tokens, joints []int) (node, error) {
+func (c *Condition) logic(list mapping.Tokens, joints []int) (node, error) {
 	terms, decidedBy := make([]node, len(joints)+1), make([]bool, len(joints)+1)
 	start := 0
 	for i, end := range append(joints, len(list)) {
@@ -194,7 +200,7 @@ func (c *Condition) logic(list tokens, joints []int) (node, error) {
 		if terms[i], err = c.compile(list[start:end]); err != nil {
 			return nil, err
 		}
-		decidedBy[i], start = list.at(start-1).is("||"), end+1
+		decidedBy[i], start = list.At(start-1).Is("||"), end+1
 	}
 	return func(in *Input) (_ jsonscan.Value, err error) {
 		holds := true
@@ -207,7 +213,7 @@ func (c *Condition) logic(list tokens, joints []int) (node, error) {
 	}, nil
 }
 
-func (c *Condition) comparison(leftSide tokens, op operator, rightSide tokens) (node, error) {
+func (c *Condition) comparison(leftSide mapping.Tokens, op operator, rightSide mapping.Tokens) (node, error) {
 	left, leftErr := c.compile(leftSide)
 	right, rightErr := c.compile(rightSide)
 	return func(in *Input) (jsonscan.Value, error) {
@@ -224,7 +230,7 @@ func (c *Condition) comparison(leftSide tokens, op operator, rightSide tokens) (
 	}, errors.Join(leftErr, rightErr)
 }
 
-func (c *Condition) negation(list tokens) (node, error) {
+func (c *Condition) negation(list mapping.Tokens) (node, error) {
 	operand, err := c.compile(list)
 	return func(in *Input) (jsonscan.Value, error) {
 		holds, err := operand.holds(in)
@@ -232,7 +238,7 @@ func (c *Condition) negation(list tokens) (node, error) {
 	}, err
 }
 
-func (c *Condition) membership(items []jsonscan.Value, list tokens) (node, error) {
+func (c *Condition) membership(items []jsonscan.Value, list mapping.Tokens) (node, error) {
 	operand, err := c.compile(list)
 	return func(in *Input) (jsonscan.Value, error) {
 		v, err := operand(in)
@@ -241,28 +247,31 @@ func (c *Condition) membership(items []jsonscan.Value, list tokens) (node, error
 }
 
 // delegate leaves a part to Bloblang, which gets only the fields that it names.
-func (c *Condition) delegate(prefix string, list tokens) (node, error) {
+func (c *Condition) delegate(prefix string, list mapping.Tokens) (node, error) {
 	w := writer{dialect: c.dialect}
 	w.sequence(list)
 	executor, err := environment().Parse(prefix + strings.TrimSpace(w.String()))
-	var reads references
-	reads.collect(list, scope{})
-	c.Whole = c.Whole || reads.whole
-	slots := make([]int, len(reads.fields))
-	for i, field := range reads.fields {
-		slots[i] = c.slot(field)
+	reads, whole, named := list.Reads(), false, map[string]int{}
+	for _, field := range reads.Fields {
+		// Fields has only what is written as a path, since a subscription keeps those.
+		if len(field.Path) == 0 || field.InArgument {
+			whole, c.Whole = true, true
+		} else {
+			named[field.Path[0]] = c.slot(field.Path[0])
+		}
 	}
+	needsMessage := len(reads.Metadata)+len(reads.Functions) > 0
 	return func(in *Input) (jsonscan.Value, error) {
-		object := make(map[string]any, len(slots))
-		for i := 0; reads.whole && i < len(in.Members); i++ {
+		object := make(map[string]any, len(named))
+		for i := 0; whole && i < len(in.Members); i++ {
 			object[in.Members[i].Name] = decode(jsonscan.ValueOf(in.Members[i].Value))
 		}
-		for i, slot := range slots {
+		for name, slot := range named {
 			if v := in.Values[slot]; v.Kind != jsonscan.Null {
-				object[reads.fields[i]] = decode(v)
+				object[name] = decode(v)
 			}
 		}
-		result, err := run(executor, object, in.Message, reads.message)
+		result, err := run(executor, object, in.Message, needsMessage)
 		if err != nil {
 			return jsonscan.Value{}, err
 		}

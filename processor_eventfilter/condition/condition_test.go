@@ -67,6 +67,8 @@ func TestAComparisonMeansTheSameWhereverItStands(t *testing.T) {
 		`!(this.n > 2)`:                                    false,
 		`@table == "orders" && meta("table") != "x"`:       true,
 		`json("n") == 3 && this.get("name") == "Ann"`:      true,
+		`this.tags.fold(this.n, this.tally + 1) == 5`:      true,
+		`{name: 1}.Ann == 1`:                               true,
 		`this.items.any(item -> item.qty > this.n)`:        true,
 	} {
 		for _, form := range []string{"%s", "root = %s\n", "if %s { true } else { false }", "let x = %s\nroot = $x", "match {\n%s => true\n_ => false\n}"} {
@@ -98,7 +100,8 @@ func TestDialects(t *testing.T) {
 
 func TestFieldsAreThoseOfTheObjectAlone(t *testing.T) {
 	for source, want := range map[string]string{
-		`this.a.b > 1 && this."c d" == "this.e" # this.f`: "a,c d",
+		`this.a.b > 1 && this."c d" == "this.e" # this.f`:       "a,c d",
+		`from == "a" && meta.id > 1`:                            "from,meta",
 		`status == "live"`:                                      "status",
 		`this.items.any(this.qty > 1)`:                          "items",
 		`this.items.any(i -> i.qty > this.least)`:               "items,least",
