@@ -20,6 +20,8 @@ var reserved = []string{
 	kafkaclient.MetaTimestamp, kafkaclient.MetaTombstone, kafkaclient.MetaReplay,
 }
 
+var _ kafkaclient.Records = (*records)(nil)
+
 type record struct {
 	key, value     []byte
 	offset, timeMS int64
@@ -108,14 +110,27 @@ func (c *records) Message(ctx context.Context, i int) *service.Message {
 	if r.value == nil {
 		msg.MetaSetMut(kafkaclient.MetaTombstone, true)
 	}
-	var headersStart int32
-	if i > 0 {
-		headersStart = c.list[i-1].headersEnd
-	}
-	for _, h := range c.headers[headersStart:r.headersEnd] {
+	for _, h := range c.headersOf(i) {
 		msg.MetaSetMut(h.name, h.value)
 	}
 	return msg.WithContext(ctx)
+}
+
+func (c *records) headersOf(i int) []header {
+	if i == 0 {
+		return c.headers[:c.list[0].headersEnd]
+	}
+	return c.headers[c.list[i-1].headersEnd:c.list[i].headersEnd]
+}
+
+// Header returns the last header of a name, since that is the one in the metadata.
+func (c *records) Header(i int, name string) (value string, found bool) {
+	for _, h := range slices.Backward(c.headersOf(i)) {
+		if h.name == name {
+			return h.value, true
+		}
+	}
+	return "", false
 }
 
 func (c *records) Time(i int) time.Time { return time.UnixMilli(c.list[i].timeMS) }
