@@ -9,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/plugin"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
 )
@@ -37,7 +38,7 @@ func register(name string, f function) {
 		panic(fmt.Sprintf("sluice: there is a processor named %q already: choose another name", name))
 	}
 	spec := service.NewConfigSpec().Summary("A function of this program.").Field(service.NewObjectField("").Default(map[string]any{}))
-	plugin.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) plugin.Processor {
+	handler.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) plugin.Processor {
 		built := f
 		built.name, built.log, built.skipped = name, res.Logger(), plugin.NewSkipCounter(res)
 		return &built

@@ -59,7 +59,8 @@ func inspectSource(c *ucli.Context, config string, inspect func(plugin.Source) e
 
 	var result error
 	inspected := false
-	supervisor := plugin.Supervisor{Inspect: func(source plugin.Source) error {
+	supervisor := plugin.Supervisor{Inspect: func(built any) error {
+		source := built.(plugin.Source)
 		inspected, result = true, inspect(source)
 		return errInspected
 	}}

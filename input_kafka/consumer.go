@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/channel"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 )
@@ -30,7 +31,7 @@ type consumer struct {
 	settings
 	channel               *channel.Channel
 	res                   *service.Resources
-	onStartup, onShutdown *plugin.Handler
+	onStartup, onShutdown *handler.Handler
 	replay                *replay // nil unless enabled
 
 	// These are set by Run, and last through its retries.
@@ -125,7 +126,7 @@ func (c *consumer) Close(ctx context.Context) (err error) {
 	return errors.Join(err, c.onStartup.Close(ctx), c.onShutdown.Close(ctx))
 }
 
-func runHook(ctx context.Context, name string, hook *plugin.Handler) error {
+func runHook(ctx context.Context, name string, hook *handler.Handler) error {
 	_, _, err := hook.Run(ctx, service.MessageBatch{service.NewMessage([]byte("{}"))})
 	switch {
 	case err == nil:

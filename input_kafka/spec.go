@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/channel"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/timetext"
@@ -101,8 +102,8 @@ func newConsumer(conf *service.ParsedConfig, res *service.Resources) (plugin.Sou
 			topicRefresh:   f.DurationAtLeast(fieldTopicRefresh, time.Second),
 		},
 		replay:     readReplay(f.Object(fieldReplay)),
-		onStartup:  plugin.NewHandler(fields.Get(f, fieldOnStartup, (*service.ParsedConfig).FieldProcessorList)),
-		onShutdown: plugin.NewHandler(fields.Get(f, fieldOnShutdown, (*service.ParsedConfig).FieldProcessorList)),
+		onStartup:  handler.New(fields.Get(f, fieldOnStartup, (*service.ParsedConfig).FieldProcessorList)),
+		onShutdown: handler.New(fields.Get(f, fieldOnShutdown, (*service.ParsedConfig).FieldProcessorList)),
 	}
 	if c.group == "" {
 		f.Check(fieldGroup, errors.New("is empty"))

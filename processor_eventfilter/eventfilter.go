@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -100,8 +101,8 @@ func readList[T any](conf *service.ParsedConfig, field string, build func(i int,
 	return built, nil
 }
 
-func readHandler(f fields.Reader) *plugin.Handler {
-	return plugin.NewHandler(fields.Get(f, fieldProcessors, (*service.ParsedConfig).FieldProcessorList))
+func readHandler(f fields.Reader) *handler.Handler {
+	return handler.New(fields.Get(f, fieldProcessors, (*service.ParsedConfig).FieldProcessorList))
 }
 
 // spares keeps working memory between batches. A sync.Pool would drop it, with

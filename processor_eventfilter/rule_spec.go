@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/tablefilter"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
@@ -74,7 +75,7 @@ type rule struct {
 	ops                       [len(change.OpNames)]bool
 	changed, columns, exclude []string
 	level                     string
-	handler                   *plugin.Handler
+	handler                   *handler.Handler
 }
 
 func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
 )
 
@@ -21,7 +21,7 @@ type subscription struct {
 	filter      *condition.Condition
 	filterSlots []int
 	kept        []keptField
-	handler     *plugin.Handler
+	handler     *handler.Handler
 }
 
 type keptField struct {

@@ -24,14 +24,17 @@ func NewBackoff() Backoff {
 // Reset returns to the shortest delay, after a success.
 func (b Backoff) Reset() { b.delays.Reset() }
 
-// Wait sleeps for the next delay, or for as long as cause asks if that is longer.
-func (b Backoff) Wait(ctx context.Context, cause error) error {
+// Next returns the next delay, or as long as cause asks for if that is longer.
+func (b Backoff) Next(cause error) time.Duration {
 	delay := b.delays.NextBackOff()
 	if classified, ok := errors.AsType[*Error](cause); ok {
-		delay = max(delay, classified.After)
+		return max(delay, classified.After)
 	}
-	return Sleep(ctx, delay)
+	return delay
 }
+
+// Wait sleeps for the next delay.
+func (b Backoff) Wait(ctx context.Context, cause error) error { return Sleep(ctx, b.Next(cause)) }
 
 // Sleep returns early, with an error, if ctx ends.
 func Sleep(ctx context.Context, duration time.Duration) error {

@@ -73,10 +73,10 @@ func tablesOf(input engine.Component) (tables []checkpoint.Names) {
 
 func (in *Input) introduce(source Source) {
 	plan := &safety.Plan{}
-	if in.builtFor != nil {
-		plan = in.builtFor.plan()
+	if in.stream != nil {
+		plan = in.stream.Plan()
 	}
-	introduce(source, in.place.label, plan)
+	introduce(source, in.res.Label(), plan)
 }
 
 // leaveTrail is called once the first position is stored.

@@ -12,6 +12,10 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // closeTimeout bounds the last checkpoint write and the dead letters' flush.
@@ -29,75 +33,81 @@ type Source interface {
 	Close(ctx context.Context) error
 }
 
+// Lane is one ordered stream of a Source.
+type Lane = lane.Lane[message.Chunk]
+
 // Input is the Benthos input around a Source.
 type Input struct {
-	name  string
-	place place
-	// stream is nil for a resource, whose builtFor is the stream that first named it, if any.
-	stream, builtFor *stream
-	// entered has each *stream that its changes pass.
-	entered  sync.Map
-	term     atomic.Pointer[term]
-	rebuild  func() (Source, error)
 	settings settings
 	res      *service.Resources
 	log      *service.Logger
-	counters counters
-	received *service.MetricCounter // Benthos's own
-	health   health
-	meter    meter
-	// lastHead is the message that last came to the front of a lane.
-	lastHead atomic.Pointer[head]
+	// stream is the one that the input was built for. It is nil for a resource that none named.
+	stream  *gate.Stream
+	term    atomic.Pointer[term]
+	rebuild func() (Source, error)
+	health  *status.Input
 
-	batches chan *attempt
-	lanes   sync.Map // of *Lane
+	lanes    *lane.Group[message.Chunk]
+	pipeline *pipeline
 
 	// reading ends when no more batches will be handed out. delivering ends
 	// later, in Close, when Benthos has passed on the last ack.
-	reading        context.Context
-	stopReading    context.CancelFunc
-	delivering     context.Context
-	stopDelivering context.CancelFunc
+	reading, delivering         context.Context
+	stopReading, stopDelivering context.CancelFunc
 
 	start, ready, stop, close sync.Once
 	isReady                   chan struct{}
 	running                   sync.WaitGroup
 }
 
-type counters struct{ read, readBytes, delivered, deliveredBytes, retries, rejects atomic.Int64 }
-
-// Stats are an input's totals since it started.
-type Stats struct {
-	Read      int64 `json:"read_messages"`
-	ReadBytes int64 `json:"read_bytes"`
-	// Delivered includes Rejects, which were skipped or dead-lettered.
-	Delivered      int64 `json:"delivered_messages"`
-	DeliveredBytes int64 `json:"delivered_bytes"`
-	Rejects        int64 `json:"rejects"`
-	Retries        int64 `json:"retries"`
-	QueuedMessages int   `json:"queued_messages"`
-	QueuedBytes    int   `json:"queued_bytes"`
-}
-
 func newInput(name string, source Source, rebuild func() (Source, error), settings settings, res *service.Resources) *Input {
-	in := &Input{
-		name: name, place: placeOf(res), stream: streamOf(res),
-		rebuild: rebuild, settings: settings, res: res, log: res.Logger(), received: res.Metrics().NewCounter("input_received"),
-		batches: make(chan *attempt), isReady: make(chan struct{}),
-	}
+	in := &Input{settings: settings, res: res, log: res.Logger(), rebuild: rebuild, isReady: make(chan struct{})}
 	in.term.Store(&term{source: source})
 	in.delivering, in.stopDelivering = context.WithCancel(context.Background())
 	in.reading, in.stopReading = context.WithCancel(in.delivering)
-	if in.builtFor = cmp.Or(in.stream, processOf(res).underConstruction()); in.builtFor != nil {
-		in.builtFor.adopt(in)
-		in.enter(in.builtFor)
-	}
-	watched.Store(in.place, in) // now, or the process would look ready until Connect
+	in.pipeline = newPipeline(in.reading, res, settings)
+	in.lanes = lane.NewGroup(in.delivering, lane.Config[message.Chunk]{Settings: settings.lane, Pipeline: in.pipeline, Observer: observer{in}})
+	in.health = &status.Input{Name: name, StallTimeout: settings.stallTimeout, Lanes: in.lanes, Source: in.sourceState}
+	in.stream = gate.Join(res, &in.pipeline.sender, func() { _ = in.Close(context.Background()) })
+	status.Watch(LocationOf(res), in.health) // now, or the process would look ready until Connect
 	return in
+}
+
+func (in *Input) sourceState() status.Source {
+	if reporter, ok := in.term.Load().source.(status.Reporter); ok {
+		return reporter.State()
+	}
+	return status.Source{}
+}
+
+// NewLane starts a lane, which runs until it or the input is closed.
+func (in *Input) NewLane() *Lane { return in.NewLaneWhile(func() error { return nil }) }
+
+// NewLaneWhile is NewLane for a stream that can pass to another process. No component
+// gets a batch while isOurs fails. It must read the clock, since the process can be paused.
+func (in *Input) NewLaneWhile(isOurs func() error) *Lane {
+	return in.lanes.Start(laneLease{in.term.Load(), isOurs})
+}
+
+type laneLease struct {
+	term   *term
+	isOurs func() error
+}
+
+func (l laneLease) Err() error { return cmp.Or(l.term.deposed(), l.isOurs()) }
+
+func (l laneLease) Context() context.Context {
+	if l.term.lease == nil {
+		return context.Background()
+	}
+	return l.term.lease.Context()
 }
 
 // StopAtEnd reports whether Run should return once it has caught up.
 func (in *Input) StopAtEnd() bool { return in.settings.stopAtEnd }
+
+// Stats returns the totals so far.
+func (in *Input) Stats() lane.Stats { return in.lanes.Stats() }
 
 // Ready tells that the source is connected and its first position is stored.
 func (in *Input) Ready() {
@@ -105,44 +115,57 @@ func (in *Input) Ready() {
 		in.leaveTrail(in.reading)
 		close(in.isReady)
 	})
-	in.health.connected()
+	in.health.Connected()
 }
+
+// StandBy is Ready for a source whose own system has chosen another process to
+// read, as a consumer group does. It holds until TakeOver.
+func (in *Input) StandBy() {
+	in.Ready()
+	in.health.StandBy()
+}
+
+// TakeOver ends StandBy.
+func (in *Input) TakeOver() { in.health.TakeOver() }
 
 // Retrying tells the operator that work failed and will be tried again.
 func (in *Input) Retrying(work string, cause error) {
-	in.health.failed(fmt.Errorf("%s failed: %w", work, cause))
+	in.health.Failed(fmt.Errorf("%s failed: %w", work, cause))
 	in.log.Warnf("%s failed and will be retried: %v", work, cause)
 }
 
 // Stop ends the input at once, as a failure.
 func (in *Input) Stop(cause error) {
 	in.stop.Do(func() {
-		in.health.ended(cause)
-		reportStop(in.res, cause)
+		in.health.Stopped(cause)
+		gate.ReportStop(in.res, cause)
 	})
 	in.stopReading()
 }
 
-// Stats returns the totals so far.
-func (in *Input) Stats() Stats {
-	c := &in.counters
-	stats := Stats{Delivered: c.delivered.Load(), Rejects: c.rejects.Load(), Retries: c.retries.Load()}
-	stats.DeliveredBytes, stats.Read, stats.ReadBytes = c.deliveredBytes.Load(), c.read.Load(), c.readBytes.Load()
-	for lane := range in.lanes.Range {
-		stats.QueuedBytes += lane.(*Lane).QueuedBytes()
-		stats.QueuedMessages += int(lane.(*Lane).queued.Load())
+// observer passes what the lanes tell to the log and the status.
+type observer struct{ *Input }
+
+var _ lane.Observer = observer{}
+
+func (o observer) Failed(cause error) { o.health.Failed(cause) }
+
+func (o observer) SetAside(position string, reason error) {
+	fate := "Skipped"
+	if o.settings.deadLetter != nil {
+		fate = "Dead-lettered"
 	}
-	return stats
+	o.log.Warnf("%s the message at %s: %v", fate, position, reason)
 }
 
 func (in *Input) run() {
 	defer in.stopReading()
 	switch err := in.serve(); {
-	case in.reading.Err() != nil, errors.Is(err, errUnbuilt):
+	case in.reading.Err() != nil, errors.Is(err, gate.ErrUnbuilt):
 	case err != nil:
 		in.Stop(err)
 	default:
-		in.health.ended(nil)
+		in.health.Finished()
 	}
 }
 
@@ -154,13 +177,10 @@ func (in *Input) serveTerm(t *term) error {
 	if ctx.Err() != nil || t.deposed() != nil {
 		return err
 	}
-	if stats := in.Stats(); err != nil && stats.QueuedMessages > 0 {
+	if err != nil && in.Stats().QueuedMessages > 0 {
 		in.log.Warnf("Delivering what was read, then stopping: %v", err)
 	}
-	for lane := range in.lanes.Range {
-		// A lane that cannot drain has stopped the input, or is being closed.
-		_ = lane.(*Lane).Drain(ctx)
-	}
+	in.lanes.Drain(ctx)
 	return err
 }
 
@@ -171,7 +191,8 @@ func (in *Input) readUntilEnd(ctx context.Context, t *term) error {
 		if err == nil || failure.ClassOf(err) != failure.Retry || ctx.Err() != nil || t.deposed() != nil {
 			return err
 		}
-		if wasSteady := in.health.disconnected(err); wasSteady {
+		wasSteady := in.health.Disconnected(err)
+		if wasSteady {
 			pause.Reset()
 		}
 		in.Retrying("Reading", err)
@@ -184,7 +205,7 @@ func (in *Input) readUntilEnd(ctx context.Context, t *term) error {
 // Connect starts the source and waits until it is ready.
 func (in *Input) Connect(ctx context.Context) error {
 	in.start.Do(func() {
-		in.running.Go(func() { in.meter.run(in.delivering, in.Stats) })
+		in.running.Go(func() { in.health.Measure(in.delivering) })
 		in.running.Go(in.run)
 	})
 	select {
@@ -199,26 +220,7 @@ func (in *Input) Connect(ctx context.Context) error {
 
 // ReadBatch hands out the next batch of any lane.
 func (in *Input) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	if in.reading.Err() != nil {
-		return nil, nil, service.ErrEndOfInput
-	}
-	for {
-		select {
-		case a := <-in.batches:
-			if lost := a.term.deposed(); lost != nil {
-				a.acked <- lost
-				continue
-			}
-			return a.messages, func(_ context.Context, nack error) error {
-				a.acked <- nack
-				return nil
-			}, nil
-		case <-in.reading.Done():
-			return nil, nil, service.ErrEndOfInput
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
-		}
-	}
+	return in.pipeline.read(ctx)
 }
 
 // Close ends the source and has it store what was acknowledged.
@@ -227,24 +229,12 @@ func (in *Input) Close(context.Context) error {
 		in.start.Do(func() {})
 		in.stopDelivering()
 		in.running.Wait()
-		for lane := range in.lanes.Range {
-			<-lane.(*Lane).done
-		}
-		err := in.term.Load().close()
-		if in.settings.deadLetter != nil {
-			ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-			defer cancel()
-			err = errors.Join(err, in.settings.deadLetter.Close(ctx))
-		}
+		err := errors.Join(in.lanes.Close(context.Background()), in.term.Load().close(), in.pipeline.closeDeadLetters())
 		if err != nil {
 			in.Stop(failure.Stopf("shutting down: %w", err))
 		}
-		if in.builtFor != nil {
-			in.builtFor.forget(in)
-		}
-		if record := in.health.read(); record.stopCause == nil && !record.finished {
-			watched.CompareAndDelete(in.place, in)
-		}
+		in.stream.Leave(&in.pipeline.sender)
+		status.Unwatch(LocationOf(in.res), in.health)
 	})
 	return nil
 }

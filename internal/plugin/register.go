@@ -1,14 +1,18 @@
+// Package plugin makes Benthos components of Sluice's sources, processors and outputs.
+// An input gets lanes, a status and a standby mode. The failure of a processor or an
+// output is taken to the lane that sent the batch.
 package plugin
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/safety"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // RegisterInput registers a source, with the fields that all inputs share.
@@ -16,19 +20,19 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 	safety.Trust(engine.Input, name, 0)
 	service.MustRegisterBatchInput(name, spec.Fields(inputFields()...),
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchInput, error) {
-			engine.Intercept(res, interceptor{})
+			gate.InstallIn(res)
 			source, err := build(conf, res)
 			if err != nil {
 				return nil, err
 			}
-			if inspect := supervisorOf(res).Inspect; inspect != nil {
+			if inspect := gate.SupervisorOf(res).Inspect; inspect != nil {
 				return nil, inspect(source)
 			}
 			settings, err := parseSettings(conf)
 			if err != nil {
 				return nil, err
 			}
-			if supervisorOf(res).Surveyor != nil {
+			if gate.SupervisorOf(res).Surveyor != nil {
 				OfferChecks(res, sourceChecks{source, res.Label()})
 				return idleInput{}, nil
 			}
@@ -36,9 +40,9 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 		})
 }
 
-// Processor turns a batch into one batch. It classifies its failures, and
-// leaves the batch as it found it, so that a retry can run again. Results are
-// made with Copy or WithContext, which keeps their ticket.
+// Processor turns a batch into one batch. It classifies its failures. It changes
+// a message only through message.Writable, so that a retry can run again. Other
+// results are made with Copy or WithContext, which keeps their stamp.
 type Processor interface {
 	Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error)
 	Close(ctx context.Context) error
@@ -50,43 +54,45 @@ func RegisterProcessor(name string, spec *service.ConfigSpec, build func(*servic
 	service.MustRegisterBatchProcessor(name, spec,
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
 			built, err := build(conf, res)
-			if err == nil {
-				OfferChecks(res, built)
-				noteMetadataUse(res, built)
+			if err != nil {
+				return nil, err
 			}
+			OfferChecks(res, built)
 			return &processor{
-				Processor: built, worker: worker{res: res}, stage: stageOf(res),
+				Processor: built, runner: runner{res: res}, stage: newStage(res, built),
 				received: res.Metrics().NewCounter("processor_received"), sent: res.Metrics().NewCounter("processor_sent"),
-			}, err
+			}, nil
 		})
 }
 
 type processor struct {
 	Processor
-	worker
-	stage          stage
+	runner         runner
+	stage          *gate.Stage
 	received, sent *service.MetricCounter // Benthos's own
 }
 
 func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	batch, unseen := unbundle(batch)
-	p.received.Incr(unseen)
+	batch, hidden := message.Unpack(batch)
+	p.received.Incr(hidden)
 	var result service.MessageBatch
-	ticketed, err := p.attempt(ctx, batch, func() (err error) {
+	hasTicket, err := p.runner.run(ctx, batch, func() error {
 		// Behind a stock input, no gate has kept a failed message away.
-		if err = scopeOf(ctx).firstFailure(batch); err != nil {
-			return err
+		err := gate.FirstFailure(ctx, batch)
+		if err == nil {
+			result, err = p.Process(ctx, batch)
 		}
-		result, err = p.Process(ctx, batch)
 		return err
 	})
 	switch {
-	case err != nil && !ticketed:
-		return nil, &nack{err}
+	case err != nil && !hasTicket:
+		return nil, &gate.Nack{Cause: err}
 	case err != nil || len(result) == 0:
 		return nil, nil //nolint:nilerr // the ticket has the failure
 	}
-	return []service.MessageBatch{handOver(p.stage, result, p.sent)}, nil
+	result, hidden = p.stage.Next.Pack(result)
+	p.sent.Incr(hidden)
+	return []service.MessageBatch{result}, nil
 }
 
 // Output writes a batch in order and classifies its failures. It connects when
@@ -111,22 +117,22 @@ func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.P
 				return nil, service.BatchPolicy{}, 0, err
 			}
 			built, err := build(conf, res)
-			if err == nil {
-				OfferChecks(res, built)
-				noteMetadataUse(res, built)
+			if err != nil {
+				return nil, service.BatchPolicy{}, 0, err
 			}
-			return &output{Output: built, worker: worker{res: res}, sent: res.Metrics().NewCounter("output_sent")}, service.BatchPolicy{}, inFlight, err
+			OfferChecks(res, built)
+			newStage(res, built)
+			return &output{Output: built, runner: runner{res: res}, sent: res.Metrics().NewCounter("output_sent")}, service.BatchPolicy{}, inFlight, nil
 		})
 }
 
 const fieldMaxInFlight = "max_in_flight"
 
-// maxInFlight relies on Benthos building a stream's input before its output.
 func maxInFlight(conf *service.ParsedConfig, res *service.Resources) (int, error) {
-	switch s := streamOf(res); {
+	switch {
 	case conf.Contains(fieldMaxInFlight):
 		return conf.FieldInt(fieldMaxInFlight)
-	case s != nil && s.hasOurInput():
+	case gate.HasOurInput(res):
 		return 64, nil
 	}
 	return 1, nil
@@ -134,59 +140,43 @@ func maxInFlight(conf *service.ParsedConfig, res *service.Resources) (int, error
 
 type output struct {
 	Output
-	worker
-	sent *service.MetricCounter // Benthos's own
+	runner runner
+	sent   *service.MetricCounter // Benthos's own
 }
 
 func (*output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	batch, unseen := unbundle(batch)
-	if doom := doomOf(batch); doom != nil {
-		return doom // the lease may have been lost while it waited for a writer
+	batch, hidden := message.Unpack(batch)
+	if err := message.Failure(batch); err != nil {
+		return err // the lease may have been lost while the batch waited for a writer
 	}
-	_, err := o.attempt(ctx, batch, func() error { return o.Write(ctx, batch) })
+	_, err := o.runner.run(ctx, batch, func() error { return o.Write(ctx, batch) })
 	if err == nil {
-		o.sent.Incr(unseen)
+		o.sent.Incr(hidden)
 	}
 	return err
 }
 
-// worker runs a processor's or an output's work.
-type worker struct {
-	res *service.Resources
-	// stopped is set behind a stock input, which goes on reading after a nack.
-	stopped atomic.Pointer[error]
-	health  health
+// MetadataIgnorer is a Processor or an Output that may get a message.BareBundle. Such a
+// Processor makes its first result from message.WithMetadata.
+type MetadataIgnorer interface{ IgnoresMetadata() bool }
+
+// component is a Processor or an Output.
+type component interface{ Close(context.Context) error }
+
+func newStage(res *service.Resources, built component) *gate.Stage {
+	ignorer, ok := built.(MetadataIgnorer)
+	return gate.NewStage(res, ok && ignorer.IgnoresMetadata())
 }
 
-// attempt passes work's failure to the batch's input. Behind a stock input
-// there is no ticket: a retry blocks here, and anything else stops.
-func (w *worker) attempt(ctx context.Context, batch service.MessageBatch, work func() error) (ticketed bool, err error) {
-	if cause := w.stopped.Load(); cause != nil {
-		return fail(batch, &failure.Error{Class: failure.Stop, Err: *cause}), *cause
-	}
-	if err = work(); err == nil || fail(batch, err) {
-		return true, err
-	}
-	at := placeOf(w.res)
-	pause := failure.NewBackoff()
-	for err != nil && failure.ClassOf(err) == failure.Retry {
-		w.res.Logger().Warnf("Failed and will retry: %v", err)
-		w.health.disconnected(err)
-		watched.Store(at, w)
-		if pause.Wait(ctx, err) != nil {
-			break
-		}
-		err = work()
-	}
-	if err != nil && failure.ClassOf(err) != failure.Retry && w.stopped.CompareAndSwap(nil, new(err)) {
-		w.health.ended(err)
-		watched.Store(at, w)
-		reportStop(w.res, err)
-	} else if w.stopped.Load() == nil {
-		w.health.recovered()
-		watched.CompareAndDelete(at, w)
-	}
-	return false, err
+// LocationOf is where the component that was built with res is.
+func LocationOf(res *service.Resources) status.Location {
+	return status.Location{Stream: engine.StreamName(res), Label: res.Label(), Path: engine.Path(res)}
+}
+
+// NewSkipCounter counts messages that a component leaves out on purpose. Its one
+// label is a reason, from a small fixed set.
+func NewSkipCounter(res *service.Resources) *service.MetricCounter {
+	return res.Metrics().NewCounter("sluice_skipped_total", "reason")
 }

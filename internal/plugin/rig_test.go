@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -99,7 +100,7 @@ func (c component) Write(_ context.Context, msg *service.Message) error {
 	return nil
 }
 
-type handlerProcessor struct{ *plugin.Handler }
+type handlerProcessor struct{ *handler.Handler }
 
 func (h handlerProcessor) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	result, _, err := h.Run(ctx, batch.Copy())
@@ -128,7 +129,7 @@ func TestMain(m *testing.M) {
 	plugin.RegisterProcessor("handler", service.NewConfigSpec().Field(service.NewProcessorListField("")),
 		func(conf *service.ParsedConfig, _ *service.Resources) (plugin.Processor, error) {
 			steps, err := conf.FieldProcessorList()
-			return handlerProcessor{plugin.NewHandler(steps)}, err
+			return handlerProcessor{handler.New(steps)}, err
 		})
 	service.MustRegisterOutput("sink", service.NewConfigSpec(),
 		func(*service.ParsedConfig, *service.Resources) (service.Output, int, error) {

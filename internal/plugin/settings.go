@@ -7,7 +7,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/safety"
+	"github.com/sluice/sluice/internal/status"
 )
 
 const (
@@ -17,9 +19,8 @@ const (
 	fieldMaxRejects    = "max_rejects_in_a_row"
 	fieldMaxBatchCount = "max_batch_count"
 	fieldAllowUnsafe   = safety.FieldAllowUnsafe
-	fieldStallTimeout  = "stall_timeout"
-
-	defaultStallTimeout = 20 * time.Second
+	// FieldStallTimeout is for a source that acts on a silence itself.
+	FieldStallTimeout = "stall_timeout"
 )
 
 func inputFields() []*service.ConfigField {
@@ -39,9 +40,9 @@ func inputFields() []*service.ConfigField {
 		service.NewIntField(fieldMaxBatchCount).
 			Description("The most messages in a batch. A batch is whatever has accumulated; nothing waits for it to fill.").
 			Default(8192).Advanced(),
-		fields.NewDuration(fieldStallTimeout).
+		fields.NewDuration(FieldStallTimeout).
 			Description("How long a message may wait with nothing acknowledged, or the source may be silent or out of reach, before `/isready` fails. Keep it above the source's heartbeat.").
-			Default(defaultStallTimeout.String()).Advanced(),
+			Default(status.DefaultStallTimeout.String()).Advanced(),
 		service.NewBoolField(fieldAllowUnsafe).
 			Description("Run a config that could lose or reorder messages, and send full batches through every component.").
 			Default(false).Advanced(),
@@ -49,29 +50,31 @@ func inputFields() []*service.ConfigField {
 }
 
 type settings struct {
-	stopAtEnd, skipRejects, allowUnsafe bool
-	maxRejectsInRow, maxBatchCount      int
-	stallTimeout                        time.Duration
-	deadLetter                          *service.OwnedOutput
+	stopAtEnd, allowUnsafe bool
+	stallTimeout           time.Duration
+	lane                   lane.Settings
+	deadLetter             *service.OwnedOutput
 }
-
-func (s settings) setsAside() bool { return s.skipRejects || s.deadLetter != nil }
 
 func parseSettings(conf *service.ParsedConfig) (settings, error) {
 	f := fields.Read(conf)
 	s := settings{
-		stopAtEnd:       f.Bool(fieldStopAtEnd),
-		skipRejects:     f.Enum(fieldOnReject, "stop", "skip") == "skip",
-		allowUnsafe:     f.Bool(fieldAllowUnsafe),
-		maxRejectsInRow: f.IntAtLeast(fieldMaxRejects, 0),
-		stallTimeout:    f.DurationAtLeast(fieldStallTimeout, 100*time.Millisecond),
-		maxBatchCount:   f.IntAtLeast(fieldMaxBatchCount, 1),
+		stopAtEnd:    f.Bool(fieldStopAtEnd),
+		allowUnsafe:  f.Bool(fieldAllowUnsafe),
+		stallTimeout: f.DurationAtLeast(FieldStallTimeout, 100*time.Millisecond),
+		lane: lane.Settings{
+			MaxBatchCount:   f.IntAtLeast(fieldMaxBatchCount, 1),
+			SkipsRejects:    f.Enum(fieldOnReject, "stop", "skip") == "skip",
+			HasDeadLetter:   conf.Contains(fieldDeadLetter),
+			MaxRejectsInRow: f.IntAtLeast(fieldMaxRejects, 0),
+		},
 	}
-	if f.Err() != nil || !conf.Contains(fieldDeadLetter) {
+	if f.Err() != nil || !s.lane.HasDeadLetter {
 		return s, f.Err()
 	}
 	var err error
-	if s.deadLetter, err = conf.FieldOutput(fieldDeadLetter); err != nil {
+	s.deadLetter, err = conf.FieldOutput(fieldDeadLetter)
+	if err != nil {
 		return s, fmt.Errorf("%s: %w", fieldDeadLetter, err)
 	}
 	return s, s.deadLetter.Prime()

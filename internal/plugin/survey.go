@@ -7,26 +7,17 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/safety"
 )
-
-// Surveyor looks a config over while Benthos builds it. No input of Sluice's
-// runs, and nothing is refused.
-type Surveyor interface {
-	// Meet is told of each component, and again with the cause if it could not
-	// be built. It returns true to have one that does nothing built in its place.
-	Meet(c engine.Component, failed error) (standIn bool)
-	// Offer gives the checks of the component at a path.
-	Offer(path, label string, checker preflight.Checker)
-}
 
 // OfferChecks hands the checks of the component that is being built with res to
 // the surveyor, if there is one. Inputs, processors and outputs that are
 // registered here need not call it.
 func OfferChecks(res *service.Resources, component any) {
 	checker, hasChecks := component.(preflight.Checker)
-	if surveyor := supervisorOf(res).Surveyor; surveyor != nil && hasChecks {
+	if surveyor := gate.SupervisorOf(res).Surveyor; surveyor != nil && hasChecks {
 		surveyor.Offer(engine.Path(res), res.Label(), checker)
 	}
 }
@@ -69,3 +60,6 @@ func (idleInput) Connect(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
 }
+
+// IsInspecting reports whether components are built only to be looked at.
+func IsInspecting(res *service.Resources) bool { return gate.SupervisorOf(res).Inspect != nil }

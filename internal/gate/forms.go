@@ -1,0 +1,66 @@
+package gate
+
+import (
+	"context"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/safety"
+)
+
+// Stage is one of Sluice's components, with its place in the chain of its stream.
+type Stage struct {
+	// Next is the form in which it hands a batch on. It is set once, as the last step
+	// of building the stream, and no batch of Sluice's moves before that.
+	Next            message.Form
+	ignoresMetadata bool
+}
+
+// NewStage adds the component that is being built with res to its stream.
+func NewStage(res *service.Resources, ignoresMetadata bool) *Stage {
+	stage := &Stage{ignoresMetadata: ignoresMetadata}
+	if s := StreamOf(res); s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.stages[engine.Path(res)] = stage
+	}
+	return stage
+}
+
+// chooseForms is called with mu held.
+func (s *Stream) chooseForms(res *service.Resources) {
+	var chain []engine.Component // in the order in which a batch passes them
+	for _, root := range s.roots {
+		if root.Kind == engine.Output {
+			chain = append(append(chain, root.Processors...), root)
+		} else {
+			chain = append(append(chain, root), root.Processors...)
+		}
+	}
+	stages := make([]*Stage, len(chain))
+	for i, c := range chain {
+		if safety.IsOurs(c) {
+			stages[i] = s.stages[c.Path]
+		}
+	}
+	if len(chain) < 2 || stages[0] == nil {
+		return
+	}
+	// A tracer needs to see each message. A span that is never ended is not exported.
+	_, span := res.OtelTracer().Tracer("").Start(context.Background(), "")
+	for i, next := range chain[1:] {
+		switch {
+		case stages[i] == nil:
+		case next.Name == "archive" && next.Config["format"] == "lines":
+			stages[i].Next = message.Lines
+		case stages[i+1] != nil && !span.SpanContext().IsValid():
+			stages[i].Next = message.Bundle
+		}
+	}
+	input, first := stages[0], stages[1]
+	if input.Next == message.Bundle && first.ignoresMetadata && (len(chain) == 2 || first.Next == message.Lines) {
+		input.Next = message.BareBundle
+	}
+}

@@ -1,0 +1,163 @@
+package handler
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/safety"
+)
+
+// memo holds what handlers made of a lane's messages until those are delivered,
+// so that a batch can be sent again without calling them again.
+//
+// Once a handler repeats anything, all that came after must be repeated too. If it
+// ran on change 1 again, and change 2 of the same row were recalled, its store would
+// be left with change 1. So whatever cannot be recalled empties the whole record.
+type memo struct {
+	// hasEarlier spares handlers the search while nothing has failed.
+	hasEarlier atomic.Bool
+
+	mu sync.Mutex // guards all below
+	// current is of the batch that is out. earlier is of those that failed, by number.
+	current, earlier []outcome
+}
+
+// outcome is what one handler made of one message.
+type outcome struct {
+	handler *Handler
+	// number is that of the source message in its lane.
+	number  int64
+	body    []byte
+	results service.MessageBatch
+	// recalledBy tells apart the equal messages that one source message was made into.
+	recalledBy *message.Attempt
+	skipped    int32
+	// isKept is false if the results hold other messages too.
+	isKept bool
+	// isUnchanged stands for results that are the message itself.
+	isUnchanged bool
+}
+
+// memoOf is nil, which records nothing, behind a stock input.
+func memoOf(msg *service.Message) *memo {
+	if a := message.AttemptOf(msg); a != nil {
+		return a.Memo(func() lane.Memo { return &memo{} }).(*memo)
+	}
+	return nil
+}
+
+func (m *memo) search(number int64) int {
+	i, _ := slices.BinarySearchFunc(m.earlier, number, func(o outcome, number int64) int { return cmp.Compare(o.number, number) })
+	return i
+}
+
+func (m *memo) recall(h *Handler, msg *service.Message) (results service.MessageBatch, skipped int, isKnown bool) {
+	if m == nil || !m.hasEarlier.Load() {
+		return nil, 0, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s, attempt := message.StampOf(msg), message.AttemptOf(msg)
+	if s.IsMerged() {
+		m.earlier = nil
+	}
+	for i := m.search(s.Number()); i < len(m.earlier) && m.earlier[i].number == s.Number(); i++ {
+		o := &m.earlier[i]
+		if o.handler != h || o.recalledBy == attempt {
+			continue
+		}
+		if !o.isKept || !bytes.Equal(message.BodyOf(msg), o.body) {
+			m.earlier = nil
+			break
+		}
+		o.recalledBy = attempt
+		if o.isUnchanged {
+			results = append(results, msg)
+		}
+		for _, result := range o.results {
+			results = append(results, result.Copy().WithContext(msg.Context()))
+		}
+		return results, int(o.skipped), true
+	}
+	return nil, 0, false
+}
+
+// begin appends an outcome for each message. It notes the bodies now, since the
+// handler may change them.
+func (m *memo) begin(outcomes []outcome, h *Handler, batch service.MessageBatch) []outcome {
+	for i := 0; m != nil && i < len(batch); i++ {
+		s := message.StampOf(batch[i])
+		outcomes = append(outcomes, outcome{handler: h, number: s.Number(), body: message.BodyOf(batch[i]), isKept: !s.IsMerged()})
+	}
+	return outcomes
+}
+
+// end records a call that ended well. It returns results that later processors may change.
+func (m *memo) end(outcomes []outcome, batch, results service.MessageBatch, skipped int) service.MessageBatch {
+	if m == nil {
+		return results
+	}
+	outcomes[0].skipped = int32(skipped)
+	if h := outcomes[0].handler; h.function != nil {
+		markUnchanged(outcomes, batch, results)
+	} else {
+		share(outcomes, results, h.traits().Has(safety.Merges))
+		results = results.Copy()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.current = append(m.current, outcomes...)
+	return results
+}
+
+// markUnchanged is for results that are some of the batch's own messages, in order.
+func markUnchanged(outcomes []outcome, batch, results service.MessageBatch) {
+	for i := 0; i < len(batch) && len(results) > 0; i++ {
+		if batch[i] == results[0] {
+			outcomes[i].isUnchanged, results = true, results[1:]
+		}
+	}
+}
+
+// share gives each result to the first message from the same source.
+func share(outcomes []outcome, results service.MessageBatch, mayMerge bool) {
+	canTell := len(results) == 0 || !mayMerge || outcomes[0].number == outcomes[len(outcomes)-1].number
+	at := 0
+	for _, result := range results {
+		from := message.StampOf(result)
+		for at < len(outcomes) && (from == nil || from.Number() != outcomes[at].number) {
+			at++
+		}
+		canTell = canTell && at < len(outcomes)
+		if canTell {
+			outcomes[at].results = append(outcomes[at].results, result)
+		}
+	}
+	for i := range outcomes {
+		outcomes[i].isKept = outcomes[i].isKept && canTell
+	}
+}
+
+// Forget implements lane.Memo. The lane calls it after each batch.
+func (m *memo) Forget(below int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.earlier = m.earlier[m.search(below):]
+	if len(m.current) > 0 && m.current[0].number >= below { // the batch has failed
+		m.earlier = append(m.earlier, m.current...)
+		slices.SortStableFunc(m.earlier, func(a, b outcome) int { return cmp.Compare(a.number, b.number) })
+	}
+	if len(m.earlier) == 0 {
+		m.earlier = nil
+	}
+	clear(m.current)
+	m.current = m.current[:0]
+	m.hasEarlier.Store(m.earlier != nil)
+}
