@@ -98,8 +98,21 @@ func (b *Batch) AddStatement(op Op, name Name, sql string, effect *Effect, numbe
 	b.finish(text, event{table: table, op: op, keyLength: uint32(len("null")), row: uint32(number)})
 }
 
-// EndTransaction says that the last event is the last of its transaction.
-func (b *Batch) EndTransaction() { b.events[len(b.events)-1].endsTransaction = true }
+// EndTransaction says that the last event, if it is in a transaction, is the last of it.
+func (b *Batch) EndTransaction() {
+	if b.AwaitsEnd() {
+		b.events[len(b.events)-1].endsTransaction = true
+	}
+}
+
+// AwaitsEnd reports whether the last event is in a transaction, and not known to end it.
+func (b *Batch) AwaitsEnd() bool {
+	if len(b.events) == 0 {
+		return false
+	}
+	last := &b.events[len(b.events)-1]
+	return !last.endsTransaction && b.origins[last.origin].Transaction != TransactionID{}
+}
 
 func (b *Batch) finish(text []byte, e event) {
 	text = append(strconv.AppendUint(append(text, b.tail...), uint64(e.row), 10), '"', '}')

@@ -18,6 +18,10 @@ const (
 	MetaRemovesRows = "removes_rows"
 )
 
+// MetadataDocs ends the description of each change input.
+const MetadataDocs = "\n\nEach change has the metadata `op`, `database`, `table` and `key`. The changes of one transaction share the metadata `transaction`, " +
+	"and the last of them has `transaction_end`. See [the change event](../event-format.md#metadata)."
+
 // VersionStep leaves a free version before each event's, for the delete that
 // change_filter sends first when a row moves between its rules.
 const VersionStep = 2

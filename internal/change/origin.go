@@ -44,5 +44,6 @@ func (id TransactionID) String() string {
 	if id.Sequence == 0 {
 		return id.Prefix
 	}
-	return id.Prefix + strconv.FormatUint(id.Sequence, 10)
+	var digits [20]byte // on the stack, which saves an allocation for each message
+	return id.Prefix + string(strconv.AppendUint(digits[:0], id.Sequence, 10))
 }
