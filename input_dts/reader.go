@@ -2,8 +2,10 @@ package inputdts
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"strconv"
+	"time"
 	"unsafe"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -19,6 +21,9 @@ import (
 // freed, sooner than once a fetch.
 const chunkBytes = 256 << 10
 
+// endWait is how long a chunk waits to learn whether its last change ends a transaction.
+const endWait = 2 * time.Second
+
 // reader moves records from one DStore into a lane.
 type reader struct {
 	*source
@@ -32,6 +37,10 @@ type reader struct {
 	events change.Batch
 	// excluded counts the changes to other tables since the last chunk.
 	excluded int64
+	// held is the last chunk while its last change may be the last of the open
+	// transaction. It goes to the lane once a later record tells, or at overdue.
+	held    *chunk
+	overdue <-chan time.Time
 }
 
 // run fetches the next records while it decodes the last.
@@ -39,6 +48,7 @@ func (r *reader) run(ctx context.Context, from *fetcher) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r.passed = r.stats.out.load()
+	r.decoder.Resume(r.at.inTransaction)
 	raw := make(chan []*kgo.Record)
 	var fetchErr error
 	go func() {
@@ -46,18 +56,31 @@ func (r *reader) run(ctx context.Context, from *fetcher) error {
 		fetchErr = from.run(ctx, raw)
 	}()
 
-	var err error
-	for records := range raw {
-		for len(records) > 0 && err == nil {
-			if records, err = r.decode(ctx, records); err != nil {
-				cancel()
-			}
+	if err := r.decodeAll(ctx, raw); err != nil {
+		cancel()
+		for range raw { // until the fetcher has returned
+			continue
 		}
-	}
-	if err != nil {
 		return err
 	}
 	return fetchErr
+}
+
+func (r *reader) decodeAll(ctx context.Context, raw <-chan []*kgo.Record) (err error) {
+	for err == nil {
+		select {
+		case <-r.overdue:
+			err = r.release(ctx)
+		case records, more := <-raw:
+			if !more {
+				return r.release(ctx)
+			}
+			for len(records) > 0 && err == nil {
+				records, err = r.decode(ctx, records)
+			}
+		}
+	}
+	return err
 }
 
 // decode queues a chunk of the first records, and returns the rest.
@@ -71,7 +94,7 @@ func (r *reader) decode(ctx context.Context, records []*kgo.Record) ([]*kgo.Reco
 		before := r.progress()
 		mark, err := r.decoder.Append(&r.events, rec.Value, rec.Offset)
 		if err != nil {
-			if err := r.push(ctx, c); err != nil {
+			if err := cmp.Or(r.push(ctx, c), r.release(ctx)); err != nil {
 				return nil, err
 			}
 			return records[i+1:], r.reject(ctx, rec, err)
@@ -88,6 +111,9 @@ func (r *reader) progress() progress { return progress{r.at, r.passed} }
 
 func (r *reader) pass(rec *kgo.Record, mark record.Mark) {
 	r.at.pass(rec.Offset, mark, r.floor)
+	if mark.Begins || mark.Ends {
+		r.newest().EndTransaction()
+	}
 	if mark.Excluded {
 		r.excluded++
 	}
@@ -95,15 +121,45 @@ func (r *reader) pass(rec *kgo.Record, mark record.Mark) {
 	r.passed.bytes += int64(len(rec.Value))
 }
 
-func (r *reader) push(ctx context.Context, c *chunk) error {
-	if r.turn.isOverdue() {
-		return errSilenced
+// newest is the batch with the last change, of those that the lane does not have yet.
+func (r *reader) newest() *change.Batch {
+	if r.events.Len() == 0 && r.held != nil {
+		return &r.held.Batch
 	}
-	c.Batch, c.end = r.events.Take(), r.progress()
+	return &r.events
+}
+
+// push ends a chunk. One with no change joins the held one, or it would move the
+// position past changes that are not delivered.
+func (r *reader) push(ctx context.Context, c *chunk) error {
+	c.Batch = r.events.Take()
 	r.stats.decoded.Store(r.passed.records)
 	if r.excluded > 0 {
 		r.skips.Incr(r.excluded, "excluded_table")
 		r.excluded = 0
+	}
+	if c.Len() > 0 || r.held == nil {
+		if err := r.release(ctx); err != nil {
+			return err
+		}
+		r.held, r.overdue = c, time.After(endWait)
+	}
+	r.held.end = r.progress()
+	if r.at.inTransaction && r.held.AwaitsEnd() {
+		return nil
+	}
+	return r.release(ctx)
+}
+
+// release gives the held chunk to the lane.
+func (r *reader) release(ctx context.Context) error {
+	c := r.held
+	if c == nil {
+		return nil
+	}
+	r.held, r.overdue = nil, nil
+	if r.turn.isOverdue() {
+		return errSilenced
 	}
 	return r.lane.Push(ctx, c)
 }

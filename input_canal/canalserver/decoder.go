@@ -1,6 +1,7 @@
 package canalserver
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,10 +36,18 @@ type decoder struct {
 	skipBeforeMS int64
 
 	// chunk is reused: flush takes a copy.
-	chunk  chunk
-	origin change.Origin
-	// file is that of origin, kept to save making its text for each entry.
-	file string
+	chunk chunk
+	// held is the chunk before, while its last change may be the last of the open transaction.
+	held *chunk
+	// released is the newest batch that may be acknowledged once the lane has delivered what it has.
+	released int64
+
+	// inTransaction is set from a BEGIN to its end.
+	inTransaction bool
+	origin        change.Origin
+	// file is that of origin, and filePrefix starts the ids of its transactions. They
+	// are kept to save making their text for each entry.
+	file, filePrefix string
 
 	// These are reused from row to row.
 	planKey       []byte
@@ -54,32 +63,85 @@ func newDecoder(s *settings, server versions, to lane, p *progress) *decoder {
 	}
 }
 
-// flush hands the chunk over, even an empty one: that waits for room in the lane.
+// flush hands the chunk over, even an empty one: that waits for room in the lane. An
+// empty one joins a held one, or it would acknowledge changes that are not delivered.
 func (d *decoder) flush(ctx context.Context) error {
-	full := &chunk{progress: d.chunk.progress, completes: d.chunk.completes}
-	full.Batch = d.chunk.Take()
-	full.Zone = d.settings.zone
-	d.chunk.completes = 0
-	return d.lane.Push(ctx, full)
+	if d.chunk.Len() > 0 || d.held == nil {
+		if err := d.release(ctx); err != nil {
+			return err
+		}
+		d.held = &chunk{progress: d.chunk.progress}
+		d.held.Batch = d.chunk.Take()
+		d.held.Zone = d.settings.zone
+	}
+	d.held.completes, d.chunk.completes = max(d.held.completes, d.chunk.completes), 0
+	if d.inTransaction && d.held.AwaitsEnd() {
+		return nil
+	}
+	return d.release(ctx)
+}
+
+// release gives the held chunk to the lane.
+func (d *decoder) release(ctx context.Context) error {
+	c := d.held
+	if c == nil {
+		return nil
+	}
+	d.held, d.released = nil, max(d.released, c.completes)
+	return d.lane.Push(ctx, c)
+}
+
+// begin opens a transaction that starts at e.
+func (d *decoder) begin(e *entry) {
+	d.end()
+	d.locate(e)
+	d.inTransaction = true
+	d.origin.Transaction = cmp.Or(d.origin.GTID, change.TransactionID{Prefix: d.filePrefix, Sequence: e.offset})
+}
+
+// end marks the last change as that of its transaction, unless the lane has it already.
+func (d *decoder) end() {
+	d.inTransaction = false
+	if d.chunk.Len() == 0 && d.held != nil {
+		d.held.EndTransaction()
+	}
+	d.chunk.EndTransaction()
 }
 
 // decode adds an entry's changes. With undo it adds the changes that reverse them.
 func (d *decoder) decode(ctx context.Context, e *entry, undo bool) error {
-	if e.err == nil && e.kind == entryBegin {
+	err := e.err
+	switch {
+	case err != nil:
+	case e.kind == entryBegin:
+		d.begin(e)
 		d.origin.Thread = e.thread()
-	}
-	if e.err == nil && e.kind == entryRowData {
-		if e.timeMS < d.skipBeforeMS {
-			return nil
-		}
+	case e.kind == entryEnd:
+		d.end()
+	case e.kind == entryRowData && e.timeMS >= d.skipBeforeMS:
 		d.skipBeforeMS = 0
-		if e.err = d.change.parse(e.value); e.err == nil {
+		err = d.change.parse(e.value)
+		if err == nil {
 			return d.decodeChange(ctx, e, undo)
 		}
 	}
-	if e.err != nil {
-		return d.reject(ctx, e, 0, original{Entry: e.raw}, failure.Rejectf("reading canal's entry: %w", e.err))
+	if err != nil {
+		return d.reject(ctx, e, 0, original{Entry: e.raw}, failure.Rejectf("reading canal's entry: %w", err))
 	}
+	return nil
+}
+
+// undo reverses the changes of entries, as a transaction that starts at their rollback.
+func (d *decoder) undo(ctx context.Context, rollback *entry, entries [][]byte) error {
+	d.begin(rollback)
+	var e entry
+	for _, raw := range slices.Backward(entries) {
+		e.parse(raw)
+		if err := d.decode(ctx, &e, true); err != nil {
+			return err
+		}
+	}
+	d.end()
 	return nil
 }
 
@@ -191,10 +253,20 @@ func (d *decoder) addRow(p *plan, op change.Op, raw []byte, number int, undo boo
 	return nil
 }
 
+// setOrigin says that the next changes come from e.
 func (d *decoder) setOrigin(e *entry) {
+	d.locate(e)
+	if !d.inTransaction { // with no BEGIN, only a GTID tells which rows belong together
+		d.origin.Transaction = d.origin.GTID
+	}
+	d.chunk.SetOrigin(d.origin)
+}
+
+func (d *decoder) locate(e *entry) {
 	o := &d.origin
 	if d.file != string(e.file) {
 		d.file = validText(e.file)
+		d.filePrefix = d.file + ":"
 	}
 	if o.GTID.Prefix != string(e.gtid) {
 		o.GTID.Prefix = validText(e.gtid)
@@ -203,7 +275,6 @@ func (d *decoder) setOrigin(e *entry) {
 		o.GTIDSet = validText(e.gtidSet)
 	}
 	o.TimeMS, o.Position, o.ServerID = e.timeMS, change.NewPosition(d.file, e.offset), e.serverID
-	d.chunk.SetOrigin(*o)
 }
 
 // reject queues a change that cannot be decoded behind those before it. A cause
@@ -213,7 +284,7 @@ func (d *decoder) reject(ctx context.Context, e *entry, number int, what origina
 	if what.Table != "" {
 		cause = fmt.Errorf("%s.%s: %w", what.Database, what.Table, cause)
 	}
-	if err := d.flush(ctx); err != nil {
+	if err := cmp.Or(d.flush(ctx), d.release(ctx)); err != nil {
 		return err
 	}
 	if failure.ClassOf(cause) == failure.Stop {

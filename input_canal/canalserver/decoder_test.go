@@ -47,7 +47,9 @@ type collector struct {
 	progress progress
 	lastID   int64
 	bodies   []string
-	rejects  []error
+	// transactions has the id of each change, and " end" after it where that is marked.
+	transactions []string
+	rejects      []error
 }
 
 func newCollector(s *settings) *collector {
@@ -62,8 +64,13 @@ func (c *collector) connect(s *settings, memory *xaMemory) {
 
 func (c *collector) Push(ctx context.Context, chunk plugin.Chunk) error {
 	for i := range chunk.Len() {
-		body, _ := chunk.Message(ctx, i).AsBytes()
-		c.bodies = append(c.bodies, string(body))
+		msg := chunk.Message(ctx, i)
+		body, _ := msg.AsBytes()
+		id, _ := msg.MetaGet("transaction")
+		if end, _ := msg.MetaGet("transaction_end"); end == "true" {
+			id += " end"
+		}
+		c.bodies, c.transactions = append(c.bodies, string(body)), append(c.transactions, id)
 	}
 	chunk.Delivered(chunk.Len())
 	return nil

@@ -65,7 +65,7 @@ func (s *session) step(ctx context.Context) (done bool, err error) {
 	}
 	err = s.gate.addBatch(ctx, id, s.entries)
 	s.lastData = time.Now()
-	return s.endMS != 0 && s.gate.newestTimeMS > s.endMS && len(s.gate.queue) == 0, err
+	return s.endMS != 0 && s.gate.newestTimeMS > s.endMS && s.gate.isEmpty(), err
 }
 
 // admit checks that no batch went to someone else.

@@ -29,6 +29,10 @@ func (d *decoder) addStatement(ctx context.Context, e *entry) error {
 	if statement.Kind == schema.Other {
 		return nil
 	}
+	if !d.inTransaction {
+		d.begin(e)
+		defer d.end()
+	}
 	d.setOrigin(e)
 	for number, name := range targets {
 		delete(d.plans, name.Database+"\x00"+name.Table)

@@ -20,6 +20,10 @@ const (
 	fullBufferWait                     = time.Second
 	// clockSkew is how far MySQL's clock may be ahead of ours.
 	clockSkew = time.Minute
+	// endWait is how long an idle server has to tell whether a held chunk ends its
+	// transaction. It is short, since the server may be idle only because that chunk's
+	// batches are not acknowledged.
+	endWait = 100 * time.Millisecond
 )
 
 // held is an XA transaction as one connection has received it.
@@ -68,10 +72,9 @@ type xaGate struct {
 	// No batch before ackFrom is acknowledged on its own, or a restart would find a
 	// rollback without the rows that it belongs to.
 	ackFrom int64
-	// released is the newest batch that may be acknowledged once it is delivered. Until
-	// then the server may be idle only because it is full. fullAt is when that was last so.
-	released int64
-	fullAt   time.Time
+	// Until all that the decoder released is delivered, the server may be idle only because
+	// it is full. fullAt is when that was last so, and batchAt when the last batch was taken.
+	fullAt, batchAt time.Time
 }
 
 func newXAGate(to *decoder, memory *xaMemory) *xaGate {
@@ -105,8 +108,13 @@ func (g *xaGate) addBatch(ctx context.Context, id int64, entries [][]byte) error
 		}
 	}
 	g.enqueue(waiting{endsID: id})
-	return g.release(ctx, false)
+	err := g.release(ctx, false)
+	g.batchAt = time.Now()
+	return err
 }
+
+// isEmpty reports whether the lane has all that has arrived.
+func (g *xaGate) isEmpty() bool { return len(g.queue) == 0 && g.to.held == nil }
 
 func (g *xaGate) enqueue(item waiting) {
 	item.bytes = len(item.entry) + itemOverhead
@@ -178,14 +186,14 @@ func (g *xaGate) rollBack(txn *xaTransaction, e *entry) {
 	case !txn.passed:
 	case txn.forgotten || !txn.ended:
 		g.enqueue(waiting{entry: bytes.Clone(e.raw), isLost: true})
-	default:
-		g.enqueue(waiting{undo: txn.kept})
+	case len(txn.kept) > 0:
+		g.enqueue(waiting{entry: bytes.Clone(e.raw), undo: txn.kept})
 	}
 }
 
 // release decodes what need wait no longer.
 func (g *xaGate) release(ctx context.Context, idle bool) error {
-	if idle && g.to.chunk.progress.delivered.Load() < g.released {
+	if idle && g.to.chunk.progress.delivered.Load() < g.to.released {
 		g.fullAt = time.Now()
 	}
 	count := 0
@@ -203,10 +211,13 @@ func (g *xaGate) release(ctx context.Context, idle bool) error {
 		count++
 	}
 	g.queue = slices.Delete(g.queue, 0, count)
-	if count == 0 && g.to.chunk.Len() == 0 {
-		return nil
+	switch {
+	case count > 0 || !idle:
+		return g.to.flush(ctx)
+	case min(time.Since(g.batchAt), time.Since(g.fullAt)) >= endWait:
+		return g.to.release(ctx)
 	}
-	return g.to.flush(ctx)
+	return nil
 }
 
 // isOverdue counts the clock only while the server is idle. In a backlog the verdict
@@ -221,7 +232,6 @@ func (g *xaGate) isOverdue(txn *held, idle bool) bool {
 }
 
 func (g *xaGate) pass(ctx context.Context, item waiting) error {
-	var e entry
 	txn := item.txn
 	if txn != nil {
 		g.ackFrom = max(g.ackFrom, txn.rollbackBatch)
@@ -229,23 +239,21 @@ func (g *xaGate) pass(ctx context.Context, item waiting) error {
 			delete(g.holding, txn.xid)
 		}
 	}
+	if item.endsID >= max(g.ackFrom, 1) {
+		g.to.chunk.completes = item.endsID
+	}
+	if item.entry == nil || txn != nil && !txn.passed && !txn.committed {
+		return nil
+	}
+	var e entry
+	e.parse(item.entry)
 	switch {
-	case item.endsID >= max(g.ackFrom, 1):
-		g.to.chunk.completes, g.released = item.endsID, item.endsID
 	case item.isLost:
-		e.parse(item.entry)
 		return g.rejectRollback(ctx, &e)
-	case item.entry != nil && (txn == nil || txn.passed || txn.committed):
-		e.parse(item.entry)
-		return g.to.decode(ctx, &e, false)
+	case item.undo != nil:
+		return g.to.undo(ctx, &e, item.undo)
 	}
-	for _, raw := range slices.Backward(item.undo) {
-		e.parse(raw)
-		if err := g.to.decode(ctx, &e, true); err != nil {
-			return err
-		}
-	}
-	return nil
+	return g.to.decode(ctx, &e, false)
 }
 
 func (g *xaGate) rejectRollback(ctx context.Context, e *entry) error {

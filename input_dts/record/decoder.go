@@ -33,6 +33,10 @@ type Decoder struct {
 	text          change.TextEncoder
 	zones         map[string]zone
 
+	// inTransaction is set from a BEGIN to its end. transaction is the id of the next change.
+	inTransaction bool
+	transaction   string
+
 	// second is the first part of a position, kept as text while it lasts.
 	second     int64
 	secondText string
@@ -43,12 +47,16 @@ func NewDecoder(options Options) *Decoder {
 	return &Decoder{catalog: catalog{Options: options}, zones: map[string]zone{}, second: -1}
 }
 
+// Resume says that the next record does not follow the last, and whether it is inside a transaction.
+func (d *Decoder) Resume(inTransaction bool) { d.inTransaction, d.transaction = inTransaction, "" }
+
 // Append adds the events of the record at a Kafka offset to batch. After an
 // error the batch is as it was.
 func (d *Decoder) Append(batch *change.Batch, value []byte, offset int64) (Mark, error) {
 	d.reader = reader{data: value}
 	d.header = readHeader(&d.reader)
 	events := batch.Len()
+	var s subject
 	var err error
 	switch d.header.op {
 	case opInsert:
@@ -64,7 +72,7 @@ func (d *Decoder) Append(batch *change.Batch, value []byte, offset int64) (Mark,
 	case opNoop:
 	default:
 		// Damaged bytes must not pass for a mark, and move the checkpoint.
-		new(subject).read(&d.reader)
+		s.read(&d.reader)
 		skipFields(&d.reader)
 		d.reader.choice(formCount)
 	}
@@ -77,16 +85,43 @@ func (d *Decoder) Append(batch *change.Batch, value []byte, offset int64) (Mark,
 	}
 	mark := d.header.mark()
 	mark.Excluded = d.header.op.isChange() && batch.Len() == events
+	if mark.Begins || mark.Ends {
+		d.Resume(mark.Begins)
+	}
+	if mark.Begins {
+		d.identifyTransaction(&s)
+	}
 	return mark, nil
+}
+
+// identifyTransaction takes an id from the record at hand, unless the open transaction has one.
+func (d *Decoder) identifyTransaction(s *subject) {
+	var id []byte
+	switch h := &d.header; {
+	case h.op == opInit:
+	case d.inTransaction && d.transaction != "":
+		return
+	case len(h.txid) > 0 && string(h.txid) != "0": // MySQL's is always 0
+		id = h.txid
+	case len(s.gtid) > 0:
+		id = s.gtid
+	case d.inTransaction || h.op == opDDL || h.op == opCommand:
+		id = h.position
+	}
+	if d.transaction != string(id) {
+		d.transaction = string(id)
+	}
 }
 
 func (d *Decoder) setOrigin(batch *change.Batch, s *subject, offset int64) {
 	if second := d.header.timeMS / 1000; second != d.second {
 		d.second, d.secondText = second, strconv.FormatInt(second, 10)
 	}
+	d.identifyTransaction(s)
 	batch.SetOrigin(change.Origin{
 		TimeMS: d.header.timeMS, Position: change.NewPosition(d.secondText, uint64(offset)),
-		ServerID: s.serverID, Thread: s.thread, GTID: change.TransactionID{Prefix: string(s.gtid)},
+		Transaction: change.TransactionID{Prefix: d.transaction},
+		ServerID:    s.serverID, Thread: s.thread, GTID: change.TransactionID{Prefix: string(s.gtid)},
 	})
 }
 

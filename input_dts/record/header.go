@@ -72,6 +72,7 @@ func IsFiller(value []byte) bool { return len(value) <= maxFillerBytes }
 type header struct {
 	timeMS   int64
 	position []byte
+	txid     []byte
 	source   sourceType
 	op       operation
 }
@@ -85,7 +86,7 @@ func readHeader(r *reader) (h header) {
 	h.timeMS = milliseconds(r.long())
 	h.position = r.bytes()
 	r.bytes() // safeSourcePosition
-	r.bytes() // sourceTxid
+	h.txid = r.bytes()
 	h.source = sourceType(r.int())
 	r.bytes() // the source's version
 	h.op = operation(r.choice(operationCount))

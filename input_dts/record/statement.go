@@ -69,6 +69,9 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 			batch.AddStatement(op, change.Name{Database: n.Database, Schema: n.Schema, Table: n.Name}, sql, nil, i)
 		}
 	}
+	if !d.inTransaction {
+		batch.EndTransaction()
+	}
 	return nil
 }
 
