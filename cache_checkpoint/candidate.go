@@ -14,11 +14,12 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 // The intervals, at the default lease of 10 s: 250 ms, 1 s, 2 s and 7 s.
-func (c *cache) pollEvery() time.Duration  { return c.lease / 40 }
-func (c *cache) renewEvery() time.Duration { return c.lease / 10 }
+func (c *cache) PollInterval() time.Duration { return c.lease / 40 }
+func (c *cache) renewEvery() time.Duration   { return c.lease / 10 }
 
 // headStart lets a living leader get to a Redis that has lost its data first.
 func (c *cache) headStart() time.Duration { return c.lease / 5 }
@@ -31,6 +32,8 @@ func (c *cache) trustFor() time.Duration { return c.lease * 7 / 10 }
 type candidate struct {
 	record
 	name string
+	// hasSeenEmpty is set while each bid finds Redis empty, so that only the first gives a head start.
+	hasSeenEmpty bool
 
 	mu sync.Mutex // guards all below, and is held across a call to Redis
 	// newest is the most recent content seen.
@@ -42,55 +45,54 @@ type candidate struct {
 	tookLast bool
 }
 
+var _ checkpoint.Candidate = (*candidate)(nil)
+
 func (c *cache) Candidate(key string) checkpoint.Candidate {
 	host, _ := os.Hostname()
 	return &candidate{record: c.record(key), name: fmt.Sprintf("%s, pid %d, id %s", host, os.Getpid(), rand.Text()[:8])}
 }
 
-func (c *candidate) Await(ctx context.Context, notify func(error)) (checkpoint.Lease, error) {
-	mayBeEmptied := true
-	for {
-		lease, err := c.try(ctx, func(seen report) bool {
-			if mayBeEmptied && !c.tookLast && seen.origin == "" {
-				c.waitAtLeast(c.headStart())
-			}
-			mayBeEmptied = seen.origin != ""
-			return seen.released && seen.token >= c.lastToken || time.Now().After(c.notBefore)
-		})
-		if err == nil {
-			return lease, nil
+func (c *candidate) Bid(ctx context.Context) (standby.Term, error) {
+	won, err := c.try(ctx, func(seen report) bool {
+		isEmpty := seen.origin == ""
+		if isEmpty && !c.hasSeenEmpty && !c.tookLast {
+			c.waitAtLeast(c.headStart())
 		}
-		if ctx.Err() != nil || failure.ClassOf(err) == failure.Stop {
-			return nil, err
-		}
-		mayBeEmptied = mayBeEmptied || !errors.Is(err, checkpoint.ErrInUse)
-		notify(err)
-		if err := failure.Sleep(ctx, c.pollEvery()); err != nil {
-			return nil, err
-		}
+		c.hasSeenEmpty = isEmpty
+		return seen.released && seen.token >= c.lastToken || time.Now().After(c.notBefore)
+	})
+	if !errors.Is(err, standby.ErrInUse) {
+		c.hasSeenEmpty = false
 	}
+	if err != nil {
+		return nil, err
+	}
+	return won, nil
 }
 
-func (c *candidate) Seize(ctx context.Context) (checkpoint.Lease, error) {
-	lease, err := c.try(ctx, func(report) bool { return true })
-	if errors.Is(err, checkpoint.ErrInUse) {
+func (c *candidate) Seize(ctx context.Context) (checkpoint.Store, error) {
+	switch won, err := c.try(ctx, func(report) bool { return true }); {
+	case errors.Is(err, standby.ErrInUse):
 		return nil, failure.Stopf("%w", err).
 			WithFix("stop the standbys and then the leader; the lease of a leader that was killed ends within %v", c.lease)
+	case err != nil:
+		return nil, err
+	default:
+		return won, nil
 	}
-	return lease, err
 }
 
-type inUse struct{ place, holder string }
+type inUse struct{ where, holder string }
 
 func (e inUse) Is(target error) bool {
-	return target == checkpoint.ErrInUse || target == checkpoint.ErrNoLeader && e.holder == ""
+	return target == standby.ErrInUse || target == standby.ErrNoLeader && e.holder == ""
 }
 
 func (e inUse) Error() string {
 	if e.holder == "" {
-		return fmt.Sprintf("the checkpoint in %s has no leader, and one that Redis may have forgotten gets a moment to return", e.place)
+		return fmt.Sprintf("the checkpoint in %s has no leader, and one that Redis may have forgotten gets a moment to return", e.where)
 	}
-	return fmt.Sprintf("the checkpoint in %s is %v (%s)", e.place, checkpoint.ErrInUse, e.holder)
+	return fmt.Sprintf("the checkpoint in %s is %v (%s)", e.where, standby.ErrInUse, e.holder)
 }
 
 func (c *candidate) waitAtLeast(d time.Duration) {
@@ -100,7 +102,7 @@ func (c *candidate) waitAtLeast(d time.Duration) {
 }
 
 // try takes the lease if nobody holds it and mayTake agrees.
-func (c *candidate) try(ctx context.Context, mayTake func(report) bool) (checkpoint.Lease, error) {
+func (c *candidate) try(ctx context.Context, mayTake func(report) bool) (*term, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	seen, err := c.exchange(ctx, "look")
@@ -113,7 +115,8 @@ func (c *candidate) try(ctx context.Context, mayTake func(report) bool) (checkpo
 	}
 	if seen.holder == "" && mayTake(seen) {
 		asked, token := time.Now(), c.lastToken+1
-		if seen, err = c.take(ctx, seen, token); err != nil {
+		seen, err = c.take(ctx, seen, token)
+		if err != nil {
 			return nil, err
 		}
 		if seen.done {
@@ -165,7 +168,8 @@ func (c *candidate) exchange(ctx context.Context, operation ...any) (report, err
 	}
 	c.lastToken = max(c.lastToken, seen.token)
 	if seen.holder != "" {
-		if c.tookLast = c.isMine(seen.holder); c.tookLast {
+		c.tookLast = c.isMine(seen.holder)
+		if c.tookLast {
 			c.notBefore = time.Time{}
 		} else {
 			c.waitAtLeast(seen.timeLeft)

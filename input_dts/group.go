@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 var (
@@ -20,52 +21,31 @@ var (
 	errSilenced = errors.New("the group's coordinator does not answer, so another process may take over")
 )
 
-// turn is one assignment of the partition to this process.
-type turn struct {
+// assignment is this process's role from one rebalance to the next.
+type assignment struct {
+	// lease runs out before the coordinator would give the partition to another. A standby has none.
+	lease *standby.Lease
+	// ctx ends with the lease, and also at a rebalance, when the batch in flight may still be written.
 	ctx context.Context
 	end context.CancelCauseFunc
 	// over is closed when nothing is in flight and the position is saved.
 	over chan struct{}
-
-	// lease ends the turn at deadline, before the coordinator would give it to another.
-	lease    *time.Timer
-	deadline atomic.Pointer[time.Time]
-}
-
-func newTurn(ctx context.Context, lasts time.Duration) *turn {
-	t := &turn{over: make(chan struct{})}
-	t.ctx, t.end = context.WithCancelCause(ctx)
-	t.lease = time.AfterFunc(lasts, func() { t.end(errSilenced) })
-	t.renew(lasts)
-	return t
-}
-
-func (t *turn) renew(lasts time.Duration) {
-	t.deadline.Store(new(time.Now().Add(lasts)))
-	t.lease.Reset(lasts)
-}
-
-// isOverdue does not wait for the timer: a process that was paused could hand
-// on what it had fetched before that fires.
-func (t *turn) isOverdue() bool { return t != nil && time.Now().After(*t.deadline.Load()) }
-
-func (t *turn) check() error {
-	if t.isOverdue() {
-		return errSilenced
-	}
-	return nil
 }
 
 // membership uses the consumer group only to choose the reader. Its client
 // fetches nothing.
 type membership struct {
 	*source
-	ctx  context.Context
-	fail context.CancelCauseFunc
-	// assigned carries each assignment; nil makes this process a standby.
-	assigned chan *turn
-	turn     atomic.Pointer[turn]
+	ctx      context.Context
+	fail     context.CancelCauseFunc
+	assigned chan *assignment
+	current  atomic.Pointer[assignment]
 }
+
+var (
+	_ kgo.HookBrokerE2E        = (*membership)(nil)
+	_ kgo.HookGroupManageError = (*membership)(nil)
+)
 
 // readAsMember reads whenever the group gives this process the partition.
 func (s *source) readAsMember(ctx context.Context, in *plugin.Input, stores stores) error {
@@ -76,7 +56,7 @@ func (s *source) readAsMember(ctx context.Context, in *plugin.Input, stores stor
 	}
 	d.close()
 
-	m := &membership{source: s, assigned: make(chan *turn)}
+	m := &membership{source: s, assigned: make(chan *assignment)}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	defer m.fail(nil)
 	client, err := s.openClient(s.log, m.options()...)
@@ -85,44 +65,38 @@ func (s *source) readAsMember(ctx context.Context, in *plugin.Input, stores stor
 	}
 	defer m.leave(client)
 	stores[server] = serverStore{s.settings, client}
-	for stopStandingBy := func() {}; ; {
+	for {
 		select {
 		case <-m.ctx.Done():
-			stopStandingBy()
 			return context.Cause(m.ctx)
-		case t := <-m.assigned:
-			stopStandingBy()
-			if t == nil {
-				stopStandingBy = m.standBy(in, stores)
-			} else if err := m.take(t, in, stores); !errors.Is(err, errRevoked) {
+		case a := <-m.assigned:
+			if a.lease == nil {
+				m.standBy(a, in, stores)
+			} else if err := m.lead(a, in, stores); !errors.Is(err, errRevoked) {
 				return err
 			}
 		}
 	}
 }
 
-func (m *membership) take(t *turn, in *plugin.Input, stores stores) error {
-	defer close(t.over)
+func (m *membership) lead(a *assignment, in *plugin.Input, stores stores) error {
+	defer close(a.over)
 	in.TakeOver()
-	err := m.connectAndRead(t, in, stores)
-	// The turn outlasts a silence. Members that passed it round would each look healthy.
-	for errors.Is(err, errSilent) && t.ctx.Err() == nil {
+	for {
+		d, err := m.connect(a.ctx, m.log)
+		if err == nil {
+			err = m.read(a.ctx, in, d, stores, a.lease)
+			d.close()
+		}
+		if err != nil && a.ctx.Err() != nil {
+			return context.Cause(a.ctx)
+		}
+		// The assignment outlasts a silence. Members that passed it round would each look healthy.
+		if !errors.Is(err, errSilent) {
+			return err
+		}
 		in.Retrying("Reading", err)
-		err = m.connectAndRead(t, in, stores)
 	}
-	if err != nil && t.ctx.Err() != nil {
-		return context.Cause(t.ctx)
-	}
-	return err
-}
-
-func (m *membership) connectAndRead(t *turn, in *plugin.Input, stores stores) error {
-	d, err := m.connect(t.ctx, m.log)
-	if err != nil {
-		return err
-	}
-	defer d.close()
-	return m.read(t.ctx, in, d, stores, t)
 }
 
 func (m *membership) leave(client *kafkaclient.Client) {
@@ -141,38 +115,39 @@ func (m *membership) options() []kgo.Opt {
 		kgo.SessionTimeout(m.sessionTimeout), kgo.HeartbeatInterval(m.sessionTimeout / 10), kgo.WithHooks(m),
 		kgo.AdjustFetchOffsetsFn(func(context.Context, offsets) (offsets, error) { return offsets{}, nil }),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned partitions) { m.assign(assigned[m.topic]) }),
-		kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, partitions) { m.endTurn(errRevoked) }),
-		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, partitions) { m.endTurn(errLost) }),
+		kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, partitions) { m.revoke(errRevoked) }),
+		kgo.OnPartitionsLost(func(context.Context, *kgo.Client, partitions) { m.revoke(errLost) }),
 	}
 }
 
 func (m *membership) leaseTime() time.Duration { return m.sessionTimeout * 2 / 3 }
 
 func (m *membership) assign(partitions []int32) {
-	var t *turn
+	m.revoke(errRevoked)
+	a := &assignment{over: make(chan struct{})}
 	if slices.Contains(partitions, 0) {
-		t = newTurn(m.ctx, m.leaseTime())
+		a.lease = standby.NewLease(time.Now().Add(m.leaseTime()), errSilenced)
 	}
+	a.ctx, a.end = a.lease.Bind(m.ctx)
 	select {
-	case m.assigned <- t:
-		m.turn.Store(t)
+	case m.assigned <- a:
+		m.current.Store(a)
 	case <-m.ctx.Done():
 	}
 }
 
-// endTurn holds the rebalance up until the next reader can safely start.
-func (m *membership) endTurn(cause error) {
-	if t := m.turn.Swap(nil); t != nil {
-		t.lease.Stop()
-		t.end(cause)
-		<-t.over
+// revoke holds the rebalance up until the next reader can safely start.
+func (m *membership) revoke(cause error) {
+	if a := m.current.Swap(nil); a != nil {
+		a.end(cause)
+		<-a.over
 	}
 }
 
-// OnBrokerE2E is a hook of the client. The lease counts from when a heartbeat was sent.
+// OnBrokerE2E renews the lease, from when a heartbeat was sent.
 func (m *membership) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, exchange kgo.BrokerE2E) {
-	if t := m.turn.Load(); t != nil && key == kmsg.Heartbeat.Int16() && exchange.Err() == nil && !t.isOverdue() {
-		t.renew(m.leaseTime() - exchange.DurationE2E())
+	if a := m.current.Load(); a != nil && a.lease != nil && key == kmsg.Heartbeat.Int16() && exchange.Err() == nil {
+		a.lease.Renew(time.Now().Add(m.leaseTime() - exchange.DurationE2E()))
 	}
 }
 

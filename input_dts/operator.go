@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 var (
@@ -163,7 +164,7 @@ func saveEverywhere(ctx context.Context, to stores, p position) error {
 		}
 		err := to[kind].save(ctx, p)
 		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
-			return failure.Stopf("the consumer group is %w", checkpoint.ErrInUse).
+			return failure.Stopf("the consumer group is %w", standby.ErrInUse).
 				WithFix("stop all of its members; one that was killed counts until its session times out")
 		}
 		if err != nil {

@@ -28,7 +28,6 @@ const endWait = 2 * time.Second
 type reader struct {
 	*source
 	lane  *plugin.Lane
-	turn  *turn
 	floor int64
 	// at is after the last record decoded, and passed counts up to there.
 	at     position
@@ -158,9 +157,6 @@ func (r *reader) release(ctx context.Context) error {
 		return nil
 	}
 	r.held, r.overdue = nil, nil
-	if r.turn.isOverdue() {
-		return errSilenced
-	}
 	return r.lane.Push(ctx, c)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 type source struct {
@@ -100,8 +101,8 @@ func (s *source) logIn(ctx context.Context) (*dstore, error) {
 
 // read delivers from the stored position until ctx ends or reading fails. It
 // returns with nothing in flight, and the acknowledged position saved. In assign
-// mode there is no turn.
-func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores stores, t *turn) (err error) {
+// mode there is no lease.
+func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores stores, lease *standby.Lease) (err error) {
 	defer func() {
 		if errors.Is(err, errSilent) {
 			s.watchdog.giveUp()
@@ -119,11 +120,11 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores s
 	in.Ready()
 
 	defer s.keeper.keepSaving(ctx, stores, s.checkpointPeriod)()
-	lane := in.NewLaneWhile(t.check)
+	lane := in.NewLane(lease)
 	if s.stopAt.cluster != d.cluster || s.stopAt.offset == 0 || held.isRenumbered {
 		s.stopAt = position{cluster: d.cluster, offset: held.end}
 	}
-	r := reader{source: s, lane: lane, turn: t, floor: held.first, at: s.keeper.position()}
+	r := reader{source: s, lane: lane, floor: held.first, at: s.keeper.position()}
 	from := fetcher{store: d, watchdog: &s.watchdog, stats: s.stats, next: r.at.offset + 1, due: r.at.offset + 1, end: math.MaxInt64}
 	if sought >= held.start {
 		from.next = min(sought, from.due)

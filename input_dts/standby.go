@@ -4,28 +4,20 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
 // standBy follows the reader's position if only the server has it, since a
-// switch of the DStore can empty that store. It does so until stop is called.
-func (m *membership) standBy(in *plugin.Input, stores stores) (stop func()) {
+// switch of the DStore can empty that store.
+func (m *membership) standBy(a *assignment, in *plugin.Input, stores stores) {
+	defer close(a.over)
 	m.log.Info("Standing by: another member of the group is reading")
 	in.StandBy()
 	m.watchdog.reset()
-	if !m.reliesOnServer() {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(m.ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		m.follow(ctx, stores)
-		every(min(m.checkpointPeriod, time.Second), ctx.Done(), func() { m.follow(ctx, stores) })
-	}()
-	return func() {
-		cancel()
-		<-stopped
+	for m.reliesOnServer() && a.ctx.Err() == nil {
+		m.follow(a.ctx, stores)
+		_ = failure.Sleep(a.ctx, min(m.checkpointPeriod, time.Second)) // the loop sees the context end
 	}
 }
 

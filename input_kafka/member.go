@@ -28,7 +28,7 @@ type member struct {
 	log       *service.Logger
 	in        *plugin.Input
 	client    *kafkaclient.Client
-	tenure    tenure
+	lease     groupLease
 	fetchWait time.Duration
 	// opened is closed once client is set; callbacks can come sooner.
 	opened chan struct{}
@@ -64,7 +64,8 @@ func join(ctx context.Context, s *settings, found survey, fetchWait time.Duratio
 		partitions: map[partitionID]*partition{}, overdue: map[partitionID]bool{},
 		wakeReader: make(chan struct{}, 1), wakeTender: make(chan struct{}, 1),
 	}
-	m.tenure.lasts = s.sessionTimeout * 2 / 3
+	m.lease.lasts = s.sessionTimeout * 2 / 3
+	m.lease.reset()
 	m.heardAt.Store(new(time.Now()))
 	m.storedAt.Store(new(time.Now()))
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
@@ -73,7 +74,7 @@ func join(ctx context.Context, s *settings, found survey, fetchWait time.Duratio
 		kgo.ConsumerGroup(s.group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.SessionTimeout(s.sessionTimeout), kgo.HeartbeatInterval(min(s.sessionTimeout/10, 3*time.Second)),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.AdjustFetchOffsetsFn(m.adopt),
-		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.tenure),
+		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.lease),
 		kgo.Balancers(balancer{kgo.CooperativeStickyBalancer(), m}),
 	})
 	if s.instanceID != "" {
@@ -110,7 +111,7 @@ func (m *member) settle(settled bool) {
 
 // assigned covers the member that gains nothing, for which adopt is not called.
 func (m *member) assigned(_ context.Context, _ *kgo.Client, gained map[string][]int32) {
-	m.tenure.joined()
+	m.lease.joined()
 	if len(gained) == 0 {
 		m.settle(true)
 	}
@@ -120,8 +121,8 @@ func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string]
 	if len(revoked) == 0 {
 		return
 	}
-	m.tenure.setHandingOver(true)
-	defer m.tenure.setHandingOver(false)
+	m.lease.setHandingOver(true)
+	defer m.lease.setHandingOver(false)
 	released := m.release(ctx, revoked)
 	m.commitMu.Lock()
 	defer m.commitMu.Unlock()
@@ -132,7 +133,7 @@ func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string]
 
 // lost commits nothing, since others may have moved on.
 func (m *member) lost(ctx context.Context, _ *kgo.Client, lost map[string][]int32) {
-	m.tenure.lost()
+	m.lease.reset()
 	m.settle(false)
 	m.release(ctx, lost)
 }

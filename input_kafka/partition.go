@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/plugin"
 )
 
-// partition is one tenure of a partition by this member.
+// partition is one of this member's, from its assignment to its handover.
 type partition struct {
 	partitionID
 	topicID kadm.TopicID // zero if the broker does not tell
@@ -29,7 +29,7 @@ type partition struct {
 
 // newPartition is called with m.mu held.
 func (m *member) newPartition(id partitionID, topicID kadm.TopicID, position kgo.EpochOffset) *partition {
-	p := &partition{partitionID: id, topicID: topicID, lane: m.in.NewLaneWhile(m.tenure.check()), wake: m.wake, next: position.Offset, committed: position.Offset}
+	p := &partition{partitionID: id, topicID: topicID, lane: m.in.NewLane(m.lease.current()), wake: m.wake, next: position.Offset, committed: position.Offset}
 	p.delivered.Store(&position)
 	if p.paused = m.overdue[id]; p.paused {
 		m.client.PauseFetchPartitions(map[string][]int32{id.topic: {id.number}})

@@ -36,7 +36,7 @@ func init() {
 
 func (c *changes) Run(ctx context.Context, in *plugin.Input) error {
 	in.Ready()
-	return in.NewLane().Push(ctx, c)
+	return in.NewLane(nil).Push(ctx, c)
 }
 
 func (*changes) Close(context.Context) error { return nil }

@@ -51,7 +51,7 @@ func init() {
 
 func (r *run) Run(ctx context.Context, in *plugin.Input) error {
 	in.Ready()
-	return in.NewLane().Push(ctx, r.chunk)
+	return in.NewLane(nil).Push(ctx, r.chunk)
 }
 
 func (r *run) Process(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {

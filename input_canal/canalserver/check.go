@@ -14,12 +14,13 @@ import (
 // Check looks for a server that takes the password and runs the destination. It
 // neither subscribes, which could replace the filter, nor stands for election.
 func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
-	findings.Fail(s.checkLease(ctx))
+	findings.Fail(s.checkCache(ctx))
 	addresses := s.settings.addresses
 	if s.settings.ensemble.isGiven() {
 		var err error
 		addresses, err = s.checkCluster(ctx, &findings)
-		if findings.Fail(err); err != nil {
+		if err != nil {
+			findings.Fail(err)
 			return findings
 		}
 	}
@@ -27,7 +28,8 @@ func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
 		_, err := conn.probe(ctx, s.settings.identity)
 		return err
 	})
-	if findings.Fail(err); err != nil {
+	if err != nil {
+		findings.Fail(err)
 		return findings
 	}
 	defer conn.socket.Close()
@@ -47,8 +49,8 @@ func (s *source) checkCluster(ctx context.Context, findings *preflight.Findings)
 		return nil, err
 	}
 	defer c.Close()
-	var risks []error
-	if err := c.ask(ctx, func() (err error) { risks, err = c.risks(s.settings.filter); return err }); err != nil {
+	risks, err := ask(ctx, c, func() ([]error, error) { return c.risks(s.settings.filter) })
+	if err != nil {
 		return nil, err
 	}
 	for _, risk := range risks {
@@ -58,14 +60,11 @@ func (s *source) checkCluster(ctx context.Context, findings *preflight.Findings)
 }
 
 func (c cluster) risks(ownFilter string) (risks []error, err error) {
-	if _, err := c.members(); err != nil {
-		return nil, err
-	}
-	reader, owner, err := c.holder(c.readerNode())
+	reader, err := c.reader()
 	if err != nil {
 		return nil, err
 	}
-	if owner != 0 {
+	if reader.owner != 0 {
 		risks = append(risks, failure.Retryf("%v, so a new process would stand by", readerTaken{c.readerNode(), reader.Address}).
 			WithFix("nothing, if that is this pipeline. If it is a client that Sluice replaces, stop it and all its standbys"))
 	}

@@ -19,6 +19,8 @@ type running struct {
 	Active   bool        `json:"active"`
 	Address  string      `json:"address"`
 	ClientID json.Number `json:"clientId,omitempty"`
+	// owner is the session that holds the node, or 0 if there is no node.
+	owner int64
 }
 
 // cluster is one destination's nodes, as a session sees them.
@@ -41,22 +43,28 @@ func (c cluster) readerNode() string { return c.node(c.clientID, "running") }
 // pollInterval is how often nodes are read, and so how soon a change in them is seen.
 func (c cluster) pollInterval() time.Duration { return min(c.timeout()/8, time.Second) }
 
-// holder reads a running node. The owner is 0 if there is none. A node that is
-// not canal's JSON still has its owner, and no address.
-func (c cluster) holder(node string) (held running, owner int64, err error) {
+// holder reads a running node. One that is not canal's JSON still has its owner, and no address.
+func (c cluster) holder(node string) (running, error) {
 	data, stat, err := c.Get(node)
-	if errors.Is(err, zk.ErrNoNode) {
-		return held, 0, nil
+	switch {
+	case errors.Is(err, zk.ErrNoNode):
+		return running{}, nil
+	case err != nil:
+		return running{}, err
+	case stat.EphemeralOwner == 0:
+		return running{}, failure.Retryf("the node %s in ZooKeeper belongs to no session, so it never goes away", node).WithFix("delete it")
 	}
-	if err != nil {
-		return held, 0, err
-	}
-	held.Active = true // as in canal's class
+	held := running{Active: true, owner: stat.EphemeralOwner} // active by default, as in canal's class
 	_ = json.Unmarshal(data, &held)
-	if stat.EphemeralOwner == 0 {
-		return held, 0, failure.Retryf("the node %s in ZooKeeper belongs to no session, so it never goes away", node).WithFix("delete it")
+	return held, nil
+}
+
+// reader is the elected client of a destination that exists.
+func (c cluster) reader() (running, error) {
+	if _, err := c.members(); err != nil {
+		return running{}, err
 	}
-	return held, stat.EphemeralOwner, nil
+	return c.holder(c.readerNode())
 }
 
 // members are the servers that could run the destination. It is an error if none ever could.
@@ -74,21 +82,16 @@ func (c cluster) members() ([]string, error) {
 // servers is the running one. With none it is all members, as a lazy one starts the
 // destination for its first subscriber.
 func (c cluster) servers(ctx context.Context) ([]string, error) {
-	var addresses []string
-	err := c.ask(ctx, func() error {
-		server, _, err := c.holder(c.node("running"))
-		if addresses = []string{server.Address}; err == nil && !isAddress(server.Address) {
-			addresses, err = c.members()
+	addresses, err := ask(ctx, c, func() ([]string, error) {
+		if server, err := c.holder(c.node("running")); err != nil || isAddress(server.Address) {
+			return []string{server.Address}, err
 		}
-		return err
+		return c.members()
 	})
-	if err != nil {
-		return nil, err
-	}
-	if len(addresses) == 0 {
+	if err == nil && len(addresses) == 0 {
 		return nil, failure.Retryf("no canal server is registered for destination %s in ZooKeeper", c.destination).WithFix("start one")
 	}
-	return addresses, nil
+	return addresses, err
 }
 
 // whileRunningOn returns a context that ends once another server has taken the
@@ -97,7 +100,7 @@ func (c cluster) whileRunningOn(parent context.Context, address string) (context
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
 		for failure.Sleep(ctx, c.pollInterval()) == nil {
-			if server, _, _ := c.holder(c.node("running")); isAddress(server.Address) && server.Address != address {
+			if server, _ := c.holder(c.node("running")); isAddress(server.Address) && server.Address != address {
 				cancel(failure.Retryf("destination %s has moved to %s", c.destination, server.Address))
 			}
 		}

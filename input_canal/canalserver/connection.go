@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 // greetingLimit is ample for a handshake, and refuses at once the first bytes
@@ -27,7 +28,7 @@ type connection struct {
 	// hasSeeds is set if the server is of a release that can check a password.
 	hasSeeds bool
 	// lease is nil without hot standby.
-	lease interface{ Err() error }
+	lease *standby.Lease
 }
 
 func dial(ctx context.Context, address string, s *settings) (*connection, error) {
@@ -73,10 +74,8 @@ func (c *connection) request(ctx context.Context, frame []byte) error {
 // send refuses once another process may be leading: canal has no fence, and a
 // late fetch or rollback would take batches from the new reader.
 func (c *connection) send(frames []byte) error {
-	if c.lease != nil {
-		if err := c.lease.Err(); err != nil {
-			return err
-		}
+	if err := c.lease.Err(); err != nil {
+		return err
 	}
 	_ = c.socket.SetWriteDeadline(time.Now().Add(c.timeout))
 	_, err := c.socket.Write(frames)

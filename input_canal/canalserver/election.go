@@ -10,113 +10,87 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 )
+
+// reconnectPause comes before a candidate's next session, after a failure.
+const reconnectPause = 500 * time.Millisecond
 
 // takeoverDelay is how long a standby leaves a free node to the client that held it.
 // Canal's Java standbys wait 5 s.
 func (c cluster) takeoverDelay() time.Duration { return min(5*time.Second, c.timeout()) }
 
-// election is a bid for the node through which canal's Java clients choose one reader.
-type election struct {
+// candidate bids for the node through which canal's Java clients choose one reader.
+type candidate struct {
 	settings *settings
-	// cluster has no session after a failure. A new one cannot hold the node unawares.
-	cluster cluster
+	cluster  cluster
+	// detach is nil while the candidate has no session. It keeps the end of the bidding from closing that.
+	detach func() bool
 	// takenAt is when another client was last seen to hold the node.
 	takenAt time.Time
-	won     *readerLease
+	last    *term
 }
+
+var _ standby.Candidate = (*candidate)(nil)
 
 // readerTaken is why a client stands by.
 type readerTaken struct{ node, holder string }
 
-func (readerTaken) Is(target error) bool { return target == checkpoint.ErrInUse }
+func (readerTaken) Is(target error) bool { return target == standby.ErrInUse }
 
 func (e readerTaken) Error() string {
 	return fmt.Sprintf("the client at %.100s holds %s in ZooKeeper", cmp.Or(e.holder, "an unknown address"), e.node)
 }
 
-// Await implements checkpoint.Candidate.
-func (e *election) Await(ctx context.Context, notify func(error)) (checkpoint.Lease, error) {
-	defer e.leave()
-	if e.won != nil && errors.Is(e.won.Err(), errReleased) {
-		e.takenAt = time.Now().Add(e.won.cluster.takeoverDelay()) // the standbys go first
+func (e *candidate) PollInterval() time.Duration {
+	if e.detach == nil {
+		return reconnectPause
 	}
-	for backoff := failure.NewBackoff(); ; {
-		lease, err := e.try(ctx)
-		switch {
-		case lease != nil:
-			return lease, nil
-		case ctx.Err() != nil || failure.ClassOf(err) == failure.Stop:
-			return nil, cmp.Or(err, ctx.Err())
-		case err != nil:
-			notify(err)
-		}
-		if err == nil || errors.Is(err, checkpoint.ErrInUse) {
-			backoff.Reset()
-			err = failure.Sleep(ctx, e.cluster.pollInterval())
-		} else {
-			e.leave()
-			err = backoff.Wait(ctx, err)
-		}
+	return e.cluster.pollInterval()
+}
+
+// Bid gives up its session after a failure, since that may have won the node unawares.
+func (e *candidate) Bid(ctx context.Context) (standby.Term, error) {
+	if e.last != nil && errors.Is(e.last.lease.Err(), errReleased) {
+		e.takenAt, e.last = time.Now().Add(e.last.cluster.takeoverDelay()), nil // the standbys go first
+	}
+	if e.detach == nil {
+		opened, err := openCluster(ctx, e.settings)
 		if err != nil {
 			return nil, err
 		}
+		e.cluster, e.detach = opened, context.AfterFunc(ctx, opened.Close)
 	}
-}
-
-// Seize implements checkpoint.Candidate.
-func (e *election) Seize(ctx context.Context) (checkpoint.Lease, error) {
-	defer e.leave()
-	lease, err := e.try(ctx)
-	if lease == nil {
-		return nil, cmp.Or(err, checkpoint.ErrInUse)
+	won, err := e.try(ctx, e.cluster)
+	if won == nil && (err == nil || errors.Is(err, standby.ErrInUse)) {
+		return nil, err
 	}
-	return lease, nil
-}
-
-func (e *election) leave() {
-	if e.cluster.zkSession != nil {
+	e.detach()
+	e.detach, e.last = nil, won
+	if err != nil {
 		e.cluster.Close()
-		e.cluster.zkSession = nil
+		return nil, err
 	}
+	return won, nil
 }
 
-// try gives neither a lease nor an error while the node is free and not yet to be taken.
-func (e *election) try(ctx context.Context) (_ *readerLease, err error) {
-	if e.cluster.zkSession == nil {
-		if e.cluster, err = openCluster(ctx, e.settings); err != nil {
-			return nil, err
-		}
-	}
-	c := e.cluster
-	var reader running
-	var owner int64
-	err = c.ask(ctx, func() (err error) {
-		if _, err = c.members(); err == nil {
-			reader, owner, err = c.holder(c.readerNode())
-		}
-		return err
-	})
-	switch {
+// try gives neither a term nor an error while the node is free and not yet to be taken.
+func (e *candidate) try(ctx context.Context, c cluster) (*term, error) {
+	switch reader, err := ask(ctx, c, c.reader); {
 	case err != nil:
 		return nil, err
-	case owner != 0:
+	case reader.owner != 0:
 		e.takenAt = time.Now()
 		return nil, readerTaken{c.readerNode(), reader.Address}
 	case time.Since(e.takenAt) < c.takeoverDelay():
 		return nil, nil
 	}
-
 	asked := time.Now()
-	var stat *zk.Stat
-	if err = c.ask(ctx, func() (err error) { stat, err = c.createReader(); return err }); err != nil || stat == nil {
+	node, err := ask(ctx, c, c.createReader)
+	if node == nil || err != nil {
 		return nil, err
 	}
-	e.cluster.zkSession = nil // the lease has it now
-	e.won = newReaderLease(c, stat, asked)
-	return e.won, nil
+	return newTerm(c, node, asked), nil
 }
 
 // createReader returns nil if another client was faster.

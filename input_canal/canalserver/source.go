@@ -12,8 +12,10 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 const inputName = "canal_server"
@@ -21,8 +23,8 @@ const inputName = "canal_server"
 func init() {
 	plugin.RegisterInput(inputName, spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 		s, err := parseSettings(conf)
-		standby, standbyErr := readStandby(conf, res, s)
-		return &source{settings: s, standby: standby, log: res.Logger(), xa: newXAMemory()}, errors.Join(err, standbyErr)
+		config, configErr := readCheckpoint(conf, res, s)
+		return &source{settings: s, checkpoint: config, log: res.Logger(), xa: newXAMemory()}, errors.Join(err, configErr)
 	})
 }
 
@@ -33,9 +35,13 @@ type readerKey struct{ address, destination string }
 
 type source struct {
 	report
-	standby
-	settings *settings
-	log      *service.Logger
+	settings   *settings
+	checkpoint checkpoint.Config
+	log        *service.Logger
+
+	// lease is nil with neither a cache nor ZooKeeper, and elected is nil without ZooKeeper.
+	lease   *standby.Lease
+	elected *term
 
 	lane    *plugin.Lane
 	xa      *xaMemory
@@ -45,13 +51,17 @@ type source struct {
 
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if s.lane == nil {
-		if err := s.findLease(ctx); err != nil {
+		if err := s.claimCache(ctx); err != nil {
 			return err
 		}
 		if err := s.claim(); err != nil {
 			return err
 		}
-		s.lane = in.NewLane()
+		if won := in.Term(); won != nil {
+			s.lease = won.Lease()
+			s.elected, _ = won.(*term)
+		}
+		s.lane = in.NewLane(s.lease)
 		if in.StopAtEnd() {
 			s.endMS = time.Now().UnixMilli()
 		}
@@ -65,7 +75,8 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	addresses := s.settings.addresses
 	if s.elected != nil {
 		var err error
-		if addresses, err = s.elected.cluster.servers(ctx); err != nil {
+		addresses, err = s.elected.cluster.servers(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -135,7 +146,8 @@ func (s *source) findActive(ctx context.Context, addresses []string, try func(co
 	for _, address := range addresses {
 		conn, err := dial(ctx, address, s.settings)
 		if err == nil {
-			if err = try(ctx, conn); err == nil {
+			err = try(ctx, conn)
+			if err == nil {
 				return conn, nil
 			}
 			_ = conn.socket.Close()
@@ -144,7 +156,9 @@ func (s *source) findActive(ctx context.Context, addresses []string, try func(co
 			}
 		}
 		causes = append(causes, fmt.Sprintf("canal server %s: %v", address, err))
-		class = min(class, failure.ClassOf(err))
+		if failure.ClassOf(err) != failure.Stop {
+			class = failure.Retry
+		}
 	}
 	return nil, &failure.Error{Class: class, Err: errors.New(strings.Join(causes, "; "))}
 }

@@ -46,7 +46,8 @@ func (e ensemble) open(ctx context.Context) (*zkSession, error) {
 	for _, address := range e.hosts {
 		host, _, _ := net.SplitHostPort(address)
 		_, err := net.DefaultResolver.LookupHost(ctx, host)
-		if faults = errors.Join(faults, err); err == nil {
+		faults = errors.Join(faults, err)
+		if err == nil {
 			hosts = append(hosts, address)
 		}
 	}
@@ -76,19 +77,26 @@ func (s *zkSession) timeout() time.Duration {
 	return time.Duration(s.grantedMS.Load()) * time.Millisecond
 }
 
-// ask gives work until ZooKeeper may have ended the session. After an error, what
-// work writes must not be read, as it may still be running.
-func (s *zkSession) ask(ctx context.Context, work func() error) error {
-	answer := make(chan error, 1)
-	go func() { answer <- work() }()
-	var err error
+// ask gives work until ZooKeeper may have ended the session.
+func ask[T any](ctx context.Context, c cluster, work func() (T, error)) (none T, _ error) {
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
 	select {
-	case err = <-answer:
-	case <-time.After(s.timeout()):
-		err = context.DeadlineExceeded
+	case err := <-done:
+		return result, c.classify(err)
+	case <-time.After(c.timeout()):
+		return none, c.classify(context.DeadlineExceeded)
 	case <-ctx.Done():
-		return ctx.Err()
+		return none, ctx.Err()
 	}
+}
+
+func (s *zkSession) classify(err error) error {
 	if fault := s.lastFault.Load(); fault != nil && errors.Is(err, zk.ErrNoServer) {
 		err = *fault
 	}

@@ -50,7 +50,7 @@ var _ plugin.Positioned = (*source)(nil)
 
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if s.lane == nil {
-		s.lane = in.NewLane()
+		s.lane = in.NewLane(nil)
 	}
 	// With nothing queued, the acknowledged place is the one to read from.
 	if err := s.lane.Drain(ctx); err != nil {

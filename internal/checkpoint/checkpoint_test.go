@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 type state struct{ Offset int }
@@ -65,7 +66,7 @@ func TestDirectoryHasOneUser(t *testing.T) {
 	first, err := OpenDir(path)
 	require.NoError(t, err)
 	_, err = OpenDir(path)
-	require.ErrorIs(t, err, ErrInUse)
+	require.ErrorIs(t, err, standby.ErrInUse)
 	require.NoError(t, first.Close())
 	second, err := OpenDir(path)
 	require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/url"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -40,9 +41,15 @@ type Config struct {
 	// PathGiven and KeyGiven tell the user's values from defaults.
 	PathGiven, KeyGiven bool
 
-	input string
-	res   *service.Resources
-	seat  *seat
+	input  string
+	res    *service.Resources
+	shared *shared
+}
+
+// shared is what the copies of a Config have in common.
+type shared struct {
+	term  atomic.Pointer[lent]
+	claim atomic.Pointer[Claim]
 }
 
 // Read reads Field for the named kind of input. Defaults never depend on the
@@ -57,12 +64,12 @@ func Read(f fields.Reader, res *service.Resources, input string) Config {
 	return Config{
 		Path: cmp.Or(path, filepath.Join(defaultRoot, name)), PathGiven: path != "",
 		Key: cmp.Or(key, "sluice."+name), KeyGiven: key != "",
-		Cache: f.String(fieldCache), input: input, res: res, seat: &seat{},
+		Cache: f.String(fieldCache), input: input, res: res, shared: &shared{},
 	}
 }
 
 // Open opens the cache if one is named, and otherwise the directory. It fails
-// with ErrInUse if another holds the directory's lock or the cache's lease.
+// with standby.ErrInUse if another holds the directory's lock or the cache's lease.
 func (c Config) Open(ctx context.Context) (Store, error) {
 	store, err := c.open(ctx)
 	if err != nil {
@@ -86,8 +93,8 @@ func (c Config) open(ctx context.Context) (Store, error) {
 		}
 		return OpenDir(dir)
 	}
-	if lease := c.seat.lease.Load(); lease != nil {
-		return lease, nil
+	if term := c.shared.term.Load(); term != nil {
+		return term, nil
 	}
 	switch candidate, err := c.Candidate(ctx); {
 	case err != nil:

@@ -13,10 +13,8 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 )
-
-// ErrInUse marks a checkpoint that a running pipeline holds.
-var ErrInUse = errors.New("in use by a running pipeline")
 
 // Dir is a Store with a file for each entry.
 type Dir struct {
@@ -38,7 +36,7 @@ func OpenDir(path string) (*Dir, error) {
 		return nil, unusableDir(err)
 	}
 	if !locked {
-		return nil, failure.Stopf("the checkpoint in %s is %w", path, ErrInUse).
+		return nil, failure.Stopf("the checkpoint in %s is %w", path, standby.ErrInUse).
 			WithFix("stop that pipeline first, or give this input its own label or checkpoint.path")
 	}
 	removeUnfinished(path)

@@ -7,7 +7,7 @@ type Editor interface {
 	// ShowCheckpoint changes nothing, and works while the pipeline runs.
 	ShowCheckpoint(ctx context.Context) (Summary, error)
 	// SetCheckpoint moves the checkpoint to anything that start_from takes. It
-	// fails with ErrInUse while the pipeline runs.
+	// fails with standby.ErrInUse while the pipeline runs.
 	SetCheckpoint(ctx context.Context, to string, dryRun bool) (Move, error)
 }
 
@@ -38,7 +38,7 @@ type Importer interface {
 	// ImportCheckpoint moves the checkpoint to where that product's file says it
 	// stopped. The file comes as UTF-8 with no byte-order mark. It refuses a gap,
 	// that is, a position which the source no longer has, in a dry run too. It
-	// fails with ErrInUse while the pipeline runs.
+	// fails with standby.ErrInUse while the pipeline runs.
 	ImportCheckpoint(ctx context.Context, file []byte, dryRun bool) (Move, error)
 }
 

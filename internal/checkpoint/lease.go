@@ -2,17 +2,11 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/standby"
 )
-
-// ErrLeaseLost marks work that was refused because this process no longer leads.
-var ErrLeaseLost = errors.New("this process no longer holds the lease")
-
-// ErrNoLeader comes with ErrInUse from a candidate that waits although nobody leads.
-var ErrNoLeader = errors.New("nobody leads")
 
 // Arbiter is a cache that picks one leader among the processes that share a key.
 type Arbiter interface {
@@ -21,27 +15,12 @@ type Arbiter interface {
 	Candidate(key string) Candidate
 }
 
-// Candidate is one input's bid to lead. It remembers the newest checkpoint that
-// it has seen, and puts that back in a cache that has lost it.
+// Candidate is an Arbiter's. Each term that it wins is also a Store, which works only
+// while the lease holds.
 type Candidate interface {
-	// Await returns once this candidate leads. Until then it tells notify of
-	// each try: the failure, which is ErrInUse while another leads.
-	Await(ctx context.Context, notify func(error)) (Lease, error)
-	// Seize takes the lease at once, or fails with ErrInUse.
-	Seize(ctx context.Context) (Lease, error)
-}
-
-// Lease is a Store that works only while its holder leads. It renews itself
-// until Close, which hands it over.
-type Lease interface {
-	Store
-	// Token is higher for each new leader.
-	Token() int64
-	// Err is nil only while no other process can have taken over. It reads the
-	// clock, so it is right even just after the process was paused.
-	Err() error
-	// Context ends when Err stops being nil.
-	Context() context.Context
+	standby.Candidate
+	// Seize takes the lease at once, or fails with standby.ErrInUse.
+	Seize(ctx context.Context) (Store, error)
 }
 
 type arbiterKey struct{ label string }
@@ -73,16 +52,10 @@ func (c Config) Candidate(ctx context.Context) (Candidate, error) {
 	return arbiter.Candidate(c.Key), nil
 }
 
-// seat is shared by the copies of a Config.
-type seat struct {
-	lease atomic.Pointer[lent]
-	claim atomic.Pointer[Claim]
-}
-
-// lent is a lease that its borrower cannot hand over.
-type lent struct{ Lease }
+// lent is the store of a term, which its borrower cannot end.
+type lent struct{ Store }
 
 func (lent) Close() error { return nil }
 
-// Lend makes Open return lease's store, here and in each copy of c.
-func (c Config) Lend(lease Lease) { c.seat.lease.Store(&lent{lease}) }
+// Lend makes Open return the store of a term, here and in each copy of c.
+func (c Config) Lend(term Store) { c.shared.term.Store(&lent{term}) }

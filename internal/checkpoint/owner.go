@@ -22,13 +22,13 @@ type Claim struct {
 
 // Introduce makes Open and Check refuse a checkpoint that is another pipeline's, and
 // a first start of a pipeline whose checkpoint is elsewhere or lost.
-func (c Config) Introduce(claim Claim) { c.seat.claim.Store(&claim) }
+func (c Config) Introduce(claim Claim) { c.shared.claim.Store(&claim) }
 
 // self is the pipeline of this config, with its checkpoint in dir.
 func (c Config) self(dir string) Pipeline {
 	self := Pipeline{File: engine.ConfigFile(c.res), Stream: engine.StreamName(c.res)}
 	self.Host, _ = os.Hostname()
-	if claim := c.seat.claim.Load(); claim != nil {
+	if claim := c.shared.claim.Load(); claim != nil {
 		self.Work = claim.Work
 	}
 	if dir, err := filepath.Abs(dir); err == nil && c.Cache == "" && self.File != "" {
@@ -102,7 +102,7 @@ func (c Config) mayInherit(owner, self Pipeline) bool {
 
 // vet changes nothing. It returns the owner on record, and this pipeline.
 func (c Config) vet(ctx context.Context, store Store) (owner *Pipeline, self Pipeline, err error) {
-	claim := c.seat.claim.Load()
+	claim := c.shared.claim.Load()
 	self = c.self(filepath.Dir(store.Describe(Position)))
 	if owner, err = c.loadOwner(ctx, store); err != nil || claim == nil {
 		return owner, self, err
@@ -151,7 +151,7 @@ func (c Config) Watch(ctx context.Context) (isStored bool, err error) {
 		return false, err
 	}
 	defer store.Close()
-	if claim := c.seat.claim.Load(); claim.StoresPosition {
+	if claim := c.shared.claim.Load(); claim.StoresPosition {
 		if position, err := store.Get(ctx, Position); position == nil {
 			return false, err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/standby"
 	"github.com/sluice/sluice/internal/status"
 )
 
@@ -80,27 +81,10 @@ func (in *Input) sourceState() status.Source {
 	return status.Source{}
 }
 
-// NewLane starts a lane, which runs until it or the input is closed.
-func (in *Input) NewLane() *Lane { return in.NewLaneWhile(func() error { return nil }) }
-
-// NewLaneWhile is NewLane for a stream that can pass to another process. No component
-// gets a batch while isOurs fails. It must read the clock, since the process can be paused.
-func (in *Input) NewLaneWhile(isOurs func() error) *Lane {
-	return in.lanes.Start(laneLease{in.term.Load(), isOurs})
-}
-
-type laneLease struct {
-	term   *term
-	isOurs func() error
-}
-
-func (l laneLease) Err() error { return cmp.Or(l.term.deposed(), l.isOurs()) }
-
-func (l laneLease) Context() context.Context {
-	if l.term.lease == nil {
-		return context.Background()
-	}
-	return l.term.lease.Context()
+// NewLane starts a lane, which runs until it or the input is closed, or its lease ends. No
+// component gets a batch while the lease fails. With nil, the lease is that of the Term.
+func (in *Input) NewLane(lease *standby.Lease) *Lane {
+	return in.lanes.Start(cmp.Or(lease, in.term.Load().lease))
 }
 
 // StopAtEnd reports whether Run should return once it has caught up.
@@ -171,10 +155,10 @@ func (in *Input) run() {
 
 // serveTerm reads and delivers until the source ends or the lease is lost.
 func (in *Input) serveTerm(t *term) error {
-	ctx, cancel := t.within(in.reading)
-	defer cancel()
+	ctx, cancel := t.lease.Bind(in.reading)
+	defer cancel(nil)
 	err := in.readUntilEnd(ctx, t)
-	if ctx.Err() != nil || t.deposed() != nil {
+	if ctx.Err() != nil || t.lease.Err() != nil {
 		return err
 	}
 	if err != nil && in.Stats().QueuedMessages > 0 {
@@ -188,7 +172,7 @@ func (in *Input) readUntilEnd(ctx context.Context, t *term) error {
 	pause := failure.NewBackoff()
 	for {
 		err := t.source.Run(ctx, in)
-		if err == nil || failure.ClassOf(err) != failure.Retry || ctx.Err() != nil || t.deposed() != nil {
+		if err == nil || failure.ClassOf(err) != failure.Retry || ctx.Err() != nil || t.lease.Err() != nil {
 			return err
 		}
 		wasSteady := in.health.Disconnected(err)

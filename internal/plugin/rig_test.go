@@ -57,7 +57,7 @@ type source struct{ *rig }
 
 func (s source) Run(ctx context.Context, in *plugin.Input) error {
 	in.Ready()
-	lane := in.NewLane()
+	lane := in.NewLane(nil)
 	for next, step := 0, 0; next < s.total; step++ {
 		chunk := numbers{s.rig, next, min(step%40, s.total-next)}
 		if len(s.undecodable) > 0 {

@@ -1,13 +1,13 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 )
 
 // Exclusive is a Source that only one process may run. If its checkpoint is in
@@ -19,161 +19,129 @@ type Exclusive interface {
 }
 
 // Elector is an Exclusive source whose own system can choose the process that leads.
-// The lease is lent to its checkpoint, as a cache's is.
 type Elector interface {
 	// Candidate is nil if the choice is left to the checkpoint.
-	Candidate() checkpoint.Candidate
+	Candidate() standby.Candidate
 }
 
 // term is one source, from when it is built until it is closed.
 type term struct {
 	source Source
-	// lease is nil until this process leads, and where there are no leases.
-	lease checkpoint.Lease
+	// won and its lease are nil until this process leads, and where there are no leases.
+	won   standby.Term
+	lease *standby.Lease
 }
 
-// deposed is not nil once another process may be leading.
-func (t *term) deposed() error {
-	if t == nil || t.lease == nil {
-		return nil
-	}
-	return t.lease.Err()
-}
-
-// within returns a context that also ends with the lease.
-func (t *term) within(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(parent)
-	if t.lease == nil {
-		return ctx, cancel
-	}
-	unhook := context.AfterFunc(t.lease.Context(), cancel)
-	return ctx, func() {
-		unhook()
-		cancel()
-	}
-}
+// Term is the one that the running source leads in, or nil where there are no leases.
+func (in *Input) Term() standby.Term { return in.term.Load().won }
 
 // close has the source store its position, and then hands the lease over.
 func (t *term) close() error {
 	if t.source == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	ctx, leave := t.within(ctx)
-	defer leave()
-	if t.deposed() != nil {
-		leave()
-	}
+	ctx, cancel := t.lease.Bind(context.Background())
+	defer cancel(nil)
+	ctx, stop := context.WithTimeout(ctx, closeTimeout)
+	defer stop()
 	err := t.source.Close(ctx)
-	if t.lease == nil {
+	if t.won == nil {
 		return err
 	}
-	if t.deposed() != nil {
+	if t.lease.Err() != nil {
 		err = nil // the next leader repeats what was not stored
 	}
-	return errors.Join(err, t.lease.Close())
+	return errors.Join(err, t.won.Close())
 }
 
-// serve runs the source to its end, in as many terms as that takes.
+// serve runs the source to its end.
 func (in *Input) serve() error {
 	if err := in.stream.Await(in.reading, &in.pipeline.sender); err != nil {
 		return err
 	}
-	in.introduce(in.term.Load().source)
-	candidate, err := in.candidate()
-	if err != nil {
-		return err
+	first := in.term.Load()
+	in.introduce(first.source)
+	if elector, ok := first.source.(Elector); ok && elector.Candidate() != nil {
+		return standby.Run(in.reading, elector.Candidate(), &contender{Input: in})
 	}
-	if candidate == nil {
-		return in.serveTerm(in.term.Load())
-	}
-	for {
-		t, err := in.awaitLead(candidate)
-		if err != nil {
+	if exclusive, ok := first.source.(Exclusive); ok {
+		switch candidate, err := exclusive.Checkpoint().Candidate(in.reading); {
+		case err != nil:
 			return err
-		}
-		err = in.serveTerm(t)
-		lost := t.deposed()
-		if lost == nil || in.reading.Err() != nil {
-			return err
-		}
-		in.log.Warnf("No longer leading: %v", lost)
-		in.health.Deposed(lost)
-		if err := in.stepDown(t); err != nil {
-			return err
+		case candidate != nil:
+			return standby.Run(in.reading, candidate, &contender{Input: in})
 		}
 	}
+	return in.serveTerm(first)
 }
 
-func (in *Input) candidate() (checkpoint.Candidate, error) {
-	if elector, ok := in.term.Load().source.(Elector); ok && elector.Candidate() != nil {
-		return elector.Candidate(), nil
-	}
-	if exclusive, ok := in.term.Load().source.(Exclusive); ok {
-		return exclusive.Checkpoint().Candidate(in.reading)
-	}
-	return nil, nil
+// contender is an input with an Exclusive source, as an election sees it.
+type contender struct {
+	*Input
+	// mayStandBy is set once there is something to take over. Until the leader has stored
+	// a position a change could still be missed, so the input does not count as ready.
+	mayStandBy bool
+	lastCause  string
 }
 
-// awaitLead counts as a standby, which is ready, only once there is something to take
-// over. Until the leader has stored a position, a change could still be missed.
-func (in *Input) awaitLead(candidate checkpoint.Candidate) (*term, error) {
-	ctx, refuse := context.WithCancelCause(in.reading)
-	defer refuse(nil)
-	source, last, mayStandBy := in.term.Load().source, "", false
+var _ standby.Process = (*contender)(nil)
+
+func (c *contender) Waiting(ctx context.Context, cause error) error {
+	source, isInUse := c.term.Load().source, errors.Is(cause, standby.ErrInUse)
 	_, hasPosition := source.(Positioned)
-	lease, err := candidate.Await(ctx, func(cause error) {
-		isWaiting := errors.Is(cause, checkpoint.ErrInUse)
-		if isWaiting && !mayStandBy && (hasPosition || !errors.Is(cause, checkpoint.ErrNoLeader)) {
-			var err error
-			if mayStandBy, err = source.(Exclusive).Checkpoint().Watch(ctx); failure.ClassOf(err) == failure.Stop {
-				refuse(err)
-				return
-			}
+	if isInUse && !c.mayStandBy && (hasPosition || !errors.Is(cause, standby.ErrNoLeader)) {
+		isStored, err := source.(Exclusive).Checkpoint().Watch(ctx)
+		if failure.ClassOf(err) == failure.Stop {
+			return err
 		}
-		switch {
-		case !isWaiting:
-			in.health.Disconnected(cause)
-		case mayStandBy:
-			in.health.StandBy()
-		default:
-			in.health.Disconnected(fmt.Errorf("no position is stored yet: %w", cause))
-		}
-		switch {
-		case cause.Error() == last:
-		case isWaiting:
-			in.log.Infof("Standing by: %v", cause)
-		default:
-			in.Retrying("Asking for the lease", cause)
-		}
-		last = cause.Error()
-	})
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+		c.mayStandBy = isStored
 	}
-	t := &term{source: source, lease: lease}
-	t.source.(Exclusive).Checkpoint().Lend(lease)
-	in.term.Store(t)
-	in.health.Recovered()
-	in.log.Infof("Leading, with token %d", lease.Token())
-	return t, nil
+	switch {
+	case !isInUse:
+		c.health.Disconnected(cause)
+	case c.mayStandBy:
+		c.health.StandBy()
+	default:
+		c.health.Disconnected(fmt.Errorf("no position is stored yet: %w", cause))
+	}
+	switch {
+	case cause.Error() == c.lastCause:
+	case isInUse:
+		c.log.Infof("Standing by: %v", cause)
+	default:
+		c.Retrying("Asking for the lease", cause)
+	}
+	c.lastCause = cause.Error()
+	return nil
 }
 
-// stepDown waits for the batch in flight, which must not overtake a later term's.
-func (in *Input) stepDown(t *term) error {
-	if err := in.lanes.Close(in.reading); err != nil {
+func (c *contender) Lead(won standby.Term) error {
+	t := &term{source: c.term.Load().source, won: won, lease: won.Lease()}
+	if store, ok := won.(checkpoint.Store); ok {
+		t.source.(Exclusive).Checkpoint().Lend(store)
+	}
+	c.term.Store(t)
+	c.mayStandBy, c.lastCause = false, ""
+	c.health.Recovered()
+	c.log.Infof("Leading, with token %d", won.Token())
+	return c.serveTerm(t)
+}
+
+// StepDown waits for the batch in flight, which must not overtake a later term's.
+func (c *contender) StepDown(cause error) error {
+	c.log.Warnf("No longer leading: %v", cause)
+	c.health.Deposed(cause)
+	if err := c.lanes.Close(c.reading); err != nil {
 		return err
 	}
-	in.term.Store(&term{})
-	if err := t.close(); err != nil {
+	if err := c.term.Swap(&term{}).close(); err != nil {
 		return err
 	}
-	source, err := in.rebuild()
+	source, err := c.rebuild()
 	if err != nil {
 		return failure.Stopf("preparing to lead again: %w", err)
 	}
-	in.introduce(source)
-	in.term.Store(&term{source: source})
+	c.introduce(source)
+	c.term.Store(&term{source: source})
 	return nil
 }

@@ -60,6 +60,9 @@ func (l *Lease) Renew(deadline time.Time) {
 	}
 }
 
+// Deadline is when the lease runs out unless it is renewed.
+func (l *Lease) Deadline() time.Time { return *l.deadline.Load() }
+
 // End ends the lease, with cause as its error unless it has ended already.
 func (l *Lease) End(cause error) {
 	l.end(cause)
@@ -78,7 +81,7 @@ func (l *Lease) Err() error {
 		return context.Cause(l.ctx)
 	}
 	// Round drops the monotonic reading, which stands still while the machine sleeps.
-	now, deadline := time.Now(), *l.deadline.Load()
+	now, deadline := time.Now(), l.Deadline()
 	if now.Before(deadline) && now.Round(0).Before(deadline) {
 		return nil
 	}

@@ -10,9 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func TestHeartbeatsInAHandoverKeepATenureButDoNotRenewIt(t *testing.T) {
+func TestHeartbeatsInAHandoverKeepALeaseButDoNotRenewIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		held := &tenure{lasts: 30 * time.Second}
+		held := &groupLease{lasts: 30 * time.Second}
+		held.reset()
 		beat := func() {
 			for range 20 {
 				time.Sleep(3 * time.Second)
@@ -20,7 +21,7 @@ func TestHeartbeatsInAHandoverKeepATenureButDoNotRenewIt(t *testing.T) {
 			}
 		}
 		held.joined()
-		check := held.check()
+		check := held.current().Err
 		held.setHandingOver(true)
 		beat()
 		require.NoError(t, check())

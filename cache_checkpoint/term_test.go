@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/standby"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
@@ -29,7 +30,7 @@ func arbiterAt(t *testing.T, address, settings string) *cache {
 	return built.(*cache)
 }
 
-func seize(t *testing.T, candidate checkpoint.Candidate, entries ...string) checkpoint.Lease {
+func seize(t *testing.T, candidate checkpoint.Candidate, entries ...string) *term {
 	t.Helper()
 	lease, err := candidate.Seize(t.Context())
 	require.NoError(t, err)
@@ -37,7 +38,16 @@ func seize(t *testing.T, candidate checkpoint.Candidate, entries ...string) chec
 	for i := 0; i < len(entries); i += 2 {
 		require.NoError(t, lease.Put(t.Context(), entries[i], []byte(entries[i+1])))
 	}
-	return lease
+	return lease.(*term)
+}
+
+func await(ctx context.Context, candidate standby.Candidate, notify func(error)) (*term, error) {
+	won, err := standby.Await(ctx, candidate, func(_ context.Context, cause error) error {
+		notify(cause)
+		return nil
+	})
+	lease, _ := won.(*term)
+	return lease, err
 }
 
 func requireEntry(t *testing.T, store checkpoint.Store, entry, want string) {
@@ -57,9 +67,9 @@ func TestALeaseHasOneHolderAndIsHandedOver(t *testing.T) {
 			t.Parallel()
 			arbiter := arbiterAt(t, start(t).Addr, longLease+"\nkind: "+kind)
 			first := seize(t, arbiter.Candidate(leasedKey), checkpoint.Position, "1", "schema", "a")
-			standby := arbiter.Candidate(leasedKey)
-			_, err := standby.Seize(t.Context())
-			require.ErrorIs(t, err, checkpoint.ErrInUse)
+			rival := arbiter.Candidate(leasedKey)
+			_, err := rival.Seize(t.Context())
+			require.ErrorIs(t, err, standby.ErrInUse)
 
 			view := arbiter.View(leasedKey)
 			require.Error(t, view.Put(t.Context(), checkpoint.Position, []byte("9")))
@@ -71,11 +81,11 @@ func TestALeaseHasOneHolderAndIsHandedOver(t *testing.T) {
 			require.Nil(t, absent)
 
 			require.NoError(t, first.Close())
-			second, err := standby.Await(t.Context(), func(err error) { t.Fatalf("waited: %v", err) })
+			second, err := await(t.Context(), rival, func(err error) { t.Fatalf("waited: %v", err) })
 			require.NoError(t, err)
 			defer second.Close()
 			require.Greater(t, second.Token(), first.Token())
-			require.ErrorIs(t, first.Put(t.Context(), checkpoint.Position, []byte("2")), checkpoint.ErrLeaseLost)
+			require.ErrorIs(t, first.Put(t.Context(), checkpoint.Position, []byte("2")), standby.ErrLeaseLost)
 			requireEntry(t, second, checkpoint.Position, "1")
 			requireEntry(t, second, "schema", "a")
 		})
@@ -93,9 +103,9 @@ func TestRedisFencesALeaderThatTrustsItsClock(t *testing.T) {
 		if successorLeft {
 			require.NoError(t, successor.Close())
 		}
-		require.NoError(t, old.Err())
-		require.ErrorIs(t, old.Put(t.Context(), checkpoint.Position, []byte("2")), checkpoint.ErrLeaseLost)
-		require.Error(t, old.Context().Err())
+		require.NoError(t, old.Lease().Err())
+		require.ErrorIs(t, old.Put(t.Context(), checkpoint.Position, []byte("2")), standby.ErrLeaseLost)
+		require.Error(t, old.Lease().Context().Err())
 		requireEntry(t, arbiter.View(leasedKey), checkpoint.Position, "5")
 		require.NoError(t, successor.Close())
 	}
@@ -107,10 +117,10 @@ func TestALeaderThatCannotRenewStopsBeforeItsLeaseEnds(t *testing.T) {
 	proxy := testserver.StartProxy(t, server.Addr)
 	lease := seize(t, arbiterAt(t, proxy.Addr, "lease: 3s").Candidate(leasedKey))
 	proxy.Redirect("")
-	next, err := arbiterAt(t, server.Addr, "lease: 3s").Candidate(leasedKey).Await(t.Context(), func(error) {})
+	next, err := await(t.Context(), arbiterAt(t, server.Addr, "lease: 3s").Candidate(leasedKey), func(error) {})
 	require.NoError(t, err)
 	defer next.Close()
-	require.ErrorContains(t, lease.Err(), "could not be renewed")
+	require.ErrorContains(t, lease.Lease().Err(), "could not be renewed")
 }
 
 func TestALeaderPutsBackWhatRedisLost(t *testing.T) {
@@ -131,7 +141,7 @@ func TestALeaderPutsBackWhatRedisLost(t *testing.T) {
 		requireEntry(t, arbiter.View(leasedKey), checkpoint.Position, "1")
 		requireEntry(t, arbiter.View(leasedKey), "schema", name)
 		_, err := arbiter.Candidate(leasedKey).Seize(t.Context())
-		require.ErrorIs(t, err, checkpoint.ErrInUse, name)
+		require.ErrorIs(t, err, standby.ErrInUse, name)
 	}
 }
 
@@ -141,7 +151,7 @@ func TestAStandbyOutlivesTheLeaderAndRedisData(t *testing.T) {
 	proxy := testserver.StartProxy(t, server.Addr)
 	old := seize(t, arbiterAt(t, proxy.Addr, "lease: 3s").Candidate(leasedKey), "schema", "a", checkpoint.Position, "1")
 	emptied := false
-	lease, err := arbiterAt(t, server.Addr, "lease: 3s").Candidate(leasedKey).Await(t.Context(), func(error) {
+	lease, err := await(t.Context(), arbiterAt(t, server.Addr, "lease: 3s").Candidate(leasedKey), func(error) {
 		if !emptied {
 			proxy.Redirect("")
 			emptied = server.Client.FlushAll(t.Context()).Err() == nil
@@ -149,7 +159,7 @@ func TestAStandbyOutlivesTheLeaderAndRedisData(t *testing.T) {
 	})
 	require.NoError(t, err)
 	defer lease.Close()
-	require.Error(t, old.Err(), "two leaders at once")
+	require.Error(t, old.Lease().Err(), "two leaders at once")
 	require.Greater(t, lease.Token(), old.Token())
 	requireEntry(t, arbiterAt(t, server.Addr, "").View(leasedKey), checkpoint.Position, "1")
 	requireEntry(t, lease, "schema", "a")
@@ -164,11 +174,11 @@ func TestAFreshStartAfterALossIsNotSilent(t *testing.T) {
 	require.NoError(t, server.Client.FlushAll(t.Context()).Err())
 
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := arbiter.Candidate(leasedKey).Await(ctx, func(error) { cancel() })
+	_, err := await(ctx, arbiter.Candidate(leasedKey), func(error) { cancel() })
 	require.ErrorIs(t, err, context.Canceled, "a newcomer must give a forgotten leader time")
 
 	seize(t, arbiter.Candidate(leasedKey), checkpoint.Position, "binlog.000009")
-	_, err = witness.Await(t.Context(), func(error) {})
+	_, err = await(t.Context(), witness, func(error) {})
 	require.Equal(t, failure.Stop, failure.ClassOf(err))
 	require.ErrorContains(t, err, "binlog.000007")
 }
