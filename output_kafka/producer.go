@@ -44,6 +44,8 @@ type producer struct {
 	spare sync.Pool // of *[]kgo.Record
 }
 
+var _ preflight.Checker = (*producer)(nil)
+
 func (p *producer) open() (_ *kafkaclient.Client, err error) {
 	p.opening.Lock()
 	defer p.opening.Unlock()

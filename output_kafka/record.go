@@ -2,7 +2,6 @@ package outputkafka
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -58,11 +57,8 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 }
 
 func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target *topic, now time.Time) (_ []kgo.Record, err error) {
-	record := kgo.Record{Topic: target.name, Timestamp: now, Headers: l.headersOf(msg)}
+	record := kgo.Record{Topic: target.name, Timestamp: now, Value: kafkaclient.ValueOf(msg), Headers: l.headersOf(msg)}
 	if record.Key, err = l.keyOf(msg); err != nil {
-		return nil, err
-	}
-	if record.Value, err = valueOf(msg); err != nil {
 		return nil, err
 	}
 	first := len(records)
@@ -82,22 +78,6 @@ func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target
 		}
 	}
 	return records, nil
-}
-
-// valueOf gives null, which deletes the key, only for a tombstone that no
-// processor has given a body.
-func valueOf(msg *service.Message) ([]byte, error) {
-	value, err := msg.AsBytes()
-	if err != nil {
-		return nil, failure.Rejectf("reading the message: %w", err)
-	}
-	if len(value) > 0 {
-		return value, nil
-	}
-	if flag, _ := msg.MetaGet(kafkaclient.MetaTombstone); flag == "true" {
-		return nil, nil
-	}
-	return []byte{}, nil
 }
 
 func (l *layout) headersOf(msg *service.Message) []kgo.RecordHeader {
@@ -142,14 +122,12 @@ func (l *layout) keyOf(msg *service.Message) ([]byte, error) {
 // isHeader reports whether the metadata `key` is only a consumed record's header
 // of that name, which must not move the record away from others of its own key.
 func isHeader(msg *service.Message, key string) bool {
-	if _, consumed := msg.MetaGetMut(kafkaclient.MetaOffset); !consumed {
+	chunk, index, _ := plugin.SourceOf(msg)
+	records, consumed := chunk.(kafkaclient.Records)
+	if !consumed {
 		return false
 	}
-	chunk, index, ok := plugin.SourceOf(msg)
-	if !ok {
-		return false
-	}
-	header, found := chunk.Message(context.Background(), index).MetaGet(change.MetaKey)
+	header, found := records.Header(index, change.MetaKey)
 	return found && header == key
 }
 

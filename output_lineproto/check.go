@@ -13,6 +13,8 @@ import (
 // wantsPoints is how servers refuse an empty body, once they have admitted the request.
 var wantsPoints = regexp.MustCompile(`(?i)empty ?body|(write|body) (was|is) empty|requires points|no ?points`)
 
+var _ preflight.Checker = (*output)(nil)
+
 // Check writes no point, which still tests the address, the credentials and
 // the database.
 func (o *output) Check(ctx context.Context) (findings preflight.Findings) {

@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -53,7 +54,7 @@ func (o *output) settle(field *point.Field, hints hints) error {
 		}
 	}
 	if o.target.onlyFloats && (kind == point.String || kind == point.Nested) {
-		if kind = point.Number; !point.IsNumber(field.Text) {
+		if kind = point.Number; !jsonscan.IsNumber(field.Text) {
 			field.Kind = point.Null // the server would store 0
 			return nil
 		}
@@ -69,14 +70,14 @@ func (o *output) settle(field *point.Field, hints hints) error {
 }
 
 func (o *output) settleInteger(field *point.Field) error {
-	if o.target.onlyFloats && point.IsNumber(field.Text) {
+	if o.target.onlyFloats && jsonscan.IsNumber(field.Text) {
 		field.Kind = point.Number
 		return o.checkFloat(field, false)
 	}
 	if o.target.noUnsigned {
 		field.Kind = point.Integer
 	}
-	if point.IsNumber(field.Text) {
+	if jsonscan.IsNumber(field.Text) {
 		if digits, ok := point.Whole(field.Text, field.Kind); ok {
 			field.Text = digits
 			return nil
@@ -88,7 +89,7 @@ func (o *output) settleInteger(field *point.Field) error {
 
 func (o *output) checkFloat(field *point.Field, mayRound bool) error {
 	const alwaysFinite = 300 // digits
-	valid := point.IsNumber(field.Text)
+	valid := jsonscan.IsNumber(field.Text)
 	if valid && (len(field.Text) > alwaysFinite || strings.IndexByte(field.Text, 'e') >= 0 || strings.IndexByte(field.Text, 'E') >= 0) {
 		_, err := strconv.ParseFloat(field.Text, 64)
 		valid = err == nil

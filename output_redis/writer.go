@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/redisclient"
 	"github.com/sluice/sluice/internal/rowsink"
 )
@@ -74,6 +75,12 @@ type writer struct {
 	fence    *fence
 	fenceKey string
 }
+
+var (
+	_ rowsink.Store          = (*writer)(nil)
+	_ preflight.Checker      = (*writer)(nil)
+	_ plugin.MetadataIgnorer = (*writer)(nil)
+)
 
 func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, error) {
 	f := fields.Read(conf)

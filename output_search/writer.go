@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -96,6 +97,11 @@ type writer struct {
 	// retention holds, for each index, when to look at its gc_deletes again.
 	retention sync.Map
 }
+
+var (
+	_ rowsink.Store     = (*writer)(nil)
+	_ preflight.Checker = (*writer)(nil)
+)
 
 func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, error) {
 	f := fields.Read(conf)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -45,7 +46,7 @@ func (p *changeFilter) choose(batch service.MessageBatch, skips *skips) (_ []cho
 	defer p.selectors.put(s)
 	chosen := make([]choice, 0, len(batch))
 	for _, msg := range batch {
-		if isTombstone(msg) {
+		if kafkaclient.IsTombstone(msg) {
 			skips[skippedTombstone]++
 			continue
 		}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/handler"
-	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -56,11 +55,6 @@ func (s *skips) addTo(counter *service.MetricCounter) {
 			counter.Incr(int64(count), skipLabels[reason])
 		}
 	}
-}
-
-func isTombstone(msg *service.Message) bool {
-	_, marked := msg.MetaGetMut(kafkaclient.MetaTombstone)
-	return marked && !msg.HasBytes() && !msg.HasStructured()
 }
 
 // copyOf spares the last copy of a message whose input builds it anew for each

@@ -6,10 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unsafe"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -38,49 +36,42 @@ func (s *selector) copyFor(v verdict, last bool) *service.Message {
 
 // edit replaces a stretch of a body with a row, or else with text.
 type edit struct {
-	start, end int
-	row        *image
-	text       string
+	change.Span
+	row  *image
+	text string
 }
 
 // rewrite changes op, before and after, and leaves all else as it is.
 func (s *selector) rewrite(v verdict) []byte {
-	content, _ := s.msg.AsBytes() // change.Read has done the same
-	body := jsonscan.String(content)
-	// change.Read's strings are parts of the body.
-	replace := func(part string, row *image, text string) edit {
-		start := int(uintptr(unsafe.Pointer(unsafe.StringData(part))) - uintptr(unsafe.Pointer(unsafe.StringData(body))))
-		return edit{start, start + len(part), row, text}
-	}
-	converted := v.op != s.event.Op
-	edits := make([]edit, 0, 3)
+	e, edits := &s.event, make([]edit, 0, 3)
+	converted := v.op != e.Op
 	if converted {
-		op := gjson.Get(body, "op")
-		edits = append(edits, edit{op.Index, op.Index + len(op.Raw), nil, `"` + v.op.String() + `"`})
+		edits = append(edits, edit{Span: e.OpSpan, text: `"` + v.op.String() + `"`})
 	}
 	switch {
-	case s.event.Before == "":
+	case e.Before == "":
 	case converted && v.op == change.Insert:
-		edits = append(edits, replace(s.event.Before, nil, "null"))
+		edits = append(edits, edit{Span: e.BeforeSpan, text: "null"})
 	default:
-		edits = append(edits, replace(s.event.Before, &s.before, ""))
+		edits = append(edits, edit{Span: e.BeforeSpan, row: &s.before})
 	}
 	switch {
-	case s.event.After == "":
+	case e.After == "":
 	case converted && v.op == change.Delete:
-		edits = append(edits, replace(s.event.After, nil, "null"))
-	case converted && s.event.Partial:
-		edits = append(edits, replace(s.event.After, s.completedAfter(), ""))
+		edits = append(edits, edit{Span: e.AfterSpan, text: "null"})
+	case converted && e.Partial:
+		edits = append(edits, edit{Span: e.AfterSpan, row: s.completedAfter()})
 	default:
-		edits = append(edits, replace(s.event.After, &s.after, ""))
+		edits = append(edits, edit{Span: e.AfterSpan, row: &s.after})
 	}
-	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
+	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.Start, b.Start) })
 
-	text, copied := s.text[:0], 0
-	for _, e := range edits {
-		text, copied = append(append(text, body[copied:e.start]...), e.text...), e.end
-		if e.row != nil {
-			text = e.row.appendKept(text, v.keeps)
+	body, _ := s.msg.AsBytes() // it never fails
+	text, copied := s.text[:0], uint32(0)
+	for _, edit := range edits {
+		text, copied = append(append(text, body[copied:edit.Start]...), edit.text...), edit.End
+		if edit.row != nil {
+			text = edit.row.appendKept(text, v.keeps)
 		}
 	}
 	s.text = append(text, body[copied:]...)

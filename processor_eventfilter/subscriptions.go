@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -79,7 +80,7 @@ func (p *subscriptions) Process(ctx context.Context, batch service.MessageBatch)
 }
 
 func (p *subscriptions) offer(o *offers, e *event, msg *service.Message) {
-	if isTombstone(msg) {
+	if kafkaclient.IsTombstone(msg) {
 		o.skips[skippedTombstone]++
 		return
 	}

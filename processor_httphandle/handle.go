@@ -35,11 +35,10 @@ type handle struct {
 	warnedOfReply atomic.Int64
 }
 
+var _ preflight.Checker = (*handle)(nil)
+
 func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	all, err := h.gather(batch)
-	if err != nil {
-		return nil, err
-	}
+	all := h.gather(batch)
 	if threads := cap(h.slots); threads > 1 && !h.packing.raw && len(batch) > 0 {
 		plugin.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
 	}

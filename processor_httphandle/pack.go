@@ -7,10 +7,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
 )
 
 // item is a message as the handle sees it.
@@ -30,30 +28,21 @@ func (p pack) cut(at int) (head, tail pack) {
 }
 
 // gather reads the messages that the handle is to see.
-func (h *handle) gather(batch service.MessageBatch) (pack, error) {
+func (h *handle) gather(batch service.MessageBatch) pack {
 	all := pack{make(service.MessageBatch, 0, len(batch)), make([]item, 0, len(batch))}
 	var last origin
 	topic := `""`
 	for _, msg := range batch {
-		value, err := msg.AsBytes()
-		if err != nil {
-			return pack{}, plugin.Blame(msg, failure.Rejectf("reading the message: %w", err))
-		}
+		value := kafkaclient.ValueOf(msg)
 		if h.headerCheck && !hasSpanHeader(value) {
 			continue
-		}
-		if len(value) == 0 {
-			value = []byte{}
-			if flag, _ := msg.MetaGet(kafkaclient.MetaTombstone); flag == "true" {
-				value = nil
-			}
 		}
 		if from := originOf(msg); from != last {
 			last, topic = from, string(jsonwrite.AppendString(nil, from.topic()))
 		}
 		all.messages, all.items = append(all.messages, msg), append(all.items, item{topic, value})
 	}
-	return all, nil
+	return all
 }
 
 // hasSpanHeader is DataKit's test. Its "or" looks like a slip, but handles have

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	"unsafe"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
@@ -44,7 +44,7 @@ func (h *handle) readPoints(reply httpclient.Reply, sources service.MessageBatch
 }
 
 func (h *handle) decode(reply httpclient.Reply, sources service.MessageBatch) (service.MessageBatch, error) {
-	text := unsafe.String(unsafe.SliceData(reply.Body), len(reply.Body))
+	text := jsonscan.String(reply.Body)
 	each, format, fix := point.EachJSON, "JSON points", "answer with an array of {measurement, tags, fields, time}"
 	switch label := strings.ToLower(reply.Header.Get("Content-Type")); {
 	case strings.Contains(label, "application/json"), strings.Contains(label, "application/pbjson"):

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/sluice/sluice/internal/charset"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
@@ -24,5 +25,5 @@ func (e *TextEncoder) Append(dst, text []byte, from *charset.Charset) ([]byte, e
 	if e.converted, err = from.AppendUTF8(e.converted[:0], text); err != nil {
 		return dst, err
 	}
-	return jsonwrite.AppendConverted(dst, e.converted), nil
+	return jsonwrite.AppendString(dst, jsonscan.String(e.converted)), nil
 }

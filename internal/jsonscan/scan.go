@@ -1,5 +1,17 @@
 // Package jsonscan checks JSON in one pass, without decoding it. On the way it
 // can find an object's members, or drop the white space.
+//
+// Which reader of JSON to use:
+//
+//   - This package, for each message or row, where the text must be checked and
+//     every digit kept. It does not allocate.
+//   - gjson, to pick values by path from text that is known to be JSON, or from a
+//     server's reply. It checks nothing, so it is no judge of a user's data.
+//   - encoding/json, to fill a Go value: stored state, settings, and what Bloblang
+//     is given. It is several times slower, so it stays off the path of every row.
+//
+// Package point has a cursor of its own, which reads a nested point in one pass and
+// names the part at fault. It takes its numbers from here.
 package jsonscan
 
 import (

@@ -64,6 +64,9 @@ func (v Value) Equal(other Value) bool {
 	return v == other || v.Kind == Number && other.Kind == Number && CompareNumbers(v.Text, other.Text) == 0
 }
 
+// NumberLength measures the JSON number that text starts with. It is 0 if there is none.
+func NumberLength(text string) int { return max(numberEnd(text, 0), 0) }
+
 // IsNumber reports whether text is a JSON number.
 func IsNumber(text string) bool { return numberEnd(text, 0) == len(text) }
 

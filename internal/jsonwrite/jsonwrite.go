@@ -37,12 +37,6 @@ func AppendUTF8(dst, text []byte) ([]byte, bool) {
 	return dst, ascii || utf8.Valid(text)
 }
 
-// AppendConverted is AppendString for bytes that are known to be UTF-8.
-func AppendConverted(dst, text []byte) []byte {
-	dst, _ = appendQuoted(dst, text)
-	return dst
-}
-
 func appendQuoted(dst, text []byte) (quoted []byte, ascii bool) {
 	dst = append(dst, '"')
 	var seen uint64

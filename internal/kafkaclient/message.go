@@ -17,3 +17,14 @@ func IsTombstone(msg *service.Message) bool {
 	flag, _ := msg.MetaGet(MetaTombstone)
 	return flag == "true"
 }
+
+// ValueOf returns a message's body as a record's value, which is nil only for a tombstone.
+func ValueOf(msg *service.Message) []byte {
+	if body, _ := msg.AsBytes(); len(body) > 0 {
+		return body
+	}
+	if IsTombstone(msg) {
+		return nil
+	}
+	return []byte{}
+}

@@ -3,6 +3,8 @@ package point
 import (
 	"fmt"
 	"strings"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // ParseJSON reads one point, plain or typed, into p.
@@ -121,11 +123,11 @@ func (s *scanner) typed(key string, v Value) Value {
 		if result.Kind = Integer; key == "u" {
 			result.Kind = Unsigned
 		}
-		if ok = IsNumber(v.Text); ok {
+		if ok = jsonscan.IsNumber(v.Text); ok {
 			result.Text, ok = Whole(v.Text, result.Kind)
 		}
 	case "f":
-		result.Kind, ok = Number, IsNumber(v.Text)
+		result.Kind, ok = Number, jsonscan.IsNumber(v.Text)
 	case "b":
 		ok = v.Kind == Bool
 	case "s", "d":

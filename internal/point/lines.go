@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
@@ -168,7 +169,7 @@ func bareValue(text string) (v Value, ok bool) {
 		return Value{Bool, "false"}, true
 	}
 	switch digits, suffix := text[:len(text)-1], text[len(text)-1]; {
-	case suffix == 'i' && IsNumber(digits):
+	case suffix == 'i' && jsonscan.IsNumber(digits):
 		return Value{Integer, digits}, fits(digits, Integer)
 	case suffix == 'i': // with leading zeros, which JSON forbids
 		n, err := strconv.ParseInt(digits, 10, 64)
@@ -176,7 +177,7 @@ func bareValue(text string) (v Value, ok bool) {
 	case suffix == 'u':
 		n, err := strconv.ParseUint(digits, 10, 64)
 		return Value{Unsigned, strconv.FormatUint(n, 10)}, err == nil
-	case IsNumber(text):
+	case jsonscan.IsNumber(text):
 		return Value{Number, text}, true
 	}
 	f, err := strconv.ParseFloat(text, 64)

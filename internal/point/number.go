@@ -6,38 +6,6 @@ import (
 	"strings"
 )
 
-// IsNumber reports whether text is a JSON number.
-func IsNumber(text string) bool { return text != "" && numberLength(text) == len(text) }
-
-// numberLength measures the JSON number that text starts with.
-func numberLength(text string) int {
-	digitsFrom := func(i int) int {
-		for i < len(text) && text[i]-'0' <= 9 {
-			i++
-		}
-		return i
-	}
-	start := len(text) - len(strings.TrimPrefix(text, "-"))
-	end := digitsFrom(start)
-	if end == start || text[start] == '0' && end > start+1 {
-		return 0
-	}
-	if end < len(text) && text[end] == '.' {
-		if start, end = end+1, digitsFrom(end+1); end == start {
-			return 0
-		}
-	}
-	if end < len(text) && text[end]|0x20 == 'e' {
-		if start = end + 1; start < len(text) && (text[start] == '+' || text[start] == '-') {
-			start++
-		}
-		if end = digitsFrom(start); end == start {
-			return 0
-		}
-	}
-	return end
-}
-
 // exact reads a JSON number without rounding. It is nil for one so long or so
 // large that the work would be out of proportion.
 func exact(number string) *big.Rat {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // MaxDepth is how deep a field's own arrays and objects may nest.
@@ -127,7 +129,8 @@ func (s *scanner) value() Value {
 	case c == 't' && s.word("true"), c == 'f' && s.word("false"):
 	default:
 		kind = Number
-		if s.at += numberLength(s.text[s.at:]); s.at == start {
+		s.at += jsonscan.NumberLength(s.text[s.at:])
+		if s.at == start {
 			s.expected("a JSON value")
 		}
 	}

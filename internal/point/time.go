@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/timetext"
 )
 
@@ -90,7 +91,7 @@ func (f TimeFormat) Nanoseconds(v Value) (int64, error) {
 		}
 		return n * unit, nil
 	}
-	if IsNumber(v.Text) {
+	if jsonscan.IsNumber(v.Text) {
 		return f.fromFraction(v.Text)
 	}
 	return f.fromDate(v.Text)

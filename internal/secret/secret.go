@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/sluice/sluice/internal/mapping"
 )
 
 // Mask stands for a secret.
@@ -155,7 +157,7 @@ func Redact(text string) string {
 // maskLogins spares http://host:80/${! @table }, which only looks like one.
 func maskLogins(login *regexp.Regexp, text string) string {
 	return login.ReplaceAllStringFunc(text, func(found string) string {
-		if strings.Contains(found, "${!") {
+		if _, interpolated := mapping.Prefix(found); interpolated {
 			return found
 		}
 		return login.ReplaceAllString(found, "${1}"+Mask+"@")
