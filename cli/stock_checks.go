@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/preflight"
 )
 
@@ -31,9 +32,9 @@ func stockChecker(c engine.Component) preflight.Checker {
 		value, _ := c.Config[field].(string)
 		return value
 	}
-	switch fixed, _, varies := strings.Cut(text("url"), "${!"); {
+	switch fixed, varies := mapping.Prefix(text("url")); {
 	case c.Kind == "output" && c.Name == "file":
-		dir, _, _ := strings.Cut(text("path"), "${!")
+		dir, _ := mapping.Prefix(text("path"))
 		return checkFunc(func(context.Context) error { return checkDirectory(filepath.Dir(dir)) })
 	case c.Kind == "cache" && c.Name == "file":
 		return checkFunc(func(context.Context) error { return checkDirectory(text("directory")) })

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/preflight"
 )
 
@@ -107,7 +107,7 @@ func (p *producer) writeOnce(ctx context.Context, batch service.MessageBatch) er
 		return err
 	}
 	refused, err := p.write(ctx, client, batch, p.alone.RLocker())
-	if refused && plugin.HasOneSource(batch) {
+	if refused && message.HasOneSource(batch) {
 		// A broker refuses a whole record batch, which other lanes add to. Only a
 		// lone failure proves that this message is the bad one.
 		_, err = p.write(ctx, client, batch, &p.alone)

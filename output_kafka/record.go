@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // framingBytes is the most that a batch and its one record add to the data.
@@ -39,7 +39,7 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 			target, err = lookUp(name, started.Add(-topicMaxAge))
 		}
 		if err != nil {
-			return nil, plugin.Blame(msg, err)
+			return nil, message.Blame(msg, err)
 		}
 		longer, err := l.appendRecord(records, msg, target, now)
 		if err != nil && target.seen.Before(started) {
@@ -49,7 +49,7 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 			}
 		}
 		if err != nil {
-			return nil, plugin.Blame(msg, err)
+			return nil, message.Blame(msg, err)
 		}
 		records = longer
 	}
@@ -122,7 +122,7 @@ func (l *layout) keyOf(msg *service.Message) ([]byte, error) {
 // isHeader reports whether the metadata `key` is only a consumed record's header
 // of that name, which must not move the record away from others of its own key.
 func isHeader(msg *service.Message, key string) bool {
-	chunk, index, _ := plugin.SourceOf(msg)
+	chunk, index, _ := message.SourceOf(msg)
 	records, consumed := chunk.(kafkaclient.Records)
 	if !consumed {
 		return false

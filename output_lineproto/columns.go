@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -51,7 +51,7 @@ func (e *encoder) readChange(msg *service.Message) (isPoint bool, err error) {
 		e.skips[skipEmpty]++
 		return false, nil
 	}
-	event, err := plugin.ReadChange(msg)
+	event, err := message.ReadChange(msg)
 	if err != nil {
 		return false, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
@@ -47,7 +48,7 @@ func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
 	if err := e.write(ctx, batch); err != nil {
 		// After a last attempt, a later point with the same text would take the
 		// time, and overwrite what this one stored.
-		if failure.ClassOf(err) != failure.Reject || !plugin.HasOneSource(batch) {
+		if failure.ClassOf(err) != failure.Reject || !message.HasOneSource(batch) {
 			e.stamper.hold()
 		}
 		return err
@@ -86,7 +87,7 @@ func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
 	e.messages = len(batch)
 	for i, msg := range batch {
 		if err := e.add(msg, i); err != nil {
-			return plugin.BlameAt(batch, i, err)
+			return message.BlameAt(batch, i, err)
 		}
 	}
 	for _, group := range e.groups {

@@ -14,6 +14,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -44,9 +45,9 @@ func (s *server) write(ctx context.Context, batch service.MessageBatch, group *l
 		case errors.Is(err, errTooLarge) && count > 1:
 			s.maxBytes.Store(int64(len(body) / 2))
 		case err != nil && count == 1:
-			return plugin.BlameAt(batch, sources[0], err)
+			return message.BlameAt(batch, sources[0], err)
 		case err != nil && said.line > 0 && said.line <= count:
-			return plugin.BlameAt(batch, sources[said.line-1], err)
+			return message.BlameAt(batch, sources[said.line-1], err)
 		case err != nil:
 			return err
 		default:

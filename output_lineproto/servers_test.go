@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
@@ -161,7 +161,7 @@ func TestInfluxDB(t *testing.T) {
 		const timeless, old = `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":2},"time":1624550216}`
 		batch := batchOf(timeless, timeless, timeless, old)
 		for i, msg := range batch {
-			batch[i] = msg.WithContext(plugin.MergedContext(batch))
+			batch[i] = msg.WithContext(message.MergedContext(batch))
 		}
 		requireReject(t, o.Write(t.Context(), batch), "beyond retention")
 		require.NoError(t, o.Write(t.Context(), batchOf(timeless, timeless)))

@@ -9,7 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -39,7 +39,7 @@ func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
 	for i := range writes {
 		if write := &writes[i]; write.Action == rowsink.Put {
 			if err := w.validate(write); err != nil {
-				return plugin.Blame(write.Message, err)
+				return message.Blame(write.Message, err)
 			}
 		}
 	}

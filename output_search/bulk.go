@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/jsonwrite"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -47,7 +47,7 @@ func (w *writer) applyInOrder(ctx context.Context, writes []rowsink.Write) error
 		request := bulk{body: make([]byte, 0, size), items: make([]item, 0, count)}
 		for i := range writes[:count] {
 			if err := w.add(&request, &writes[i]); err != nil {
-				return plugin.Blame(writes[i].Message, err)
+				return message.Blame(writes[i].Message, err)
 			}
 		}
 		if err := w.send(ctx, &request); err != nil {

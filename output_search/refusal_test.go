@@ -54,7 +54,7 @@ func TestElasticsearchsRefusals(t *testing.T) {
 			fmt.Fprintf(w, `{"errors":true,"items":[{"index":{"status":400,"error":%s}}]}`, c.cause)
 		})
 		require.NoError(t, err)
-		err = w.Write(t.Context(), service.MessageBatch{message(insertEvent, nil)})
+		err = w.Write(t.Context(), service.MessageBatch{changeMessage(insertEvent, nil)})
 		require.ErrorContains(t, err, c.fix, c.cause)
 		require.Equal(t, c.class, failure.ClassOf(err), c.cause)
 	}
@@ -65,7 +65,7 @@ func TestABadIndexNameIsARejectOnlyIfTheRowMadeIt(t *testing.T) {
 	require.NoError(t, err)
 	write := func(op, table, kind string) error {
 		event := fmt.Sprintf(`{"op":%q,"table":%q,"key":{"id":1},"before":{"kind":%q},"after":{"kind":%[3]q}}`, op, table, kind)
-		return w.Write(t.Context(), service.MessageBatch{message(event, nil)})
+		return w.Write(t.Context(), service.MessageBatch{changeMessage(event, nil)})
 	}
 	for _, kind := range []string{"a b", "<a{now/x}>", strings.Repeat("a", 300)} {
 		require.Equal(t, failure.Reject, failure.ClassOf(write("insert", "t", kind)), kind)
@@ -82,7 +82,7 @@ func TestATruncateIsNotRejectedForTheSizeOfItsDeletes(t *testing.T) {
 		fmt.Fprint(w, `{"_scroll_id":"s","hits":{"hits":[{"_index":"i","_id":"1"}]}}`)
 	})
 	require.NoError(t, err)
-	err = w.Write(t.Context(), service.MessageBatch{message(`{"op":"truncate","table":"t"}`, nil)})
+	err = w.Write(t.Context(), service.MessageBatch{changeMessage(`{"op":"truncate","table":"t"}`, nil)})
 	require.ErrorContains(t, err, fieldMaxRequestBytes)
 	require.Equal(t, failure.Retry, failure.ClassOf(err))
 }

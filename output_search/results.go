@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -60,7 +60,7 @@ func (w *writer) readItems(reply []byte, items []item) error {
 			if fault := w.itemFailure(it, status, cause); fault.Class != failure.Reject {
 				other = fault
 			} else if reject == nil {
-				reject = plugin.Blame(it.write.Message, fault)
+				reject = message.Blame(it.write.Message, fault)
 			}
 		}
 		return other == nil

@@ -33,7 +33,7 @@ func open(t testing.TB, settings string, handler http.HandlerFunc) (*writer, err
 	return newWriter(conf, service.MockResources())
 }
 
-func message(event string, version any) *service.Message {
+func changeMessage(event string, version any) *service.Message {
 	msg := service.NewMessage([]byte(event))
 	if version != nil {
 		msg.MetaSetMut("version", version)
@@ -60,7 +60,7 @@ func TestRequestsAreSplitAndKeepTextAsText(t *testing.T) {
 		fmt.Fprintf(w, `{"items":[%s]}`, accepted)
 	})
 	require.NoError(t, err)
-	require.NoError(t, w.Write(t.Context(), service.MessageBatch{message(insertEvent, nil), message(deleteEvent, "12")}))
+	require.NoError(t, w.Write(t.Context(), service.MessageBatch{changeMessage(insertEvent, nil), changeMessage(deleteEvent, "12")}))
 	require.Equal(t, []string{
 		`{"index":{"_index":"t","_id":"a\"\n"}}` + "\n" + `{"n": 1}` + "\n",
 		`{"delete":{"_index":"t","_id":"2","version_type":"external_gte","version":12}}` + "\n",
@@ -94,7 +94,7 @@ func TestALargeBatchIsSharedOutWithEachDocumentInOrder(t *testing.T) {
 	for n := range int64(5000) {
 		id := strconv.Itoa(random.IntN(500))
 		want[id] = append(want[id], n)
-		batch = append(batch, message(fmt.Sprintf(`{"op":"update","key":{"id":%s},"after":{"n":%d}}`, id, n), nil))
+		batch = append(batch, changeMessage(fmt.Sprintf(`{"op":"update","key":{"id":%s},"after":{"n":%d}}`, id, n), nil))
 	}
 	require.ErrorContains(t, w.Write(t.Context(), batch), "answered 429")
 	require.Equal(t, 4, requests)
@@ -134,7 +134,7 @@ func TestEveryItemIsRead(t *testing.T) {
 		})
 		require.NoError(t, err)
 		got := success
-		if err := w.Write(t.Context(), service.MessageBatch{message(insertEvent, int64(1)), message(deleteEvent, int64(2))}); err != nil {
+		if err := w.Write(t.Context(), service.MessageBatch{changeMessage(insertEvent, int64(1)), changeMessage(deleteEvent, int64(2))}); err != nil {
 			got = failure.ClassOf(err)
 		}
 		require.Equal(t, c.want, got, "%d %s", c.status, c.items)
@@ -147,11 +147,11 @@ func TestWhatWouldSpoilARequestIsRejectedUnsent(t *testing.T) {
 		msg      *service.Message
 		want     string
 	}{
-		{"", message(`{"op":"delete","key":{"id":"`+strings.Repeat("é", 257)+`"}}`, nil), "512 bytes"},
-		{"", message(deleteEvent, "1.0"), "external_version: false"},
-		{"", message(deleteEvent, int64(-1)), "external_version: false"},
-		{`document: 'root = "{}\n{}"'`, message(insertEvent, nil), "not a JSON object"},
-		{`id: '${! @key.or("ff").decode("hex") }'`, message(insertEvent, nil), "not UTF-8"},
+		{"", changeMessage(`{"op":"delete","key":{"id":"`+strings.Repeat("é", 257)+`"}}`, nil), "512 bytes"},
+		{"", changeMessage(deleteEvent, "1.0"), "external_version: false"},
+		{"", changeMessage(deleteEvent, int64(-1)), "external_version: false"},
+		{`document: 'root = "{}\n{}"'`, changeMessage(insertEvent, nil), "not a JSON object"},
+		{`id: '${! @key.or("ff").decode("hex") }'`, changeMessage(insertEvent, nil), "not UTF-8"},
 	} {
 		w, err := open(t, "index: i, "+c.settings, func(http.ResponseWriter, *http.Request) { t.Error("sent:", c.want) })
 		require.NoError(t, err)
@@ -172,7 +172,7 @@ func TestAUserWhoMayOnlyWriteIsAskedForSettingsOnce(t *testing.T) {
 	})
 	require.NoError(t, err)
 	for range 2 {
-		require.NoError(t, w.Write(t.Context(), service.MessageBatch{message(deleteEvent, int64(1))}))
+		require.NoError(t, w.Write(t.Context(), service.MessageBatch{changeMessage(deleteEvent, int64(1))}))
 	}
 	require.Equal(t, 1, refusals)
 	require.NoError(t, w.Check(t.Context()).Err())
@@ -200,7 +200,7 @@ func FuzzReply(f *testing.F) {
 	w, err := open(f, "index: i", nil)
 	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, reply string) {
-		if w.readItems([]byte(reply), []item{{&rowsink.Write{Message: message("", nil)}, unversioned}}) == nil {
+		if w.readItems([]byte(reply), []item{{&rowsink.Write{Message: changeMessage("", nil)}, unversioned}}) == nil {
 			require.Contains(t, reply, "2", "success without a 2xx status")
 		}
 	})

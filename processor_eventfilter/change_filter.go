@@ -7,7 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // changeFilter is the change_filter processor.
@@ -52,7 +52,7 @@ func (p *changeFilter) choose(batch service.MessageBatch, skips *skips) (_ []cho
 		}
 		earlier := len(chosen)
 		if chosen, err = s.choose(chosen, p.rules, msg); err != nil {
-			return nil, plugin.Blame(msg, err)
+			return nil, message.Blame(msg, err)
 		}
 		if len(chosen) == earlier {
 			skips[skippedUnmatched]++

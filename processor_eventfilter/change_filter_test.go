@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 var (
@@ -24,7 +24,7 @@ func filter(rules ...string) string {
 // summary also checks that the message is still a change, with its metadata.
 func summary(t *testing.T) func(*service.Message) string {
 	return func(msg *service.Message) string {
-		e, err := plugin.ReadChange(msg)
+		e, err := message.ReadChange(msg)
 		require.NoError(t, err)
 		require.Equal(t, []string{e.Op.String(), e.Key, e.Table}, []string{meta(msg, "op"), meta(msg, "key"), meta(msg, "table")})
 		text := fmt.Sprintf("%s %v %s %s>%s", meta(msg, "rule"), e.Op, e.Key, e.Before, e.After)
@@ -74,7 +74,7 @@ func TestTheRestOfTheEventAndItsShapeSurvive(t *testing.T) {
 	require.Equal(t, []string{
 		`{"op":"insert","database":"shop","table":"products","key":{"id":1},"before":null,"after":{"Status":"live","price":"1.00"},"ts_ms":5,"position":"log:4:0"}`,
 	}, describe(out, textOf))
-	e, err := plugin.ReadChange(out[0])
+	e, err := message.ReadChange(out[0])
 	require.NoError(t, err)
 	require.Same(t, products, e.Shape)
 	require.True(t, e.HasOwnShape())

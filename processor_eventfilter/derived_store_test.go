@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 type product struct {
@@ -61,7 +61,7 @@ func history(random *rand.Rand, length int) (*changes, map[int]product) {
 type store map[string]string
 
 func (s store) apply(t *testing.T, msg *service.Message) {
-	e, err := plugin.ReadChange(msg)
+	e, err := message.ReadChange(msg)
 	require.NoError(t, err)
 	switch e.Op {
 	case change.Truncate:

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/handler"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // The metadata that the processors add.
@@ -57,12 +57,12 @@ func (s *skips) addTo(counter *service.MetricCounter) {
 	}
 }
 
-// copyOf spares the last copy of a message whose input builds it anew for each
-// attempt: copying its metadata costs more than all the matching. A parsed body
-// is shared with the earlier copies, so then none may be the original.
+// copyOf lets the last copy of a message be the original where it can, since copying
+// the metadata costs more than all the matching. It cannot if the body has been
+// parsed, as the earlier copies then share it.
 func copyOf(msg *service.Message, last bool) *service.Message {
-	if _, _, rebuilt := plugin.SourceOf(msg); last && rebuilt && !msg.HasStructured() {
-		return msg
+	if last && !msg.HasStructured() {
+		return message.Writable(msg)
 	}
 	return msg.Copy()
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/plugin"
 	_ "github.com/sluice/sluice/processor_eventfilter"
@@ -21,7 +23,7 @@ import (
 // run is one stream: a chunk, a processor's config, and what came of them. Only
 // one runs at a time.
 type run struct {
-	chunk plugin.Chunk
+	chunk message.Chunk
 	// input has more fields for the input, in flow style.
 	input string
 	// onCall is the processor `call`.
@@ -40,7 +42,7 @@ func init() {
 	none := func() *service.ConfigSpec { return service.NewConfigSpec() }
 	plugin.RegisterInput("given", none(), func(_ *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
 		r := current
-		plugin.Supervise(res, plugin.Supervisor{OnStop: func(cause error) { r.stop = cause }})
+		gate.Supervise(res, gate.Supervisor{OnStop: func(cause error) { r.stop = cause }})
 		return r, nil
 	})
 	plugin.RegisterProcessor("call", none().Field(service.NewObjectField("").Default(map[string]any{})),
@@ -171,14 +173,14 @@ func (c texts) Message(ctx context.Context, i int) *service.Message {
 func given(messages ...string) *run { return &run{chunk: texts(messages)} }
 
 // changes is a chunk as a change source makes it.
-type changes struct{ plugin.Changes }
+type changes struct{ message.Changes }
 
 func (*changes) Delivered(int) {}
 
 const firstVersion = 1000
 
 func newChanges() *changes {
-	c := &changes{plugin.Changes{Batch: change.Batch{FirstVersion: firstVersion}}}
+	c := &changes{message.Changes{Batch: change.Batch{FirstVersion: firstVersion}}}
 	c.SetOrigin(change.Origin{TimeMS: 5, Position: change.NewPosition("log", 4)})
 	return c
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
 )
 
@@ -52,7 +52,7 @@ type choice struct {
 // choose appends the copies of msg, deletes first.
 func (s *selector) choose(chosen []choice, rules []*rule, msg *service.Message) (_ []choice, err error) {
 	s.msg = msg
-	if s.event, err = plugin.ReadChange(msg); err != nil {
+	if s.event, err = message.ReadChange(msg); err != nil {
 		return nil, err
 	}
 	s.findPlan(rules)

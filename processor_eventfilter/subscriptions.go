@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // subscriptions is the event_subscription processor.
@@ -137,7 +137,7 @@ func (p *subscriptions) skip(o *offers, reason skipReason, msg *service.Message,
 		return
 	}
 	which := "a message"
-	if chunk, index, ok := plugin.SourceOf(msg); ok {
+	if chunk, index, ok := message.SourceOf(msg); ok {
 		which = "the message at " + chunk.Position(index)
 	}
 	p.log.Warnf("Skipped %s: %s (sluice_skipped_total counts all with the reason %s)", which, fmt.Sprintf(format, args...), skipLabels[reason])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -27,7 +28,7 @@ func (e exchange) send(p pack, body []byte) (service.MessageBatch, error) {
 	case failure.ClassOf(err) != failure.Reject:
 		return points, err
 	case len(p.items) == 1:
-		return nil, plugin.Blame(p.messages[0], err)
+		return nil, message.Blame(p.messages[0], err)
 	}
 	head, tail := p.cut(len(p.items) / 2)
 	if points, err = e.send(head, e.packing.body(head.items)); err != nil {
@@ -64,7 +65,7 @@ func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err
 // judgeCrash classes a 500, which can mean a bad message or a broken handle.
 func (e exchange) judgeCrash(p pack, reply httpclient.Reply, crashes int) error {
 	fault := e.client.Failure(reply)
-	setsAside := plugin.SetsRejectsAside(p.messages[0])
+	setsAside := message.SetsRejectsAside(p.messages[0])
 	if len(p.items) > 1 {
 		fault.Class = failure.Reject // only so that it is halved
 		return fault

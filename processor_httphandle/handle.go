@@ -11,7 +11,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/httpclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 	"github.com/sluice/sluice/internal/preflight"
 )
@@ -40,10 +40,10 @@ var _ preflight.Checker = (*handle)(nil)
 func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	all := h.gather(batch)
 	if threads := cap(h.slots); threads > 1 && !h.packing.raw && len(batch) > 0 {
-		plugin.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
+		message.PreferBatchesOf(batch[0], threads*h.packing.maxCount)
 	}
 	if len(all.items) == 0 {
-		plugin.Untried(batch)
+		message.Untried(batch)
 	}
 	points, err := h.sendAll(ctx, h.packing.split(all))
 	if left := len(batch) - len(all.items); err == nil && left > 0 {

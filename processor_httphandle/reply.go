@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -54,7 +54,7 @@ func (h *handle) decode(reply httpclient.Reply, sources service.MessageBatch) (s
 		each, format, fix = point.EachLine, "line protocol", "if it is JSON, send it with Content-Type: application/json"
 	}
 	m := messageMaker{
-		ctx: plugin.MergedContext(sources), category: cmp.Or(reply.Header.Get("X-Category"), defaultCategory),
+		ctx: message.MergedContext(sources), category: cmp.Or(reply.Header.Get("X-Category"), defaultCategory),
 		text: make([]byte, 0, len(text)+len(text)/8), made: make(service.MessageBatch, 0, len(sources)),
 	}
 	if err := each(text, h.times, m.add); err != nil {

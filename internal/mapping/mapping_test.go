@@ -105,6 +105,21 @@ var forms = []string{
 	"if (E) != 0 { E } else { E }", "if P == 0\n{ E }\nelse if true { E }", `"k".replace_all(old: "k", new: (E).string())`,
 }
 
+func TestPlainField(t *testing.T) {
+	for source, want := range map[string][]string{
+		`this.a.b`: {"a", "b"}, `this."a.b".0`: {"a.b", "0"}, `json("a.b~1c")`: {"a", "b.c"}, "this.a # this.b": {"a"},
+		`this`: nil, `json()`: nil, `json(this.a)`: nil, `json("a.*")`: nil, `json("a").b`: nil, `this.a.string()`: nil, `this.a | 1`: nil, `a.b`: nil, ``: nil,
+	} {
+		list, err := mapping.Tokenize(source)
+		require.NoError(t, err)
+		field, ok := list.PlainField()
+		require.Equal(t, want != nil, ok, source)
+		if ok {
+			require.Equal(t, want, field.Path, source)
+		}
+	}
+}
+
 var placeholder = regexp.MustCompile(`[ENP]`)
 
 func expand(r *rand.Rand, form string, depth int) string {

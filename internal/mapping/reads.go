@@ -61,6 +61,18 @@ func AnalyzeAny(text string) (r Reads) {
 	return r
 }
 
+// PlainField reports whether the list is nothing but one field with no wildcard, as
+// this.a.b and json("a.b") are. Such a field can be read without running Bloblang.
+func (list Tokens) PlainField() (field Field, ok bool) {
+	if list.At(0).Is("this") {
+		path, rest := list[1:].Path()
+		field, ok = Field{Path: path}, len(rest) == 0
+	} else if len(list) == 2 && list[0].Is("json") && list.IsCall(0) {
+		field, ok = Field{splitPath(list[1].Inside.soleString()), true}, true
+	}
+	return field, ok && len(field.Path) > 0 && !slices.Contains(field.Path, "") && !slices.Contains(field.Path, "*")
+}
+
 // UsesBatch reports whether the result may depend on the other messages of the batch.
 func (r Reads) UsesBatch() bool {
 	return r.Opaque || slices.ContainsFunc(slices.Concat(r.Functions, r.Methods), func(name string) bool {

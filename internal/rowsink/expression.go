@@ -30,7 +30,8 @@ const wholeRow = ""
 func compile(source string) (piece, error) {
 	// In a list, the value comes back as it is: null is not the text "null".
 	query, err := bloblang.Parse("root = [" + source + "]")
-	p, reads := piece{text: source}, mapping.Analyze(source)
+	list, _ := mapping.Tokenize(source) // mapping.Split has read it already
+	p, reads := piece{text: source}, list.Reads()
 	for _, field := range reads.Fields {
 		p.note(field.Path)
 	}
@@ -39,10 +40,10 @@ func compile(source string) (piece, error) {
 		p.readsKey = p.readsKey || name == change.MetaKey || name == ""
 	}
 	p.canMove = p.byRow
-	switch object, column := plainColumn(source, reads); {
-	case source == "@table" || source == "@database":
+	switch object, column := plainColumn(list); {
+	case len(list) == 2 && list[0].Is("@") && list[1].Is(change.MetaTable, change.MetaDatabase):
 		p.value = func(i image) (string, error) {
-			if text := i.tableMeta(source[1:]); text != "" {
+			if text := i.tableMeta(list[1].Text); text != "" {
 				return text, nil
 			}
 			return "", errNull
@@ -73,12 +74,9 @@ func (p *piece) note(path []string) {
 }
 
 // plainColumn takes apart an expression that is just this.object.column, or that path in json().
-func plainColumn(source string, reads mapping.Reads) (object, column string) {
-	if len(reads.Fields) == 1 && len(reads.Fields[0].Path) == 2 {
-		object, column = reads.Fields[0].Path[0], reads.Fields[0].Path[1]
-	}
-	if path := object + "." + column; mapping.IsName(column) && (source == "this."+path || source == `json("`+path+`")`) {
-		return object, column
+func plainColumn(list mapping.Tokens) (object, column string) {
+	if field, ok := list.PlainField(); ok && len(field.Path) == 2 && mapping.IsName(field.Path[1]) {
+		return field.Path[0], field.Path[1]
 	}
 	return "", ""
 }

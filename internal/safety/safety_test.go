@@ -8,7 +8,7 @@ import (
 
 	_ "github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/gate"
 )
 
 type speed int
@@ -64,7 +64,7 @@ pipeline: {processors: [%s]}
 output: %s
 processor_resources: [{label: loop, switch: [{check: this.more, processors: [{resource: loop}]}]}]
 output_resources: [{label: filtered, redis_writer: {key: a}, processors: [{mapping: root = deleted()}]}]`, c.processors, c.output)
-		plan := plugin.PlanOf(engine.ComponentsOf([]byte(config)))
+		plan := gate.PlanOf(engine.ComponentsOf([]byte(config)))
 		require.True(t, plan.IsStrict(), config)
 		require.NoError(t, plan.Err(), config)
 		require.Equal(t, c.want == oneAtATime, plan.OneAtATime, config)

@@ -90,8 +90,8 @@ func (c *Condition) compile(list mapping.Tokens) (node, error) {
 	if v, ok := literal(list); ok {
 		return func(*Input) (jsonscan.Value, error) { return v, nil }, nil
 	}
-	if path, ok := plainPath(list); ok {
-		return c.field(path[0], path[1:]), nil
+	if field, ok := list.PlainField(); ok && !field.InArgument {
+		return c.field(field.Path[0], field.Path[1:]), nil
 	}
 	if len(list.Find("if", "match", "\n", "->")) > 0 {
 		return c.delegate("root = ", list)
@@ -145,15 +145,6 @@ func literals(list mapping.Tokens) (values []jsonscan.Value, ok bool) {
 		values = append(values, v)
 	}
 	return values, true
-}
-
-// plainPath reads a list that is just `this.field.a.b`, with no wildcard.
-func plainPath(list mapping.Tokens) ([]string, bool) {
-	if !list.At(0).Is("this") {
-		return nil, false
-	}
-	path, rest := list[1:].Path()
-	return path, len(path) > 0 && len(rest) == 0 && !slices.Contains(path, "") && !slices.Contains(path, "*")
 }
 
 func (c *Condition) slot(field string) int {
