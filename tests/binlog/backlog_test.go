@@ -24,7 +24,8 @@ func TestWhatIsUnusualInABacklogKeepsItsPlace(t *testing.T) {
 	for first := 0; first < rows; first += step {
 		d.exec(fill("t", fmt.Sprintf("n + %d, IF(n = 7000, X'98', 'x'), IF(n + %[1]d = 23456, 2, 1)", first), step), "TRUNCATE other")
 		for id := first + 1; id <= first+step; id++ {
-			if label := "a"; id%step != 7000 {
+			label := "a"
+			if id%step != 7000 {
 				if id == 23456 {
 					label = "unlogged"
 				}

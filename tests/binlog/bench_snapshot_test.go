@@ -34,7 +34,8 @@ func selectAsJSON(args []string) error {
 	out := bufio.NewWriterSize(os.Stdout, 64<<10)
 	defer out.Flush()
 	for encoder := json.NewEncoder(out); err == nil && rows.Next(); {
-		if err = rows.Scan(targets...); err != nil {
+		err = rows.Scan(targets...)
+		if err != nil {
 			break
 		}
 		after := make(map[string]any, len(names))

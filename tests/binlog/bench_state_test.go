@@ -44,7 +44,8 @@ func BenchmarkPreparedXA(b *testing.B) {
 		b.Run("shape="+shape+"/by=sluice", func(b *testing.B) {
 			d, sink := newDatabase(b, mysqlGTID.start(b), workloadTable), newSink(b)
 			d.configure("", sink.batchOutput()).mark().exec("INSERT INTO t VALUES (0, 0, 'first')")
-			if d.prepareMany(count, "'note'"); shape == "restart" {
+			d.prepareMany(count, "'note'")
+			if shape == "restart" {
 				d.mark()
 			}
 			keys, before := d.commitMany(count), d.connections()

@@ -107,7 +107,8 @@ func measureIDs(b *testing.B, rows int, idOf func(line []byte) (int64, bool), co
 			var seen int64
 			eachLine(func(line []byte) {
 				if id, found := idOf(line); found {
-					if seen++; id != seen {
+					seen++
+					if id != seen {
 						b.Fatalf("row %d has id %d", seen, id)
 					}
 				}

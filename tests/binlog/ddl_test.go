@@ -139,7 +139,8 @@ func TestRandomDDL(t *testing.T) {
 		d.catchUp().Succeeds()
 		got := map[string][]string{}
 		for _, e := range sink.received() {
-			if id := gjson.GetBytes(e.Key, "id").Raw; e.Op == "insert" {
+			id := gjson.GetBytes(e.Key, "id").Raw
+			if e.Op == "insert" {
 				got[id] = namesAndValues(e.After)
 				require.Equal(t, written[id], got[id], "every delivery of a row is exact")
 			}
@@ -151,7 +152,8 @@ func TestRandomDDL(t *testing.T) {
 func namesAndValues(image json.RawMessage) []string {
 	var names, values []string
 	gjson.ParseBytes(image).ForEach(func(name, value gjson.Result) bool {
-		if names, values = append(names, name.Str), append(values, value.String()); value.Type == gjson.Null {
+		names, values = append(names, name.Str), append(values, value.String())
+		if value.Type == gjson.Null {
 			values[len(values)-1] = "NULL"
 		}
 		return true

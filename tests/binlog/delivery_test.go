@@ -46,7 +46,8 @@ func TestKillsAndARestartLoseNothing(t *testing.T) {
 		stop := d.startWorkload(3, 10*time.Millisecond, nil)
 		for round := range 4 {
 			process := d.Start()
-			if sink.awaitMore(process, 5+r.IntN(40)); round == 2 {
+			sink.awaitMore(process, 5+r.IntN(40))
+			if round == 2 {
 				d.server.Stop()
 				d.server.Start(t)
 				sink.awaitMore(process, 20)

@@ -46,7 +46,8 @@ func newSink(t testing.TB) *sink {
 func (s *sink) setDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failEvery = 0; down {
+	s.failEvery = 0
+	if down {
 		s.failEvery = 1
 	}
 }
@@ -74,7 +75,8 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.requests++; s.failEvery > 0 && s.requests%s.failEvery == 0 {
+	s.requests++
+	if s.failEvery > 0 && s.requests%s.failEvery == 0 {
 		w.WriteHeader(http.StatusInternalServerError)
 		return
 	}

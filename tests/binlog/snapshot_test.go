@@ -25,7 +25,8 @@ func TestSnapshotUnderLoad(t *testing.T) {
 		d.configure("start_from: snapshot, snapshot: {max_chunk_rows: 40, max_rows_per_second: 1000}", sink.batchOutput())
 		alters := 0
 		stop := d.startWorkload(7, time.Millisecond, func(*rand.Rand) string {
-			if alters++; alters == 5 {
+			alters++
+			if alters == 5 {
 				return "ALTER TABLE " + d.name + ".t ADD extra INT FIRST"
 			}
 			return "DO 1"
@@ -49,8 +50,10 @@ func TestSnapshotUnderLoad(t *testing.T) {
 		// has made the stream start over from earlier.
 		last, seen := map[string]event{}, map[string]bool{}
 		for _, e := range sink.received() {
-			if previous, known := last[string(e.Key)]; e.Op != "snapshot" {
-				if last[string(e.Key)] = e; seen[e.Op+e.Position] {
+			previous, known := last[string(e.Key)]
+			if e.Op != "snapshot" {
+				last[string(e.Key)] = e
+				if seen[e.Op+e.Position] {
 					clear(last)
 					clear(seen)
 				}

@@ -159,7 +159,8 @@ func TestManyPreparedTransactions(t *testing.T) {
 			prepareXA(d, "never-settled", "INSERT INTO t VALUES (-1, 0, '')")
 			prepareXA(d, "x7", "INSERT INTO t VALUES (-7, 0, 'an earlier one of that name')")("ROLLBACK")
 			d.exec("FLUSH BINARY LOGS")
-			if d.prepareMany(count, note); restart {
+			d.prepareMany(count, note)
+			if restart {
 				d.mark()
 			}
 			keys, before := d.commitMany(count), d.connections()

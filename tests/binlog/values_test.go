@@ -128,7 +128,8 @@ func randomKind(r *rand.Rand, flavor testserver.Flavor) columnKind {
 	}
 	if flavor != testserver.MariaDB {
 		json := columnKind{"JSON", func() string { return "JSON_EXTRACT(JSON_ARRAY(" + randomJSON(r, 3) + "), '$[0]')" }, "%", "json"}
-		if kinds = append(kinds, json, json, json); flavor == testserver.MySQL9 {
+		kinds = append(kinds, json, json, json)
+		if flavor == testserver.MySQL9 {
 			kinds = append(kinds, columnKind{"VECTOR(3)", func() string { return fmt.Sprintf("TO_VECTOR('[%d.5,-2,0.1]')", r.IntN(99)) }, "FROM_VECTOR(%)", "vector"})
 		}
 		return pick(r, kinds...)

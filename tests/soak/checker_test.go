@@ -111,7 +111,8 @@ func (c *checker) apply(e event) error {
 	case found.replacedBy != 0:
 		*reached = min(*reached, found.replacedBy-1)
 	}
-	if c.rows[found.id()] = e.After; e.After == nil {
+	c.rows[found.id()] = e.After
+	if e.After == nil {
 		delete(c.rows, found.id())
 	}
 	return nil

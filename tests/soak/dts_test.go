@@ -60,7 +60,8 @@ func dtsSource(t *testing.T, random *rand.Rand) source {
 			fill(server.DStore, changes)
 		},
 		restart: func() {
-			if restarts++; restarts%2 == 1 {
+			restarts++
+			if restarts%2 == 1 {
 				next := server.NewDStoreAt(p.address(t))
 				fill(next, written...)
 				server.Switch(next)

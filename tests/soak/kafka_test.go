@@ -64,7 +64,8 @@ func commitRefuser(cluster *kfake.Cluster) func(bool) int64 {
 	var refusing atomic.Bool
 	var refused atomic.Int64
 	cluster.ControlKey(kmsg.OffsetCommit.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		if cluster.KeepControl(); !refusing.Load() {
+		cluster.KeepControl()
+		if !refusing.Load() {
 			return nil, nil, false
 		}
 		refused.Add(1)

@@ -119,7 +119,8 @@ func statementsOf(changes []change) string {
 }
 
 func (d *database) restart() {
-	if d.restarts++; d.restarts%2 == 1 {
+	d.restarts++
+	if d.restarts%2 == 1 {
 		d.server.Kill()
 	} else {
 		d.server.Stop()

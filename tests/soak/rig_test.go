@@ -60,7 +60,8 @@ func newRig(t *testing.T, random *rand.Rand, start sourceStarter) *rig {
 	if r.source.usesDisk {
 		r.disk = mountDisk(t, r.pipeline.Dir)
 	}
-	if r.write(r.load.everyKey); r.source.snapshots {
+	r.write(r.load.everyKey)
+	if r.source.snapshots {
 		r.checker.awaitSnapshot()
 	}
 	return r

@@ -107,7 +107,8 @@ func (r *rig) outlive(furtherRounds int) {
 		before = r.usage()
 	}
 	for i := range furtherRounds {
-		if round(r.quickFaults()); i%3 == 2 {
+		round(r.quickFaults())
+		if i%3 == 2 {
 			round(r.slowFaults())
 		}
 	}

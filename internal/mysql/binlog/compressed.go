@@ -28,7 +28,8 @@ func (i *inflater) close() {
 func (i *inflater) open(payload io.Reader) (events io.Reader, err error) {
 	const endMark, compressionField, none, longestHeader = 0, 2, 255, 64
 	if i.zstd == nil {
-		if i.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20)); err != nil {
+		i.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+		if err != nil {
 			return nil, err
 		}
 		i.source, i.buffer = bufio.NewReaderSize(nil, 64<<10), make([]byte, 32<<10)
@@ -38,7 +39,8 @@ func (i *inflater) open(payload io.Reader) (events io.Reader, err error) {
 	c := Cursor{Rest: header}
 	var compression uint64
 	for field := c.Packed(); field != endMark; field = c.Packed() {
-		if value := (Cursor{Rest: c.Take(c.Packed())}); field == compressionField {
+		value := Cursor{Rest: c.Take(c.Packed())}
+		if field == compressionField {
 			compression = value.Packed()
 		}
 	}
@@ -89,7 +91,8 @@ func (a *Assembler) addCompressed(outer *Event) error {
 	size := 0
 	for ended := false; err == nil && !ended; {
 		var event *Event
-		if event, err = a.inflater.next(events); err == nil {
+		event, err = a.inflater.next(events)
+		if err == nil {
 			event.Offset, size = outer.Offset, size+a.inflater.claimedSize()
 			ended, err = a.addToGroup(event)
 		}

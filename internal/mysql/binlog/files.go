@@ -35,7 +35,8 @@ type files struct {
 func OpenFiles(paths []string, request Request) (Stream, error) {
 	first := 0
 	if name := request.Position.File; name != "" {
-		if first = slices.IndexFunc(paths, func(path string) bool { return filepath.Base(path) == name }); first < 0 {
+		first = slices.IndexFunc(paths, func(path string) bool { return filepath.Base(path) == name })
+		if first < 0 {
 			return nil, failure.Stopf("the position %s is in none of the listed files", request.Position).
 				WithFix("add %s to files, or move the position with `connect checkpoint set`", name)
 		}
@@ -52,7 +53,8 @@ func (f *files) openNext() (err error) {
 		return failure.Stopf("%s does not follow %s, so changes would be missing or out of order", filepath.Base(path), f.position.File).
 			WithFix("list every file between them, oldest first")
 	}
-	if f.file, err = os.Open(path); err != nil {
+	f.file, err = os.Open(path)
+	if err != nil {
 		return failure.Stopf("opening a binlog file: %w", err).WithFix("correct the path in files")
 	}
 	f.reader.Reset(f.file)
@@ -137,7 +139,8 @@ func (f *files) read() (*Event, error) {
 
 func (f *files) resume() error {
 	offset := f.resumeAt
-	if f.resumeAt = 0; offset <= f.position.Offset {
+	f.resumeAt = 0
+	if offset <= f.position.Offset {
 		return nil
 	}
 	size, err := f.file.Seek(0, io.SeekEnd)

@@ -68,9 +68,11 @@ func (s *GTIDSet) Add(gtid change.TransactionID) {
 	s.run = gtid
 }
 
+// settled moves run into the set, and returns MySQL's form of it.
 func (s *GTIDSet) settled() mysql.GTIDSet {
 	switch {
 	case s.run.Prefix == "":
+		return s.mysql
 	case s.mysql == nil:
 		domain, _, _ := strings.Cut(s.run.Prefix, "-")
 		s.domains[domain] = s.run.String()
@@ -110,7 +112,8 @@ func (s *GTIDSet) Has(gtid change.TransactionID) bool {
 // CountMissingFrom counts the transactions of s that other lacks. For MariaDB
 // it goes by sequence numbers, so it cannot see that two histories have parted.
 func (s *GTIDSet) CountMissingFrom(other *GTIDSet) (missing uint64) {
-	if s.settled(); other.settled() == nil {
+	s.settled()
+	if other.settled() == nil {
 		for domain, gtid := range s.domains {
 			ours, theirs := sequenceOf(gtid), sequenceOf(other.domains[domain])
 			missing += ours - min(ours, theirs)

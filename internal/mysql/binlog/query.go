@@ -40,9 +40,10 @@ func (e *Event) Query() (q Query, err error) {
 	}
 	q.status, q.database = c.Take(statusSize), c.Take(databaseSize)
 	c.Take(1)
-	if q.text = c.Rest; c.Short {
+	if c.Short {
 		return q, errCutShort
 	}
+	q.text = c.Rest
 	if e.Type == replication.MARIADB_QUERY_COMPRESSED_EVENT {
 		q.text, err = mysql.DecompressMariadbData(q.text)
 	}

@@ -88,7 +88,8 @@ func (e *Event) Rows() (rows Rows, err error) {
 	if form.op == change.Update {
 		rows.PresentAfter = c.Take((columns + 7) / 8)
 	}
-	if rows.Images = c.Rest; c.Short {
+	rows.Images = c.Rest
+	if c.Short {
 		return rows, errCutShort
 	}
 	if form.compressed {

@@ -48,7 +48,8 @@ func (s *Spool) Write(data []byte) (int, error) {
 
 func (s *Spool) spill(pieces ...[]byte) (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp(s.Dir, "spill"); err == nil {
+		s.file, err = os.CreateTemp(s.Dir, "spill")
+		if err == nil {
 			err = os.Remove(s.file.Name())
 		}
 		if err != nil {
@@ -89,7 +90,8 @@ func (s *Spool) reader() io.Reader {
 // Fill reads len(into) of the bytes held, from an offset.
 func (s *Spool) Fill(into []byte, offset int64) error {
 	part := s.section(offset, int64(len(into)))
-	if copy(into[part.written:], part.tail); part.file != nil {
+	copy(into[part.written:], part.tail)
+	if part.file != nil {
 		if _, err := part.file.ReadAt(into[:part.written], part.start); err != nil {
 			return spillFailed(err)
 		}

@@ -46,7 +46,8 @@ func appendDecimal(dst, value []byte, digits, scale int) ([]byte, error) {
 	start := len(dst)
 	for left := digits - scale; left > 0; {
 		count := (left-1)%groupDigits + 1
-		if n := group(count); len(dst) > start {
+		n := group(count)
+		if len(dst) > start {
 			dst = change.AppendDigits(dst, uint32(n), count)
 		} else if n > 0 {
 			dst = strconv.AppendUint(dst, n, 10)

@@ -93,7 +93,8 @@ func (d *Decoder) Next() (Change, error) {
 		result.Before = &d.first.row
 	default:
 		result.Before, result.After = &d.first.row, &d.second.row
-		if rest, err = d.readSecondImage(rest); d.second.history {
+		rest, err = d.readSecondImage(rest)
+		if d.second.history {
 			// A versioned table deletes a row by ending its period.
 			result.Op, result.After = change.Delete, nil
 		}
@@ -112,7 +113,8 @@ func (d *Decoder) readSecondImage(data []byte) ([]byte, error) {
 		if options := c.Packed(); options&1 != 0 {
 			diffs = c.Take(uint64(d.plan.jsonColumns+7) / 8)
 		}
-		if data = c.Rest; c.Short {
+		data = c.Rest
+		if c.Short {
 			return nil, ErrDamaged
 		}
 	}
@@ -139,7 +141,8 @@ func (d *Decoder) readImage(into *image, data, diffs []byte) ([]byte, error) {
 		if !bit(into.present, i) {
 			continue
 		}
-		if logged++; bit(nulls, logged-1) {
+		logged++
+		if bit(nulls, logged-1) {
 			if !c.hidden {
 				row.SetNull(i)
 			}
@@ -167,7 +170,8 @@ func (d *Decoder) readImage(into *image, data, diffs []byte) ([]byte, error) {
 		}
 		if c.form == jsonForm {
 			document := len(into.documents) - 1
-			if into.documents[document] = value; diffs != nil && bit(diffs, document) {
+			into.documents[document] = value
+			if diffs != nil && bit(diffs, document) {
 				d.applyDiffs(row, i, d.first.documents[document], value)
 				continue
 			}

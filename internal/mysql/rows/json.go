@@ -71,7 +71,8 @@ func (v jsonValue) open() (container, error) {
 	c := container{word: 2 << (v.kind & 1)}
 	header := binlog.Cursor{Rest: v.data}
 	count, size := header.Uint(uint64(c.word)), header.Uint(uint64(c.word))
-	if c.count, c.values = int(count), 2*c.word; v.isObject() {
+	c.count, c.values = int(count), 2*c.word
+	if v.isObject() {
 		c.values += c.count * (c.word + 2)
 	}
 	if header.Short || size > uint64(len(v.data)) || uint64(c.values+c.count*(1+c.word)) > size {
@@ -217,7 +218,8 @@ func appendJSONDouble(dst []byte, f float64) ([]byte, error) {
 	}
 	start := len(dst)
 	if size := math.Abs(f); size == 0 || size >= 1e-15 && (size < 1e15 || f != math.Trunc(f)) {
-		if dst = strconv.AppendFloat(dst, f, 'f', -1, 64); f == math.Trunc(f) {
+		dst = strconv.AppendFloat(dst, f, 'f', -1, 64)
+		if f == math.Trunc(f) {
 			dst = append(dst, ".0"...)
 		}
 		return dst, nil
@@ -263,7 +265,8 @@ func appendPackedTemporal(dst []byte, wire byte, packed int64) []byte {
 		setClock(&m, n>>24)
 		return m.AppendTime(dst)
 	}
-	if setDateTime(&m, n>>24); wire == mysql.MYSQL_TYPE_DATE {
+	setDateTime(&m, n>>24)
+	if wire == mysql.MYSQL_TYPE_DATE {
 		return m.AppendDate(dst)
 	}
 	return m.AppendDateTime(dst, ' ')

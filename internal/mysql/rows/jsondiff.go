@@ -50,7 +50,8 @@ func (w *jsonWriter) writeNode(n *node, depth int) (err error) {
 	}
 	w.begin(n.jsonValue)
 	for i := 0; err == nil && i < len(n.children); i++ {
-		if err = w.member(n.jsonValue, i, n.children[i].key); err == nil {
+		err = w.member(n.jsonValue, i, n.children[i].key)
+		if err == nil {
 			err = w.writeNode(n.children[i], depth+1)
 		}
 	}
@@ -87,8 +88,8 @@ var errNoTarget = errors.New("its path leads nowhere")
 func (n *node) patch(operation uint64, path []byte, value jsonValue) error {
 	path, rooted := bytes.CutPrefix(path, []byte("$"))
 	var parent *node
-	var place spot
-	for ; rooted && len(path) > 0; path = path[len(place.leg):] {
+	var last spot
+	for ; rooted && len(path) > 0; path = path[len(last.leg):] {
 		if n == nil {
 			return errNoTarget
 		}
@@ -97,20 +98,21 @@ func (n *node) patch(operation uint64, path []byte, value jsonValue) error {
 			return err
 		}
 		if next.isSelf {
-			place.leg = next.leg
+			last.leg = next.leg
 			continue
 		}
-		if parent, place, n = n, next, nil; place.found {
-			n = parent.children[place.index]
+		parent, last, n = n, next, nil
+		if last.found {
+			n = parent.children[last.index]
 		}
 	}
 	switch {
 	case !rooted:
 		return errNoTarget
 	case operation == diffInsert && parent != nil && (parent.isArray() || n == nil):
-		parent.children = slices.Insert(parent.children, place.index, &node{jsonValue: value, key: place.key})
+		parent.children = slices.Insert(parent.children, last.index, &node{jsonValue: value, key: last.key})
 	case operation == diffRemove && parent != nil && n != nil:
-		parent.children = slices.Delete(parent.children, place.index, place.index+1)
+		parent.children = slices.Delete(parent.children, last.index, last.index+1)
 	case operation == diffReplace && n != nil:
 		*n = node{jsonValue: value, key: n.key}
 	default:
@@ -134,22 +136,26 @@ func (n *node) locate(path []byte) (s spot, err error) {
 	if match == nil {
 		return s, errNoTarget
 	}
-	if s.leg = match[0]; path[0] == '[' {
+	s.leg = match[0]
+	if path[0] == '[' {
 		cell, _ := strconv.Atoi(string(match[4])) // none follows a bare "last"
-		if s.isSelf = !n.isArray() && cell == 0; s.isSelf {
+		s.isSelf = !n.isArray() && cell == 0
+		if s.isSelf {
 			return s, nil
 		}
 		if !n.isArray() {
 			return s, errNoTarget
 		}
-		if err = n.expand(); match[3] != nil {
+		err = n.expand()
+		if match[3] != nil {
 			cell = len(n.children) - 1 - cell
 		}
 		s.index, s.found = min(max(cell, 0), len(n.children)), cell >= 0 && cell < len(n.children)
 		return s, err
 	}
 
-	if s.key = match[2]; match[1] != nil {
+	s.key = match[2]
+	if match[1] != nil {
 		var name string
 		err = json.Unmarshal(match[1], &name)
 		s.key = []byte(name)

@@ -82,10 +82,11 @@ func Compile(m *TableMap, definition *schema.Table) (*Plan, error) {
 		if i > 0 && plan.columns[i-1].hidden && !declared.Hidden {
 			return nil, fmt.Errorf("column %s follows a hidden one", declared.Name)
 		}
-		var err error
-		if plan.columns[i], err = compileColumn(l, declared); err != nil {
+		compiled, err := compileColumn(l, declared)
+		if err != nil {
 			return nil, fmt.Errorf("column %s: %w", declared.Name, err)
 		}
+		plan.columns[i] = compiled
 		if declared.Type == "json" {
 			plan.jsonColumns++
 		}
@@ -139,7 +140,8 @@ func compileColumn(l *logged, declared *schema.Column) (c column, err error) {
 	case mysql.MYSQL_TYPE_ENUM, mysql.MYSQL_TYPE_SET:
 		err = c.compileLabels(l, declared)
 	default:
-		if c.width = integerWidths[l.wire]; c.width == 0 {
+		c.width = integerWidths[l.wire]
+		if c.width == 0 {
 			err = c.compileString(l, declared)
 		} else if declared.Unsigned {
 			c.form = unsignedForm
@@ -148,19 +150,22 @@ func compileColumn(l *logged, declared *schema.Column) (c column, err error) {
 	return c, err
 }
 
-func (c *column) compileLabels(l *logged, declared *schema.Column) (err error) {
-	if c.form, c.width = enumForm, l.size; l.wire == mysql.MYSQL_TYPE_SET {
+func (c *column) compileLabels(l *logged, declared *schema.Column) error {
+	c.form, c.width = enumForm, l.size
+	if l.wire == mysql.MYSQL_TYPE_SET {
 		c.form = setForm
 	}
 	if len(l.labels) > 0 {
-		if declared.Labels, err = l.decodedLabels(declared.Charset); err != nil {
+		labels, err := l.decodedLabels(declared.Charset)
+		if err != nil {
 			return err
 		}
-		declared.DoubtfulLabels = nil
+		declared.Labels, declared.DoubtfulLabels = labels, nil
 	}
 	c.labels = make([][]byte, len(declared.Labels))
 	for i, label := range declared.Labels {
-		if quoted := jsonwrite.AppendString(nil, label); !slices.Contains(declared.DoubtfulLabels, i) {
+		if !slices.Contains(declared.DoubtfulLabels, i) {
+			quoted := jsonwrite.AppendString(nil, label)
 			c.labels[i] = quoted[1 : len(quoted)-1]
 		}
 	}

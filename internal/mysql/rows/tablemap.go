@@ -123,7 +123,8 @@ func (m *TableMap) readOptional(field uint64, c *binlog.Cursor) error {
 	case signs:
 		numeric := m.having(mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_SHORT, mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_LONG,
 			mysql.MYSQL_TYPE_LONGLONG, mysql.MYSQL_TYPE_NEWDECIMAL, mysql.MYSQL_TYPE_FLOAT, mysql.MYSQL_TYPE_DOUBLE, mysql.MYSQL_TYPE_YEAR)
-		if bits := c.Take(uint64(len(numeric)+7) / 8); !c.Short {
+		bits := c.Take(uint64(len(numeric)+7) / 8)
+		if !c.Short {
 			for i, column := range numeric {
 				column.hasSign, column.unsigned = true, bits[i/8]&(0x80>>(i%8)) != 0
 			}
@@ -153,7 +154,8 @@ func (m *TableMap) readOptional(field uint64, c *binlog.Cursor) error {
 			if column >= uint64(len(m.columns)) {
 				return errors.New("its key names no column")
 			}
-			if m.key = append(m.key, int(column)); field == keyWithPrefixes {
+			m.key = append(m.key, int(column))
+			if field == keyWithPrefixes {
 				c.Packed()
 			}
 		}
@@ -173,7 +175,8 @@ func readLabels(columns []*logged, c *binlog.Cursor) {
 func (m *TableMap) readCharsets(columns []*logged, withDefault bool, c *binlog.Cursor) error {
 	collations := make([]uint64, len(columns))
 	for i := range collations {
-		if collations[i] = collations[0]; i == 0 || !withDefault {
+		collations[i] = collations[0]
+		if i == 0 || !withDefault {
 			collations[i] = c.Packed()
 		}
 	}

@@ -36,7 +36,8 @@ func (c *column) appendTemporal(dst, value []byte) []byte {
 }
 
 func takeSign(m *change.Moment, n int64) uint64 {
-	if m.Negative = n < 0; m.Negative {
+	m.Negative = n < 0
+	if m.Negative {
 		n = -n
 	}
 	return uint64(n)

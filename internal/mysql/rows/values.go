@@ -22,7 +22,8 @@ import (
 
 func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, err error) {
 	if c.compressed && len(value) > 0 {
-		if value, err = inflateColumn(value); err != nil {
+		value, err = inflateColumn(value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +100,8 @@ func (c *column) appendLabel(dst []byte, index uint64) ([]byte, error) {
 
 // appendEnum counts from 1; 0 is what an invalid value was stored as.
 func (c *column) appendEnum(dst []byte, number uint64) (_ []byte, err error) {
-	if dst = append(dst, '"'); number > 0 {
+	dst = append(dst, '"')
+	if number > 0 {
 		dst, err = c.appendLabel(dst, number-1)
 	}
 	return append(dst, '"'), err
@@ -123,7 +125,8 @@ func appendAddress(dst, value []byte) ([]byte, error) {
 		return nil, ErrDamaged
 	}
 	dst = append(dst, '"')
-	switch start := len(dst); {
+	start := len(dst)
+	switch {
 	case address.Is6() && binlog.BigEndian(value[:8])|binlog.BigEndian(value[8:12]) == 0 && value[12]|value[13] != 0:
 		// MariaDB keeps the dotted form for IPv4-compatible addresses...
 		dst = netip.AddrFrom4([4]byte(value[12:])).AppendTo(append(dst, "::"...))
@@ -154,9 +157,10 @@ func inflateColumn(value []byte) ([]byte, error) {
 	var err error
 	reader := flate.NewReader(bytes.NewReader(c.Rest))
 	if header&unwrapped == 0 {
-		if reader, err = zlib.NewReader(bytes.NewReader(c.Rest)); err != nil {
-			return nil, err
-		}
+		reader, err = zlib.NewReader(bytes.NewReader(c.Rest))
+	}
+	if err != nil {
+		return nil, err
 	}
 	plain, err := io.ReadAll(io.LimitReader(reader, int64(size)))
 	if err == nil && uint64(len(plain)) != size {

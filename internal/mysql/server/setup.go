@@ -41,8 +41,9 @@ var settings = []struct{ name, value string }{
 	{"wait_timeout", "28800"},
 }
 
-func (c *Conn) setUp() (err error) {
-	if _, err = c.Query(basics); err == nil {
+func (c *Conn) setUp() error {
+	_, err := c.Query(basics)
+	if err == nil {
 		err = c.readVariables()
 	}
 	// A server may accept an expired password, and then refuse every query.
