@@ -17,15 +17,12 @@ import (
 
 var errNoCheckpoint = errors.New("files are read with no checkpoint unless checkpoint.path or checkpoint.cache is set")
 
-// StoresPosition tells the doctor whether there is a checkpoint to check.
-func (s *source) StoresPosition() bool { return s.storesPosition() }
-
-// viewCheckpoint reads the stored place, or nil, while the pipeline may run.
-func (s *source) viewCheckpoint(ctx context.Context) (p *place, where string, err error) {
-	if !s.storesPosition() {
+// viewCheckpoint reads the stored point, or nil, while the pipeline may run.
+func (s *source) viewCheckpoint(ctx context.Context) (p *resumePoint, where string, err error) {
+	if !s.StoresPosition() {
 		return nil, "", errNoCheckpoint
 	}
-	store, err := s.checkpoint.View(ctx)
+	store, err := s.conf.checkpoint.View(ctx)
 	if err != nil {
 		return nil, "", err
 	}
@@ -33,7 +30,8 @@ func (s *source) viewCheckpoint(ctx context.Context) (p *place, where string, er
 	// The pipeline may move on between one entry and the next.
 	const tries = 5
 	for range tries {
-		if p, err = (&archive{store: store}).load(ctx); !errors.Is(err, checkpoint.ErrDamaged) {
+		p, err = (&pointStore{entries: store}).load(ctx)
+		if !errors.Is(err, checkpoint.ErrDamaged) {
 			break
 		}
 	}
@@ -45,7 +43,7 @@ func (s *source) ShowCheckpoint(ctx context.Context) (checkpoint.Summary, error)
 	return summarize(p, where), err
 }
 
-func summarize(p *place, where string) checkpoint.Summary {
+func summarize(p *resumePoint, where string) checkpoint.Summary {
 	summary := checkpoint.Summary{Input: inputName, Store: where, Details: map[string]string{}}
 	if p == nil {
 		return summary
@@ -56,31 +54,32 @@ func summarize(p *place, where string) checkpoint.Summary {
 			summary.Details[name] = value()
 		}
 	}
-	detail("server", p.server != "", func() string { return p.server })
+	detail("server", p.shared.server != "", func() string { return p.shared.server })
 	detail("gtids", p.gtids != nil, p.gtids.String)
 	detail("time", p.time > 0, func() string { return timeText(int64(p.time)) })
 	detail("partly_delivered_transaction", p.partial.Ordinal > 0, p.partial.Group.String)
 	detail("prepared_xa", len(p.prepared) > 0, func() string { return strconv.Itoa(len(p.prepared)) })
-	detail("snapshot", p.snapshots.isActive(), p.snapshots.String)
+	detail("snapshot", p.shared.snapshots.isActive(), p.shared.snapshots.String)
 	return summary
 }
 
 func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (move checkpoint.Move, err error) {
-	target, err := parseStart(to, s.server != nil)
+	target, err := parseStart(to, s.conf.server != nil)
 	if err != nil {
 		return move, fmt.Errorf("%q: %w", to, err)
 	}
-	if !s.storesPosition() {
+	if !s.StoresPosition() {
 		return move, errNoCheckpoint
 	}
-	store, err := s.checkpoint.Open(ctx)
+	store, err := s.conf.checkpoint.Open(ctx)
 	if err != nil {
 		return move, err
 	}
 	defer store.Close()
-	a, where := &archive{store: store}, store.Describe(checkpoint.Position)
-	old, err := a.load(ctx)
-	if move.From = summarize(old, where); errors.Is(err, checkpoint.ErrDamaged) {
+	points, where := &pointStore{entries: store}, store.Describe(checkpoint.Position)
+	old, err := points.load(ctx)
+	move.From = summarize(old, where)
+	if errors.Is(err, checkpoint.ErrDamaged) {
 		move.From.Position = "a damaged checkpoint"
 	} else if err != nil {
 		return move, err
@@ -94,7 +93,8 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 	if err != nil {
 		return move, err
 	}
-	if move.Effect = session.effect(old, next); target.time.AssumedUTC {
+	move.Effect = session.effect(old, next)
+	if target.time.AssumedUTC {
 		move.Effect += " The time is " + target.String() + "."
 	}
 	if old != nil {
@@ -102,38 +102,38 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 			return move, err
 		}
 	}
-	if move.To = summarize(next, where); dryRun {
+	move.To = summarize(next, where)
+	if dryRun {
 		return move, nil
 	}
-	err = a.save(ctx, recordOf(next))
+	err = points.save(ctx, recordOf(next))
 	move.Applied = err == nil
 	return move, err
 }
 
 // carryOver keeps what a move does not make untrue: work still to do, and on a
 // move forward the definitions, which live ones may be too new to replace.
-func (s *session) carryOver(old, next *place) error {
+func (s *session) carryOver(old, next *resumePoint) error {
 	next.prepared = old.prepared
-	next.change(func(f *facts) {
-		f.snapshots.lastRequest = old.snapshots.lastRequest
-		if !f.snapshots.isActive() {
-			f.snapshots = old.snapshots
-		}
-	})
-	if next.seeking || old.server != next.server || old.position.Compare(next.position) > 0 {
+	snapshots := *old.shared.snapshots
+	if queued := next.shared.snapshots; queued.isActive() {
+		snapshots.current, snapshots.waiting, snapshots.followed = queued.current, queued.waiting, queued.followed
+	}
+	next.change(func(f *sharedState) { f.snapshots = &snapshots })
+	if next.shared.seeking || old.shared.server != next.shared.server || old.position.Compare(next.position) > 0 {
 		return nil
 	}
-	catalog := old.catalog
+	catalog := old.shared.catalog
 	err := s.checkResumable(old)
 	if err == nil {
-		err = s.eachStatement(old, next.position, func(g *binlog.Group, statement *schema.Statement, _ string) {
+		err = s.eachStatement(old.request(), next.position, func(g *binlog.Group, statement *schema.Statement, _ string) {
 			if g.End.Compare(next.position) <= 0 {
 				catalog, _ = catalog.Apply(statement)
 			}
 		})
 	}
 	if err == nil {
-		next.setCatalog(next.catalog.Adopt(catalog, func(schema.Name) bool { return true }))
+		next.change(func(f *sharedState) { f.catalog = f.catalog.Adopt(catalog, func(schema.Name) bool { return true }) })
 	} else if failure.ClassOf(err) != failure.Stop { // else that is the reason for the move
 		return err
 	}
@@ -141,19 +141,19 @@ func (s *session) carryOver(old, next *place) error {
 }
 
 // effect says what a move skips or repeats.
-func (s *session) effect(old, next *place) string {
+func (s *session) effect(old, next *resumePoint) string {
 	var effects []string
 	switch {
 	case old == nil:
 		effects = append(effects, "Changes before the new position will not be delivered.")
-	case old.gtids != nil && next.gtids != nil && old.catalog.Dialect().MariaDB == s.dialect.MariaDB:
+	case old.gtids != nil && next.gtids != nil && old.shared.catalog.Dialect().MariaDB == s.dialect.MariaDB:
 		if skipped := next.gtids.CountMissingFrom(old.gtids); skipped > 0 {
 			effects = append(effects, fmt.Sprintf("This skips %d transactions, which will never be delivered.", skipped))
 		}
 		if repeated := old.gtids.CountMissingFrom(next.gtids); repeated > 0 {
 			effects = append(effects, fmt.Sprintf("This repeats %d transactions.", repeated))
 		}
-	case old.server != next.server || old.seeking || next.seeking:
+	case old.shared.server != next.shared.server || old.shared.seeking || next.shared.seeking:
 		effects = append(effects, fmt.Sprintf("The positions cannot be compared. The last change delivered was at %s: "+
 			"what lies between that and the new position is skipped or repeated.", timeText(int64(old.time))))
 	case old.position.Compare(next.position) < 0:
@@ -167,7 +167,7 @@ func (s *session) effect(old, next *place) string {
 	if len(effects) == 0 {
 		effects = append(effects, "Nothing is skipped or repeated.")
 	}
-	if next.snapshots.isActive() {
+	if next.shared.snapshots.isActive() {
 		effects = append(effects, "Every followed table is read again, which does not remove rows deleted in between.")
 	}
 	return strings.Join(effects, " ")
@@ -183,7 +183,8 @@ func (s *session) span(from, to binlog.Position) string {
 		if log.File == to.File {
 			log.Offset = min(log.Offset, to.Offset)
 		}
-		if size += log.Offset; log.File == from.File {
+		size += log.Offset
+		if log.File == from.File {
 			size -= from.Offset
 		}
 	}

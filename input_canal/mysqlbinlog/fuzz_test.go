@@ -32,7 +32,7 @@ func eachGroup(tb testing.TB, path string, visit func(g *binlog.Group, mariaDB b
 			return err
 		}
 		require.LessOrEqual(tb, g.Start.Offset, g.End.Offset)
-		visit(g, schema.DialectOf(groups.Format().Version).MariaDB)
+		visit(g, schema.DialectOf(g.Format.Version).MariaDB)
 	}
 }
 

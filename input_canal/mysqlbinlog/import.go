@@ -97,7 +97,8 @@ func parseForeign(file []byte) (foreignOffset, error) {
 		}
 		offsets, isCanal = append(offsets, offset), fields.JournalName != ""
 	}
-	switch offsets = slices.Compact(offsets); {
+	offsets = slices.Compact(offsets)
+	switch {
 	case len(offsets) == 0 && bytes.Contains(file, []byte(`"clientDatas"`)) && json.Valid(file):
 		return foreignOffset{}, errors.New("this meta.dat has no cursor, because no client has acknowledged anything; use start_from")
 	case len(offsets) == 0:
@@ -121,7 +122,7 @@ func (s *source) ImportCheckpoint(ctx context.Context, file []byte, dryRun bool)
 		return checkpoint.Move{}, err
 	}
 	defer session.close()
-	if offset.gtids != "" && session.variables.HasGTID() {
+	if offset.gtids != "" && session.host.Variables.HasGTID() {
 		return s.SetCheckpoint(ctx, offset.gtids, dryRun)
 	}
 	if err := session.checkOwns(offset); err != nil {
@@ -138,7 +139,7 @@ func (s *session) checkOwns(offset foreignOffset) error {
 		return err
 	}
 	var sign string
-	switch id := s.variables["server_id"]; {
+	switch id := s.host.Variables["server_id"]; {
 	case offset.serverID > 0 && id != "" && id != strconv.FormatInt(offset.serverID, 10):
 		sign = fmt.Sprintf("it names the server id %d, and this server's is %s", offset.serverID, id)
 	case offset.time > 0 && int64(before.time) > offset.time+rewindMargin:
@@ -148,7 +149,7 @@ func (s *session) checkOwns(offset foreignOffset) error {
 	}
 	return failure.Stopf("the position %v seems to be another server's: %s", offset.position, sign).
 		WithFix("go by time with `connect checkpoint set CONFIG %s`, which repeats a few minutes; or, if this is the very server that was read, "+
-			"such as a replica, run `connect checkpoint set CONFIG %v`", rewindTime(&place{facts: &facts{}, time: uint32(offset.time)}), offset.position)
+			"such as a replica, run `connect checkpoint set CONFIG %v`", rewindTime(offset.time), offset.position)
 }
 
 //nolint:misspell // canal's own spelling
@@ -167,16 +168,16 @@ func (s *source) ExportCheckpoint(ctx context.Context, product string) ([]byte, 
 		return nil, err
 	case p == nil:
 		return nil, fmt.Errorf("nothing is stored in %s", where)
-	case s.server == nil:
+	case s.conf.server == nil:
 		return nil, errors.New("canal's cursor names a server, so the input needs a dsn")
-	case p.seeking:
+	case p.shared.seeking:
 		return nil, failure.Stopf("the checkpoint holds GTIDs and has yet to find its offset").WithFix(runOn)
 	case len(p.prepared) > 0:
 		return nil, failure.Stopf("canal would skip the rows of XA transactions that are prepared and not yet decided").WithFix(runOn)
-	case p.snapshots.isActive():
+	case p.shared.snapshots.isActive():
 		return nil, failure.Stopf("a snapshot is under way, which canal cannot finish").WithFix(runOn)
 	}
-	host, port, err := net.SplitHostPort(s.server.Address)
+	host, port, err := net.SplitHostPort(s.conf.server.Address)
 	if err != nil {
 		return nil, errors.New("canal's cursor names a host and a port, so dsn needs tcp(HOST:PORT)")
 	}
@@ -186,5 +187,5 @@ func (s *source) ExportCheckpoint(ctx context.Context, product string) ([]byte, 
 	}
 	hostJSON, _ := json.Marshal(host)
 	fileJSON, _ := json.Marshal(p.position.File)
-	return fmt.Appendf(nil, canalMeta, hostJSON, port, gtids, fileJSON, p.position.Offset, 1000*int64(max(p.time, p.file.Created))), nil
+	return fmt.Appendf(nil, canalMeta, hostJSON, port, gtids, fileJSON, p.position.Offset, 1000*p.lastTime()), nil
 }

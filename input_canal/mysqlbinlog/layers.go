@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
-// bulk is the part of a place that can be large. It is stored as layers, each of
+// bulk is the part of a point that can be large. It is stored as layers, each of
 // which says how it differs from those beneath.
 type bulk struct {
 	catalog  *schema.Catalog
@@ -42,8 +42,8 @@ type storedLayer struct {
 func (b *bulk) since(old *bulk) (layer storedLayer, err error) {
 	if old.catalog == nil || !b.catalog.IsComparable(old.catalog) {
 		layer.Catalog = b.catalog
-	} else if layer.Tables, err = b.catalog.Since(old.catalog); err != nil {
-		return layer, err
+	} else {
+		layer.Tables, err = b.catalog.Since(old.catalog)
 	}
 	if b.followed != old.followed {
 		layer.Followed = b.followed
@@ -62,7 +62,7 @@ func (b *bulk) since(old *bulk) (layer storedLayer, err error) {
 	}
 	slices.Sort(layer.Settled)
 	slices.SortFunc(layer.Prepared, func(a, b *preparedXA) int { return strings.Compare(a.XID, b.XID) })
-	return layer, nil
+	return layer, err
 }
 
 // countTaken is how much of old's head must go for the rest to be the head of queue.

@@ -1,6 +1,7 @@
 package mysqlbinlog
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -13,38 +14,39 @@ import (
 // latestTries bounds the search for a moment at which no followed table is altered.
 const latestTries = 5
 
-// locate finds a start's place, with the table definitions that hold there.
-func (s *session) locate(from start) (*place, error) {
+// locate finds a start's point, with the table definitions that hold there.
+func (s *session) locate(from start) (*resumePoint, error) {
 	for try := 1; ; try++ {
 		p, err := s.find(from)
-		if err != nil || s.server == nil {
+		if err != nil || s.conf.server == nil {
 			return p, err
 		}
-		if from.kind > fromSnapshot {
+		if !from.isAtEnd() {
 			s.log.Infof("Looking for DDL between %v and the end of the binlog, to know which table definitions hold", p)
 		}
-		found, err := s.survey(p)
+		found, err := s.loadLiveSchema(p.request())
 		if err != nil {
 			return nil, s.explain(p, err)
 		}
-		if from.kind <= fromSnapshot && try < latestTries && found.touches(s.follows) {
+		if from.isAtEnd() && try < latestTries && found.touches(s.conf.follows) {
 			continue
 		}
-		p.setCatalog(found.catalogAtStart())
+		var tables []schema.Name
 		if from.kind == fromSnapshot {
-			err = s.snapshotAll(p)
+			tables, err = s.followedTables(func(schema.Name) bool { return true })
 		}
+		p.change(func(f *sharedState) { f.catalog, f.snapshots = found.catalogAtStart(), f.snapshots.withTables(tables) })
 		return p, err
 	}
 }
 
-func (s *session) newPlace(position binlog.Position) *place {
-	return &place{position: position, facts: &facts{
-		server: s.identity(), catalog: schema.NewCatalog(s.dialect), snapshots: snapshots{followed: patternsOf(s.filter)},
+func (s *session) newPoint(position binlog.Position) *resumePoint {
+	return &resumePoint{position: position, shared: &sharedState{
+		server: s.identity(), catalog: schema.NewCatalog(s.dialect), snapshots: &snapshotQueue{followed: patternsOf(s.conf.filter)},
 	}}
 }
 
-func (s *session) find(from start) (*place, error) {
+func (s *session) find(from start) (*resumePoint, error) {
 	switch from.kind {
 	case fromEarliest:
 		return s.findPosition(binlog.Position{File: s.logs[0].File})
@@ -53,50 +55,50 @@ func (s *session) find(from start) (*place, error) {
 	case fromTime:
 		return s.findTime(from.time.Time)
 	case fromGTIDs:
-		if !s.variables.HasGTID() || from.mariaDBGTIDs != s.dialect.MariaDB {
+		if !s.host.Variables.HasGTID() || from.mariaDBGTIDs != s.dialect.MariaDB {
 			return nil, failure.Stopf("the server does not have GTIDs such as %s", from.text).WithFix("start from file:offset or a time")
 		}
 		p := s.afterGTIDs(from.gtids)
 		return p, s.checkHasTransactions(p, "that the start leaves out")
 	}
-	if !s.variables.HasGTID() {
+	if !s.host.Variables.HasGTID() {
 		err := s.listLogs()
-		return s.newPlace(s.lastLog()), err
+		return s.newPoint(s.lastLog()), err
 	}
 	// The server does not tell its GTIDs and its offset as of one moment.
-	executed, err := s.conn.Executed(s.dialect.MariaDB)
+	executed, err := s.conn.Executed()
 	if err != nil {
 		return nil, err
 	}
 	return s.afterGTIDs(executed), s.listLogs()
 }
 
-func (s *session) afterGTIDs(gtids *binlog.GTIDSet) *place {
-	p := s.newPlace(binlog.Position{})
-	p.change(func(f *facts) { f.gtidBase, f.seeking = new(gtids.String()), true })
+func (s *session) afterGTIDs(gtids *binlog.GTIDSet) *resumePoint {
+	p := s.newPoint(binlog.Position{})
+	p.change(func(f *sharedState) { f.gtidBase, f.seeking = new(gtids.String()), true })
 	return p
 }
 
 // walk reads from a file's start, which gives the GTIDs on the way, and stops
 // before the first transaction for which isFirst holds.
-func (s *session) walk(file string, end binlog.Position, isFirst func(*binlog.Group) bool) (*place, error) {
-	p := s.newPlace(binlog.Position{File: file, Offset: binlog.FirstOffset})
-	err := s.scan(p.request(), end, nil, func(g *binlog.Group, format binlog.Format) error {
+func (s *session) walk(file string, end binlog.Position, isFirst func(*binlog.Group) bool) (*resumePoint, error) {
+	p := s.newPoint(binlog.Position{File: file, Offset: binlog.FirstOffset})
+	err := s.scan(p.request(), end, nil, func(g *binlog.Group) error {
 		if g.Kind != binlog.Progress && isFirst(g) {
 			return errFound
 		}
-		next := s.stepPast(p, g, format)
+		next := s.stepPast(p, g)
 		p.apply(&next)
 		return nil
 	})
 	return p, s.explain(p, err)
 }
 
-func (s *session) findPosition(position binlog.Position) (*place, error) {
+func (s *session) findPosition(position binlog.Position) (*resumePoint, error) {
 	i := slices.IndexFunc(s.logs, func(log binlog.Position) bool { return log.File == position.File })
 	switch {
-	case i < 0 && s.server != nil && position.Compare(s.logs[0]) < 0 && binlog.FileNumber(position.File) != binlog.FileNumber(s.logs[0].File):
-		return nil, s.gap(s.newPlace(position))
+	case i < 0 && s.conf.server != nil && position.Compare(s.logs[0]) < 0 && binlog.FileNumber(position.File) != binlog.FileNumber(s.logs[0].File):
+		return nil, s.gap(s.newPoint(position))
 	case i < 0 || position.Offset > s.logs[i].Offset:
 		return nil, failure.Stopf("the binlog has no position %v: it runs from %s to %v", position, s.logs[0].File, s.lastLog()).
 			WithFix("give a position in that range")
@@ -109,21 +111,19 @@ func (s *session) findPosition(position binlog.Position) (*place, error) {
 	})
 }
 
-func (s *session) findTime(moment time.Time) (*place, error) {
+func (s *session) findTime(moment time.Time) (*resumePoint, error) {
 	var err error
 	var oldest uint32
 	// Times have whole seconds, so only a file from an earlier second has all of this one.
 	earlier := sort.Search(len(s.logs), func(i int) bool {
 		format, _, headErr := s.head(s.logs[i].File)
-		if oldest = format.Created; headErr != nil {
-			err = headErr
-		}
+		oldest, err = format.Created, cmp.Or(headErr, err)
 		return int64(format.Created) >= moment.Unix()
 	})
 	if err != nil {
 		return nil, err
 	}
-	if earlier == 0 && s.server != nil && binlog.FileNumber(s.logs[0].File) != 1 {
+	if earlier == 0 && s.conf.server != nil && binlog.FileNumber(s.logs[0].File) != 1 {
 		return nil, failure.Stopf("the binlog of %s was purged: the oldest file, %s, starts at %s", timeText(moment.Unix()), s.logs[0].File, timeText(int64(oldest))).
 			WithFix("start from a later time or earliest, which skips what is gone, or from snapshot")
 	}

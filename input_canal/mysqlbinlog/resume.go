@@ -14,38 +14,38 @@ import (
 )
 
 const (
-	// commitPatience is how long a transaction may be in the binlog and not yet in
+	// commitWait is how long a transaction may be in the binlog and not yet in
 	// the server's own list.
-	commitPatience = 5 * time.Second
+	commitWait = 5 * time.Second
 	// rewindMargin covers the skew of two servers' clocks, and long statements.
 	rewindMargin = 5 * 60
 )
 
-// resume fits a place to the session's server, which may be another than the
+// resume fits a point to the session's server, which may be another than the
 // one that it was reached on. An offset is used where it means something, and
 // else the GTIDs.
-func (s *session) resume(p *place) error {
-	if p.catalog.Dialect().MariaDB != s.dialect.MariaDB {
+func (s *session) resume(p *resumePoint) error {
+	if p.shared.catalog.Dialect().MariaDB != s.dialect.MariaDB {
 		return s.otherServer(p)
 	}
-	if s.server == nil {
-		if p.seeking {
+	if s.conf.server == nil {
+		if p.shared.seeking {
 			return failure.Stopf("the checkpoint holds GTIDs and no offset, so files cannot be read from it").
-				WithFix("move it with `connect checkpoint set CONFIG %s`", rewindTime(p))
+				WithFix("move it with `connect checkpoint set CONFIG %s`", rewindTime(p.lastTime()))
 		}
 		return nil
 	}
-	byGTID := p.gtids != nil && s.variables.HasGTID()
+	byGTID := p.gtids != nil && s.host.Variables.HasGTID()
 	i := slices.IndexFunc(s.logs, func(log binlog.Position) bool { return log.File == p.position.File })
-	switch sameServer := p.server == s.identity() || p.server == ""; {
+	switch sameServer := p.shared.server == s.identity() || p.shared.server == ""; {
 	case !sameServer && !byGTID:
 		return s.otherServer(p)
 	case !sameServer:
-		s.log.Warnf("%s now leads to another server (%s, after %s); going on by GTID", s.server.Address, s.identity(), p.server)
-	case p.seeking:
+		s.log.Warnf("%s now leads to another server (%s, after %s); going on by GTID", s.conf.server.Address, s.identity(), p.shared.server)
+	case p.shared.seeking:
 	case i >= 0 && p.position.Offset <= s.logs[i].Offset:
-		if p.server == "" {
-			p.change(func(f *facts) { f.server = s.identity() })
+		if p.shared.server == "" {
+			p.change(func(f *sharedState) { f.server = s.identity() })
 		}
 		return nil
 	case i >= 0 || binlog.FileNumber(p.position.File) >= binlog.FileNumber(s.logs[0].File):
@@ -54,17 +54,17 @@ func (s *session) resume(p *place) error {
 		return s.gap(p)
 	}
 	// A purged file may have had nothing more, which GTIDs can show.
-	p.change(func(f *facts) { f.server, f.seeking = s.identity(), true })
+	p.change(func(f *sharedState) { f.server, f.seeking = s.identity(), true })
 	return s.checkHasTransactions(p, "that were already delivered")
 }
 
 // checkResumable is resume with the server's own verdict, for a dry run.
-func (s *session) checkResumable(p *place) error {
+func (s *session) checkResumable(p *resumePoint) error {
 	if err := s.resume(p); err != nil {
 		return err
 	}
-	return s.explain(p, s.scan(p.request(), s.lastLog(), nil, func(_ *binlog.Group, format binlog.Format) error {
-		if err := s.checkSameFile(p, format); err != nil {
+	return s.explain(p, s.scan(p.request(), s.lastLog(), nil, func(g *binlog.Group) error {
+		if err := s.checkSameFile(p, g.Format); err != nil {
 			return err
 		}
 		return errFound
@@ -72,19 +72,19 @@ func (s *session) checkResumable(p *place) error {
 }
 
 // checkSameFile looks at the first format event of a stream that starts at p.
-func (s *session) checkSameFile(p *place, format binlog.Format) error {
-	if p.seeking || p.file.File != format.File || p.file.Created == 0 || p.file.Created == format.Created {
+func (s *session) checkSameFile(p *resumePoint, format binlog.Format) error {
+	if p.shared.seeking || p.shared.file.File != format.File || p.shared.file.Created == 0 || p.shared.file.Created == format.Created {
 		return nil
 	}
 	return s.rewritten(p, fmt.Sprintf("that file was begun at %s, and the one of that name now at %s",
-		timeText(int64(p.file.Created)), timeText(int64(format.Created))))
+		timeText(int64(p.shared.file.Created)), timeText(int64(format.Created))))
 }
 
 // checkHasTransactions finds a server that is behind us. MySQL would accept
 // such a reader without a word.
-func (s *session) checkHasTransactions(p *place, which string) error {
-	for deadline := time.Now().Add(commitPatience); ; {
-		executed, err := s.conn.Executed(s.dialect.MariaDB)
+func (s *session) checkHasTransactions(p *resumePoint, which string) error {
+	for deadline := time.Now().Add(commitWait); ; {
+		executed, err := s.conn.Executed()
 		if err != nil {
 			return err
 		}
@@ -101,34 +101,35 @@ func (s *session) checkHasTransactions(p *place, which string) error {
 	}
 }
 
-func rewindTime(p *place) string {
-	if known := max(p.time, p.file.Created); known > 0 {
-		return timeText(int64(known) - rewindMargin)
+// rewindTime is a time to go on from that is safely before one in Unix seconds, which is 0 if unknown.
+func rewindTime(known int64) string {
+	if known == 0 {
+		return "TIME"
 	}
-	return "TIME"
+	return timeText(known - rewindMargin)
 }
 
 const reloadFix = "reload the tables with `connect checkpoint set CONFIG snapshot`"
 
-func (s *session) behind(p *place, lacks string) error {
-	return failure.Stopf("the server at %s (%s) lacks %s, so it is a replica that is behind or another database", s.server.Address, s.identity(), lacks).
+func (s *session) behind(p *resumePoint, lacks string) error {
+	return failure.Stopf("the server at %s (%s) lacks %s, so it is a replica that is behind or another database", s.conf.server.Address, s.identity(), lacks).
 		WithFix("point dsn at a server that has them, or let this one catch up. If they are lost for good, the sinks hold changes that the source does not: "+
-			"%s, or go on with `connect checkpoint set CONFIG %s`", reloadFix, rewindTime(p))
+			"%s, or go on with `connect checkpoint set CONFIG %s`", reloadFix, rewindTime(p.lastTime()))
 }
 
-func (s *session) otherServer(p *place) error {
-	return failure.Stopf("the position %v belongs to another server (%s) than this one (%s), and without GTIDs it means nothing here", p, p.server, s.identity()).
+func (s *session) otherServer(p *resumePoint) error {
+	return failure.Stopf("the position %v belongs to another server (%s) than this one (%s), and without GTIDs it means nothing here", p, p.shared.server, s.identity()).
 		WithFix("if this server replaced that one, resume by time with `connect checkpoint set CONFIG %s`, which repeats a few minutes; "+
-			"if it is another database, give it its own checkpoint", rewindTime(p))
+			"if it is another database, give it its own checkpoint", rewindTime(p.lastTime()))
 }
 
-func (s *session) rewritten(p *place, detail string) error {
+func (s *session) rewritten(p *resumePoint, detail string) error {
 	return failure.Stopf("the binlog no longer has the position %v: %s. It was reset, restored or cut short by a crash", p, detail).
-		WithFix("%s, or read what it has with `connect checkpoint set CONFIG %s`", reloadFix, rewindTime(p))
+		WithFix("%s, or read what it has with `connect checkpoint set CONFIG %s`", reloadFix, rewindTime(p.lastTime()))
 }
 
 // gap is the stop for a purged position.
-func (s *session) gap(p *place) error {
+func (s *session) gap(p *resumePoint) error {
 	oldest := s.logs[0].File
 	format, previous, err := s.head(oldest)
 	if err != nil {
@@ -141,8 +142,8 @@ func (s *session) gap(p *place) error {
 	if previous != nil && p.gtids != nil && s.listsEveryGTID(previous) {
 		sizes = append(sizes, fmt.Sprintf("%d transactions", previous.CountMissingFrom(p.gtids)))
 	}
-	if since := max(p.time, p.file.Created); since > 0 {
-		sizes = append(sizes, fmt.Sprintf("%v from %s", time.Duration(format.Created-min(since, format.Created))*time.Second, timeText(int64(since))))
+	if since := p.lastTime(); since > 0 {
+		sizes = append(sizes, fmt.Sprintf("%v from %s", time.Duration(max(int64(format.Created)-since, 0))*time.Second, timeText(since)))
 	}
 	return failure.Stopf("the binlog after %v was purged, so changes are missing (%s): the oldest file is %s, from %s",
 		p, strings.Join(sizes, ", "), oldest, timeText(int64(format.Created))).
@@ -152,7 +153,7 @@ func (s *session) gap(p *place) error {
 }
 
 // explain words the server's refusal to send the binlog after p.
-func (s *session) explain(p *place, err error) error {
+func (s *session) explain(p *resumePoint, err error) error {
 	if server.Code(err) != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
+
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/schema"
@@ -24,60 +26,64 @@ const (
 // session is access to one server's binlog, or to the files. All its
 // connections lead to the same server.
 type session struct {
-	*source
-	ctx context.Context
+	ctx  context.Context
+	conf *settings
+	log  *service.Logger
 
 	// conn is for the queries at the start. It is nil for files.
-	conn      *server.Conn
-	variables server.Variables
-	host      server.Host
-	dialect   schema.Dialect
+	conn    *server.Conn
+	host    server.Host
+	dialect schema.Dialect
 	// logs are the binlog's files at the start, each with its size.
 	logs []binlog.Position
 	// purged is MySQL's gtid_purged, which no file's list of earlier GTIDs need hold.
 	purged *binlog.GTIDSet
 	// ddlShown is a position before which all DDL is known to show in information_schema.
 	ddlShown binlog.Position
-}
-
-// serverPosition is a position with the server that it belongs to.
-type serverPosition struct {
-	server string
-	binlog.Position
+	// followed caches wantsRows.
+	followed map[string]bool
 }
 
 func (s *source) openSession(ctx context.Context) (*session, error) {
-	opened := &session{source: s, ctx: ctx}
-	if err := opened.connect().Err(); err != nil {
+	opened, findings := s.connect(ctx)
+	if err := findings.Err(); err != nil {
 		opened.close()
 		return nil, err
 	}
 	return opened, nil
 }
 
+// connect returns a session even if it finds failures, so that the doctor can find more.
+func (s *source) connect(ctx context.Context) (*session, preflight.Findings) {
+	opened := &session{ctx: ctx, conf: s.conf, log: s.log, followed: map[string]bool{}}
+	return opened, opened.connect()
+}
+
 func (s *session) connect() (findings preflight.Findings) {
-	if s.server == nil {
+	if s.conf.server == nil {
 		findings.Fail(s.listFiles())
 		return findings
 	}
-	conn, err := s.server.Connect(s.ctx)
+	conn, err := s.conf.server.Connect(s.ctx)
 	if err == nil {
-		s.conn, s.variables = conn, conn.Variables
-		s.host, err = conn.Host(s.statedRetention)
+		s.conn = conn
+		s.host, err = conn.Host(s.conf.statedRetention)
 	}
 	if err != nil {
 		s.close()
 		return preflight.Findings{{Err: err}}
 	}
-	if findings = conn.CheckLogging(s.host); findings.Err() == nil {
+	findings = conn.CheckLogging(s.host)
+	if findings.Err() == nil {
 		findings.Fail(s.readServer())
 	}
-	findings.Fail(conn.CheckColumnGrants(s.follows))
+	findings.Fail(conn.CheckColumnGrants(s.conf.follows))
 	return findings
 }
 
 func (s *session) readServer() (err error) {
-	if s.dialect, err = schema.ReadDialect(s.conn.Query); err == nil && !s.dialect.MariaDB {
+	s.dialect, err = schema.ReadDialect(s.conn.Query)
+	if err == nil && !s.dialect.MariaDB {
 		s.purged, err = s.conn.Purged()
 	}
 	if err != nil {
@@ -87,7 +93,8 @@ func (s *session) readServer() (err error) {
 }
 
 func (s *session) listLogs() (err error) {
-	if s.logs, err = s.conn.Files(); err != nil {
+	s.logs, err = s.conn.Files()
+	if err != nil {
 		return err
 	}
 	// The last file's size may be inside a transaction.
@@ -100,7 +107,7 @@ func (s *session) listLogs() (err error) {
 }
 
 func (s *session) listFiles() error {
-	for _, path := range s.files {
+	for _, path := range s.conf.files {
 		info, err := os.Stat(path)
 		if err != nil {
 			return failure.Stopf("opening a binlog file: %w", err).WithFix("correct the path in files")
@@ -115,7 +122,7 @@ func (s *session) listFiles() error {
 func (s *session) lastLog() binlog.Position { return s.logs[len(s.logs)-1] }
 
 // identity is empty for files.
-func (s *session) identity() string { return s.variables.Identity() }
+func (s *session) identity() string { return s.host.Variables.Identity() }
 
 func (s *session) close() {
 	if s.conn != nil {
@@ -126,39 +133,66 @@ func (s *session) close() {
 
 // dial opens another connection to the session's server.
 func (s *session) dial() (*server.Conn, error) {
-	conn, err := s.server.Connect(s.ctx)
+	conn, err := s.conf.server.Connect(s.ctx)
 	if err != nil {
 		return nil, err
 	}
 	if conn.Variables.Identity() != s.identity() {
 		conn.Close()
-		return nil, failure.Retryf("%s now leads to another server", s.server.Address).WithFix("point dsn at one server, not at a pool of them")
+		return nil, failure.Retryf("%s now leads to another server", s.conf.server.Address).WithFix("point dsn at one server, not at a pool of them")
 	}
 	return conn, nil
 }
 
-// open starts reading. wants and waiter may be nil.
-func (s *session) open(request binlog.Request, wants func(name []byte) bool, waiter server.Waiter) (*binlog.Assembler, error) {
-	request.SpillPath = s.spillPath
-	stream, err := s.openStream(request, waiter)
+// dialForTables is dial for a connection that reads definitions or rows. A grant
+// that was narrowed since the start would hide columns from it.
+func (s *session) dialForTables() (*server.Conn, error) {
+	conn, err := s.dial()
 	if err != nil {
 		return nil, err
 	}
-	return binlog.NewAssembler(stream, s.spillPath, wants), nil
+	if err := conn.CheckColumnGrants(s.conf.follows); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
-func (s *session) openStream(request binlog.Request, waiter server.Waiter) (binlog.Stream, error) {
-	if s.server == nil {
-		return binlog.OpenFiles(s.files, request)
+// wantsRows reports whether a table, named as in a table map, is followed.
+func (s *session) wantsRows(name []byte) bool {
+	followed, known := s.followed[string(name)]
+	if !known {
+		if len(s.followed) > maxRemembered {
+			clear(s.followed)
+		}
+		followed = s.conf.filter.Match(binlog.SplitTableName(name))
+		s.followed[string(name)] = followed
+	}
+	return followed
+}
+
+// open starts reading. With a nil wants it keeps no rows.
+func (s *session) open(request binlog.Request, wants func(name []byte) bool) (*binlog.Assembler, error) {
+	request.SpillPath = s.conf.spillPath
+	events, err := s.openEvents(request)
+	if err != nil {
+		return nil, err
+	}
+	return binlog.NewAssembler(events, s.conf.spillPath, wants), nil
+}
+
+func (s *session) openEvents(request binlog.Request) (binlog.Stream, error) {
+	if s.conf.server == nil {
+		return binlog.OpenFiles(s.conf.files, request)
 	}
 	conn, err := s.dial()
 	if err != nil {
 		return nil, err
 	}
 	if request.Heartbeat == 0 {
-		request.Heartbeat = min(heartbeat, s.server.Timeout/4)
+		request.Heartbeat = min(heartbeat, s.conf.server.Timeout/4)
 	}
-	return conn.Dump(s.dialect.MariaDB, request, waiter)
+	return conn.Dump(request)
 }
 
 // errFound ends a scan early.
@@ -166,32 +200,27 @@ var errFound = errors.New("found")
 
 // scan shows visit the groups from a request on, until one ends at or after
 // end. It keeps the rows that wants asks for.
-func (s *session) scan(from binlog.Request, end binlog.Position, wants func([]byte) bool, visit func(*binlog.Group, binlog.Format) error) error {
+func (s *session) scan(from binlog.Request, end binlog.Position, wants func([]byte) bool, visit func(*binlog.Group) error) error {
 	from.Heartbeat = scanHeartbeat
-	groups, err := s.open(from, wants, nil)
+	groups, err := s.open(from, wants)
 	if err != nil {
 		return err
 	}
 	defer groups.Close()
 	for s.ctx.Err() == nil {
 		g, err := groups.Next()
-		if err == nil && hasFormat(g, groups.Format()) {
-			if err = visit(g, groups.Format()); err == nil && g.End.Compare(end) >= 0 {
-				return nil
-			}
+		if err == nil {
+			err = visit(g)
 		}
-		if errors.Is(err, errFound) || isEndOfFiles(err) {
+		if errors.Is(err, errFound) || isEndOfFiles(err) || err == nil && g.End.Compare(end) >= 0 {
 			return nil
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, binlog.ErrWouldWait) {
 			return err
 		}
 	}
 	return s.ctx.Err()
 }
-
-// hasFormat is false between a rotation and the next file's first event.
-func hasFormat(g *binlog.Group, format binlog.Format) bool { return g.End.File == format.File }
 
 // isEndOfFiles is strict, because a lost connection's error may wrap io.EOF.
 func isEndOfFiles(err error) bool { return err == io.EOF } //nolint:errorlint // see above
@@ -199,11 +228,11 @@ func isEndOfFiles(err error) bool { return err == io.EOF } //nolint:errorlint //
 // head reads the start of a file: its format, and the GTIDs before it if it lists them.
 func (s *session) head(file string) (format binlog.Format, previous *binlog.GTIDSet, err error) {
 	from := binlog.Request{Position: binlog.Position{File: file, Offset: binlog.FirstOffset}}
-	err = s.scan(from, s.lastLog(), nil, func(g *binlog.Group, f binlog.Format) error {
-		if f.File == file {
-			format, previous = f, g.Previous
+	err = s.scan(from, s.lastLog(), nil, func(g *binlog.Group) error {
+		if g.Format.File == file {
+			format, previous = g.Format, g.Previous
 		}
-		if f.File != file || previous != nil || g.Kind != binlog.Progress {
+		if g.Format.File != file || previous != nil || g.Kind != binlog.Progress {
 			return errFound
 		}
 		return nil
@@ -211,39 +240,39 @@ func (s *session) head(file string) (format binlog.Format, previous *binlog.GTID
 	return format, previous, err
 }
 
-// stepPast returns the step that takes p to the end of g, with its facts
-// brought up to date.
-func (s *session) stepPast(p *place, g *binlog.Group, format binlog.Format) step {
-	if format != p.file {
-		p.change(func(f *facts) { f.file = format })
+// stepPast returns the step that takes p to the end of g, and updates p's shared state.
+func (s *session) stepPast(p *resumePoint, g *binlog.Group) step {
+	if g.Format != p.shared.file {
+		p.change(func(f *sharedState) { f.file = g.Format })
 	}
 	// What the server had to skip was in its binlog when the session began.
-	if p.seeking && g.End.Compare(s.lastLog()) >= 0 {
-		p.change(func(f *facts) { f.seeking = false })
+	if p.shared.seeking && g.End.Compare(s.lastLog()) >= 0 {
+		p.change(func(f *sharedState) { f.seeking = false })
 	}
 	next := step{kind: groupEnded, position: g.End, gtid: g.GTID, time: g.Time}
 	switch {
 	case g.Kind != binlog.Progress:
 		if g.GTID.Prefix == "" && p.gtids != nil {
-			p.change(func(f *facts) { f.gtidBase, f.seeking = nil, false })
+			p.change(func(f *sharedState) { f.gtidBase, f.seeking = nil, false })
 		}
 	case g.Idle:
 		next.kind = idled
 	default:
-		if next.kind = moved; g.Previous != nil && p.gtids == nil && s.listsEveryGTID(g.Previous) {
-			p.change(func(f *facts) { f.gtidBase = new(g.Previous.String()) })
+		next.kind = moved
+		if g.Previous != nil && p.gtids == nil && s.listsEveryGTID(g.Previous) {
+			p.change(func(f *sharedState) { f.gtidBase = new(g.Previous.String()) })
 		}
 	}
-	next.facts = p.facts
+	next.shared = p.shared
 	return next
 }
 
 // listsEveryGTID completes a file's list of earlier GTIDs, and reports whether
 // it stands for all earlier transactions.
 func (s *session) listsEveryGTID(previous *binlog.GTIDSet) bool {
-	if s.server == nil || s.dialect.MariaDB {
+	if s.conf.server == nil || s.dialect.MariaDB {
 		return s.dialect.MariaDB
 	}
 	// GTIDs that are turned on later show by not being empty.
-	return (s.variables.HasGTID() || previous.String() != "") && previous.Merge(s.purged) == nil
+	return (s.host.Variables.HasGTID() || previous.String() != "") && previous.Merge(s.purged) == nil
 }

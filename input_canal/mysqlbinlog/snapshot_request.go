@@ -23,11 +23,12 @@ type snapshotRequest struct {
 
 // RequestSnapshot works whether or not the pipeline runs.
 func (s *source) RequestSnapshot(ctx context.Context, tables []string) (names []string, err error) {
-	if s.server == nil {
+	if s.conf.server == nil {
 		return nil, errors.New("a snapshot needs a server, and this input reads files")
 	}
 	request := snapshotRequest{ID: time.Now().UnixNano()}
-	if request.Tables, err = s.findTables(ctx, tables); err != nil {
+	request.Tables, err = s.findTables(ctx, tables)
+	if err != nil {
 		return nil, err
 	}
 	stored, where, err := s.viewCheckpoint(ctx)
@@ -40,7 +41,7 @@ func (s *source) RequestSnapshot(ctx context.Context, tables []string) (names []
 	for _, name := range request.Tables {
 		names = append(names, name.String())
 	}
-	return names, s.appendRequest(ctx, request, stored.snapshots.lastRequest)
+	return names, s.appendRequest(ctx, request, stored.shared.snapshots.lastRequest)
 }
 
 func (s *source) findTables(ctx context.Context, texts []string) ([]schema.Name, error) {
@@ -65,13 +66,14 @@ func (s *source) findTables(ctx context.Context, texts []string) ([]schema.Name,
 }
 
 func (s *source) appendRequest(ctx context.Context, request snapshotRequest, taken int64) error {
-	store, err := s.checkpoint.View(ctx)
+	store, err := s.conf.checkpoint.View(ctx)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
 	return checkpoint.Update(ctx, store, requestsEntry, inputName, func(requests *[]snapshotRequest) (open []snapshotRequest) {
-		if request.ID = max(request.ID, taken+1); requests != nil {
+		request.ID = max(request.ID, taken+1)
+		if requests != nil {
 			open = slices.DeleteFunc(*requests, func(r snapshotRequest) bool { return r.ID <= taken })
 		}
 		if len(open) > 0 {
@@ -82,28 +84,12 @@ func (s *source) appendRequest(ctx context.Context, request snapshotRequest, tak
 }
 
 func (s *source) pollRequests(ctx context.Context) error {
-	if s.server == nil {
+	if s.conf.server == nil {
 		return nil
 	}
-	requests, err := checkpoint.Load[[]snapshotRequest](ctx, s.archive.store, requestsEntry, inputName)
+	requests, err := checkpoint.Load[[]snapshotRequest](ctx, s.store.entries, requestsEntry, inputName)
 	if requests != nil {
 		s.requests.Store(requests)
 	}
 	return err
-}
-
-func (r *reader) acceptRequests() {
-	requests := r.requests.Load()
-	if requests == nil {
-		return
-	}
-	for _, request := range *requests {
-		if request.ID > r.place.snapshots.lastRequest {
-			r.log.Infof("Reading %d tables again, on request", len(request.Tables))
-			r.place.change(func(f *facts) {
-				f.snapshots.add(request.Tables)
-				f.snapshots.lastRequest = request.ID
-			})
-		}
-	}
 }

@@ -3,56 +3,67 @@ package mysqlbinlog
 import (
 	"context"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/checkpoint"
-	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/status"
 )
 
-const saveInterval = 500 * time.Millisecond
-
-// source is the mysql_binlog input. It lasts through reconnections, each of
-// which is a session.
+// source is the mysql_binlog input. It lasts through reconnections, each of which
+// has its own session, stream and snapshotter.
 type source struct {
-	*settings
-	log *service.Logger
+	conf *settings
+	log  *service.Logger
 
-	archive *archive
-	lane    *plugin.Lane
-	// tracker is set once a position is known. From then on start_from is ignored.
-	tracker atomic.Pointer[tracker]
+	store *pointStore
+	lane  *plugin.Lane
+	// watermark is set once a position is known. From then on start_from is ignored.
+	watermark atomic.Pointer[watermark]
 	// isStored is set once the first position is in the checkpoint.
 	isStored bool
-	saver    sync.WaitGroup
-	// end is where the binlog ended at the start, for stop_at_end.
-	end serverPosition
-	// failedSpills counts the single passes in a row that ran out of disk.
+	// end is where the binlog of endServer ended at the start, for stop_at_end.
+	end       binlog.Position
+	endServer string
+	// failedSpills counts the snapshot passes in a row that ran out of disk.
 	failedSpills int
 
-	requests     atomic.Pointer[[]snapshotRequest]
-	waitingSince atomic.Int64
-	retention    atomic.Pointer[time.Duration]
+	requests atomic.Pointer[[]snapshotRequest]
+	health   health
 }
 
+var (
+	_ plugin.Source       = (*source)(nil)
+	_ plugin.Exclusive    = (*source)(nil)
+	_ plugin.Positioned   = (*source)(nil)
+	_ status.Reporter     = (*source)(nil)
+	_ preflight.Checker   = (*source)(nil)
+	_ checkpoint.Editor   = (*source)(nil)
+	_ checkpoint.Importer = (*source)(nil)
+	_ checkpoint.Exporter = (*source)(nil)
+)
+
 // Checkpoint says where the position, and so the lease, is kept.
-func (s *source) Checkpoint() checkpoint.Config { return s.checkpoint }
+func (s *source) Checkpoint() checkpoint.Config { return s.conf.checkpoint }
+
+// StoresPosition is false for files that are read with no checkpoint set.
+func (s *source) StoresPosition() bool {
+	return s.conf.server != nil || s.conf.checkpoint.PathGiven || s.conf.checkpoint.Cache != ""
+}
 
 // SkipsHistory reports whether start_from is latest.
-func (s *source) SkipsHistory() bool { return s.server != nil && s.start.kind == fromLatest }
-
-var _ plugin.Positioned = (*source)(nil)
+func (s *source) SkipsHistory() bool { return s.conf.server != nil && s.conf.start.kind == fromLatest }
 
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if s.lane == nil {
 		s.lane = in.NewLane(nil)
 	}
-	// With nothing queued, the acknowledged place is the one to read from.
+	// With nothing queued, the watermark is the point to read from.
 	if err := s.lane.Drain(ctx); err != nil {
 		return err
 	}
@@ -63,109 +74,134 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if err != nil {
 		return err
 	}
-	defer session.close()
-	s.retention.Store(session.host.Retention)
-	if !s.isStored && s.server != nil {
-		session.conn.CheckRisks(session.host, s.filter).LogWarnings(s.log)
-	}
-	if s.tracker.Load() == nil {
-		first, err := session.locate(s.start)
-		if err != nil {
-			return err
-		}
-		s.log.Infof("No position is stored, so start_from applies: %v, which is at %v", s.start, first)
-		s.tracker.Store(newTracker(first, s.archive, s.log))
-	}
-	r, err := newReader(session, s.tracker.Load(), in)
+	from, err := s.findStart(session)
+	session.close() // the queries of the start are over
 	if err != nil {
 		return err
 	}
-	return r.run()
+	return s.read(session, from, in)
 }
 
 func (s *source) loadCheckpoint(ctx context.Context) error {
-	if !s.storesPosition() || s.tracker.Load() != nil {
+	if !s.StoresPosition() || s.watermark.Load() != nil {
 		return nil
 	}
-	if s.archive == nil {
-		store, err := s.checkpoint.Open(ctx)
+	if s.store == nil {
+		entries, err := s.conf.checkpoint.Open(ctx)
 		if err != nil {
 			return err
 		}
-		s.archive = &archive{store: store}
+		s.store = &pointStore{entries: entries}
 	}
-	stored, err := s.archive.load(ctx)
-	if stored != nil {
-		s.log.Infof("Resuming from the stored position %v, in %s; start_from is not used", stored, s.archive.store.Describe(checkpoint.Position))
-		s.tracker.Store(newTracker(stored, s.archive, s.log))
-	}
+	stored, err := s.store.load(ctx)
 	if err != nil {
 		return err
 	}
+	if stored != nil {
+		s.log.Infof("Resuming from the stored position %v, in %s; start_from is not used", stored, s.store.entries.Describe(checkpoint.Position))
+		s.watermark.Store(newWatermark(stored, s.store, s.log))
+	}
 	return s.pollRequests(ctx)
+}
+
+// findStart returns the point to read from, fitted to the session's server.
+func (s *source) findStart(session *session) (*resumePoint, error) {
+	s.health.retention.Store(session.host.Retention)
+	s.health.replicaChecked = time.Now()
+	if !s.isStored && s.conf.server != nil {
+		session.conn.CheckRisks(session.host, s.conf.filter).LogWarnings(s.log)
+	}
+	if s.watermark.Load() == nil {
+		first, err := session.locate(s.conf.start)
+		if err != nil {
+			return nil, err
+		}
+		s.log.Infof("No position is stored, so start_from applies: %v, which is at %v", s.conf.start, first)
+		s.watermark.Store(newWatermark(first, s.store, s.log))
+	}
+	from := s.watermark.Load().point()
+	if err := session.resume(from); err != nil {
+		return nil, err
+	}
+	if s.end.File == "" || s.endServer != session.identity() {
+		s.end, s.endServer = session.lastLog(), session.identity()
+	}
+	return from, session.queueGainedTables(from)
+}
+
+// read lets the snapshotter and the stream take turns, on one goroutine.
+func (s *source) read(session *session, from *resumePoint, in *plugin.Input) error {
+	snapshots := &snapshotter{session: session, lane: s.lane, queue: from.shared.snapshots, failedSpills: &s.failedSpills}
+	defer snapshots.disconnect()
+	stream, err := openStream(session, from, &sender{ctx: session.ctx, lane: s.lane, watermark: s.watermark.Load()}, snapshots, &s.health)
+	if err != nil {
+		return err
+	}
+	snapshots.stream, snapshots.reader.Stream = stream, stream
+	err = stream.start(func() error { return s.becomeReady(session.ctx, in) })
+	for hasServer := s.conf.server != nil; err == nil; {
+		snapshots.accept(s.requests.Load())
+		switch {
+		case hasServer && snapshots.progress().isActive():
+			err = snapshots.advance()
+		case hasServer && in.StopAtEnd() && stream.Position().Compare(s.end) >= 0:
+			return stream.finish(nil)
+		default:
+			err = stream.readGroup()
+		}
+	}
+	return stream.finish(err)
 }
 
 // becomeReady runs once the server has accepted the position.
 func (s *source) becomeReady(ctx context.Context, in *plugin.Input) error {
 	if !s.isStored {
-		if err := s.tracker.Load().save(ctx, false); err != nil {
+		saver := &s.watermark.Load().saver
+		if err := saver.Save(ctx); err != nil {
 			return err
 		}
 		s.isStored = true
-		s.saver.Go(func() { s.keepSaving(ctx, in) })
+		saver.Poll, saver.OnStop = s.pollRequests, in.Stop
+		saver.OnRetry = func(err error) { in.Retrying("Storing the position", err) }
+		saver.Start(ctx)
 	}
 	in.Ready()
 	return nil
 }
 
-func (s *source) keepSaving(ctx context.Context, in *plugin.Input) {
-	pause := failure.NewBackoff()
-	for failure.Sleep(ctx, saveInterval) == nil {
-		switch err := errors.Join(s.tracker.Load().save(ctx, false), s.pollRequests(ctx)); {
-		case err == nil || ctx.Err() != nil:
-			pause.Reset()
-		case failure.ClassOf(err) == failure.Stop:
-			in.Stop(err)
-		default:
-			in.Retrying("Storing the position", err)
-			_ = pause.Wait(ctx, err) // the loop sees ctx end
-		}
-	}
-}
-
 func (s *source) Close(ctx context.Context) (err error) {
-	s.saver.Wait()
 	if s.isStored {
-		err = s.tracker.Load().save(ctx, false)
+		err = s.watermark.Load().saver.Finish(ctx)
 	}
-	if s.archive != nil {
-		err = errors.Join(err, s.archive.store.Close())
+	if s.store != nil {
+		err = errors.Join(err, s.store.entries.Close())
 	}
 	return err
 }
 
-func (s *source) State() (state plugin.SourceState) {
-	if t := s.tracker.Load(); t != nil {
-		state = t.state(s.retention.Load())
+func (s *source) State() (state status.Source) {
+	if w := s.watermark.Load(); w != nil {
+		state = w.state(s.health.retention.Load())
 	}
-	if since := s.waitingSince.Load(); since != 0 {
+	if since := s.health.waitingSince.Load(); since != 0 {
 		state.WaitingSince = time.Unix(0, since)
 	}
 	return state
 }
 
 // Check finds what a start would, and what it would only warn of.
-func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
-	session := &session{source: s, ctx: ctx}
+func (s *source) Check(ctx context.Context) preflight.Findings {
+	session, findings := s.connect(ctx)
 	defer session.close()
-	if findings = session.connect(); session.conn != nil {
-		findings = append(findings, session.conn.CheckRisks(session.host, s.filter)...)
+	if session.conn != nil {
+		findings = append(findings, session.conn.CheckRisks(session.host, s.conf.filter)...)
 	}
-	if !s.storesPosition() {
+	if !s.StoresPosition() {
 		return findings
 	}
 	stored, _, err := s.viewCheckpoint(ctx)
-	if findings.Fail(err); stored != nil && findings.Err() == nil {
+	findings.Fail(err)
+	if stored != nil && findings.Err() == nil {
 		findings.Fail(session.checkResumable(stored))
 	}
 	return findings

@@ -13,7 +13,9 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/configtext"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/mysql/server"
@@ -45,7 +47,7 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		return &source{settings: settings, log: res.Logger()}, nil
+		return &source{conf: settings, log: res.Logger()}, nil
 	})
 }
 
@@ -53,7 +55,7 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Categories("Services").
 		Summary("Streams row changes from the binlog of MySQL or MariaDB, in commit order.").
-		Description("The account needs SELECT, REPLICATION SLAVE and REPLICATION CLIENT. Nothing is written to the server.").
+		Description("The account needs SELECT, REPLICATION SLAVE and REPLICATION CLIENT. Nothing is written to the server."+change.MetadataDocs).
 		Fields(
 			service.NewStringField(fieldDSN).
 				Description("The server, as `user:password@tcp(host:3306)/`. For TLS add `?tls=true`, `?tls=skip-verify` or `?tls=preferred`.").
@@ -108,10 +110,6 @@ type settings struct {
 
 func (s *settings) follows(name schema.Name) bool { return s.filter.Match(name.Database, name.Table) }
 
-func (s *settings) storesPosition() bool {
-	return s.server != nil || s.checkpoint.PathGiven || s.checkpoint.Cache != ""
-}
-
 func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings, error) {
 	f := fields.Read(conf)
 	s := &settings{
@@ -142,11 +140,12 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 
 func readServer(conf *service.ParsedConfig, f fields.Reader) *server.Config {
 	config, err := server.ParseDSN(f.String(fieldDSN), f.DurationAtLeast(fieldTimeout, 100*time.Millisecond))
-	if f.Check(fieldDSN, err); err != nil {
+	f.Check(fieldDSN, err)
+	if err != nil {
 		return nil
 	}
 	if path := f.String(fieldPasswordFile); path != "" {
-		f.Check(fieldPasswordFile, config.UsePasswordFile(path))
+		f.Check(fieldPasswordFile, config.UsePasswordFile(path, configtext.Decode))
 	}
 	settings := f.Object(fieldTLS)
 	if settings.Has(fields.TLSEnabled) && !settings.Bool(fields.TLSEnabled) {
@@ -170,7 +169,8 @@ func expandFiles(patterns []string) (paths []string, err error) {
 			continue
 		}
 		matches, err := filepath.Glob(pattern)
-		if matches = slices.DeleteFunc(matches, func(path string) bool { return filepath.Ext(path) == ".index" }); len(matches) == 0 {
+		matches = slices.DeleteFunc(matches, func(path string) bool { return filepath.Ext(path) == ".index" })
+		if len(matches) == 0 {
 			return nil, errors.Join(fmt.Errorf("%s matches no file", pattern), err)
 		}
 		paths = append(paths, matches...)

@@ -22,7 +22,7 @@ const (
 	fromTime
 )
 
-// start is a place to begin, as a user names it.
+// start is where to begin, as a user names it.
 type start struct {
 	kind startKind
 	text string
@@ -40,6 +40,9 @@ func (s start) String() string {
 	return s.text
 }
 
+// isAtEnd reports whether s is wherever the binlog ends now.
+func (s start) isAtEnd() bool { return s.kind == fromLatest || s.kind == fromSnapshot }
+
 var (
 	startWords = map[string]startKind{"latest": fromLatest, "earliest": fromEarliest, "snapshot": fromSnapshot}
 	// filePosition also takes an event's `position`, which ends in a row number.
@@ -47,7 +50,8 @@ var (
 )
 
 func parseStart(text string, hasServer bool) (s start, err error) {
-	if s.text = strings.TrimSpace(text); s.text == "" && hasServer {
+	s.text = strings.TrimSpace(text)
+	if s.text == "" && hasServer {
 		s.text = "latest"
 	} else if s.text == "" {
 		s.text = "earliest"
@@ -70,7 +74,7 @@ func parseStart(text string, hasServer bool) (s start, err error) {
 	default:
 		err = fmt.Errorf("it is none of latest, earliest, snapshot, file:offset (such as binlog.000003:1540), a GTID set or a time: %w", timeErr)
 	}
-	if err == nil && !hasServer && s.kind < fromEarliest {
+	if err == nil && !hasServer && (s.isAtEnd() || s.kind == fromGTIDs) {
 		err = errors.New("files are read from earliest, file:offset or a time")
 	}
 	return s, err

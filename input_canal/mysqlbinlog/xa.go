@@ -48,10 +48,10 @@ func (c *xaChange) size() int {
 }
 
 // xaChangeOf is nil unless g prepares or settles a transaction. p is just before g.
-func xaChangeOf(g *binlog.Group, p *place) *xaChange {
+func xaChangeOf(g *binlog.Group, p *resumePoint) *xaChange {
 	switch g.Kind {
 	case binlog.Prepared:
-		xa := &preparedXA{XID: g.XID, Server: p.server, Start: g.Start, Empty: g.Size() == 0}
+		xa := &preparedXA{XID: g.XID, Server: p.shared.server, Start: g.Start, Empty: g.Size() == 0}
 		if p.gtids != nil && !xa.Empty {
 			xa.GTIDs = new(p.gtids.String())
 		}
@@ -62,20 +62,38 @@ func xaChangeOf(g *binlog.Group, p *place) *xaChange {
 	return nil
 }
 
-func (r *reader) settle(g *binlog.Group) (err error) {
-	switch xa := r.place.prepared[g.XID]; {
+// xaTransactions holds the rows of prepared transactions until they commit or roll back.
+type xaTransactions struct {
+	session *session
+	// server is the one that the stream's positions belong to.
+	server string
+	groups *binlog.PreparedGroups
+}
+
+func newXATransactions(s *session, server string) *xaTransactions {
+	return &xaTransactions{session: s, server: server, groups: binlog.NewPreparedGroups(s.conf.spillPath)}
+}
+
+func (x *xaTransactions) close() { x.groups.Close() }
+
+// take handles a group that prepares or settles a transaction. For a commit it calls
+// emit with the rows. open has all that are prepared before g, by earlier runs too.
+func (x *xaTransactions) take(g *binlog.Group, open preparedSet, emit func(content, commit *binlog.Group) error) error {
+	switch xa := open[g.XID]; {
+	case g.Kind == binlog.Prepared:
+		return x.groups.Put(g)
 	case g.Kind == binlog.XARollback || xa != nil && xa.Empty:
 	case xa == nil:
-		err = unseenXA(g, "it was prepared before the start position")
+		return unseenXA(g, "it was prepared before the start position")
 	default:
-		if err = r.reshelve(xa, g); err == nil {
-			err = r.emit(r.shelf.Get(g.XID), g)
+		if err := x.reload(xa, open, g); err != nil {
+			return err
+		}
+		if err := emit(x.groups.Get(g.XID), g); err != nil {
+			return err
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return r.shelf.Drop(g.XID)
+	return x.groups.Drop(g.XID)
 }
 
 func unseenXA(commit *binlog.Group, why string) error {
@@ -84,37 +102,37 @@ func unseenXA(commit *binlog.Group, why string) error {
 			"`connect checkpoint set CONFIG %v` and reload its tables with `connect snapshot CONFIG TABLE...`", commit.End)
 }
 
-// reshelve reads again the rows that an earlier session saw prepared. The same
+// reload reads again the rows that an earlier session saw prepared. The same
 // scan takes those of their neighbours, whose commits are likely to follow.
-func (r *reader) reshelve(xa *preparedXA, commit *binlog.Group) error {
-	if r.shelf.Get(xa.XID) != nil {
+func (x *xaTransactions) reload(xa *preparedXA, open preparedSet, commit *binlog.Group) error {
+	if x.groups.Get(xa.XID) != nil {
 		return nil
 	}
-	if !r.canFind(xa) {
+	if !x.canFind(xa) {
 		return unseenXA(commit, "they were at "+xa.Start.String()+", which this binlog does not have")
 	}
-	neighbours := r.neighboursOf(xa)
-	err := r.scanForPrepared(neighbours, commit.Start)
+	neighbours := x.neighboursOf(xa, open)
+	err := x.scanForPrepared(neighbours, commit.Start)
 	if failure.ClassOf(err) == failure.Stop && len(neighbours) > 1 { // the trouble may be only theirs
-		err = r.scanForPrepared([]*preparedXA{xa}, commit.Start)
+		err = x.scanForPrepared([]*preparedXA{xa}, commit.Start)
 	}
-	if err == nil && r.shelf.Get(xa.XID) == nil {
-		return unseenXA(commit, "the binlog does not have them after "+r.placeBefore(xa).String())
+	if err == nil && x.groups.Get(xa.XID) == nil {
+		return unseenXA(commit, "the binlog does not have them after "+x.pointBefore(xa).String())
 	}
 	return err
 }
 
-func (r *reader) canFind(xa *preparedXA) bool {
-	if xa.Server != r.place.server {
+func (x *xaTransactions) canFind(xa *preparedXA) bool {
+	if xa.Server != x.server {
 		return xa.GTIDs != nil
 	}
-	return xa.Start.Compare(binlog.Position{File: r.logs[0].File}) >= 0
+	return xa.Start.Compare(binlog.Position{File: x.session.logs[0].File}) >= 0
 }
 
-func (r *reader) placeBefore(xa *preparedXA) *place {
-	p := r.newPlace(xa.Start)
-	if xa.Server != r.place.server {
-		p.change(func(f *facts) { f.gtidBase, f.seeking = xa.GTIDs, true })
+func (x *xaTransactions) pointBefore(xa *preparedXA) *resumePoint {
+	p := x.session.newPoint(xa.Start)
+	if xa.Server != x.server {
+		p.change(func(f *sharedState) { f.gtidBase, f.seeking = xa.GTIDs, true })
 	}
 	return p
 }
@@ -122,9 +140,9 @@ func (r *reader) placeBefore(xa *preparedXA) *place {
 // neighboursOf lists xa and the others whose rows are missing, in order. It goes no
 // further than a file with none, or one that was forgotten a week ago would cost a
 // week's binlog at every start.
-func (r *reader) neighboursOf(xa *preparedXA) []*preparedXA {
-	missing := slices.DeleteFunc(slices.Collect(maps.Values(r.place.prepared)), func(other *preparedXA) bool {
-		return other.Empty || other.Server != xa.Server || !r.canFind(other) || r.shelf.Get(other.XID) != nil
+func (x *xaTransactions) neighboursOf(xa *preparedXA, open preparedSet) []*preparedXA {
+	missing := slices.DeleteFunc(slices.Collect(maps.Values(open)), func(other *preparedXA) bool {
+		return other.Empty || other.Server != xa.Server || !x.canFind(other) || x.groups.Get(other.XID) != nil
 	})
 	slices.SortFunc(missing, func(a, b *preparedXA) int { return a.Start.Compare(b.Start) })
 	nearPrevious := func(i int) bool {
@@ -141,19 +159,19 @@ func (r *reader) neighboursOf(xa *preparedXA) []*preparedXA {
 	return missing[first:end]
 }
 
-// scanForPrepared shelves those of the transactions, oldest first, that lie before end.
-func (r *reader) scanForPrepared(transactions []*preparedXA, end binlog.Position) error {
+// scanForPrepared keeps those of the transactions, oldest first, that lie before end.
+func (x *xaTransactions) scanForPrepared(transactions []*preparedXA, end binlog.Position) error {
 	wanted := preparedSet{}
 	for _, xa := range transactions {
 		wanted[xa.XID] = xa
 	}
-	from := r.placeBefore(transactions[0])
-	return r.explain(from, r.scan(from.request(), end, r.wants, func(g *binlog.Group, _ binlog.Format) error {
-		if xa := wanted[g.XID]; xa == nil || g.Kind != binlog.Prepared || r.precedes(g, xa) {
+	from := x.pointBefore(transactions[0])
+	return x.session.explain(from, x.session.scan(from.request(), end, x.session.wantsRows, func(g *binlog.Group) error {
+		if xa := wanted[g.XID]; xa == nil || g.Kind != binlog.Prepared || x.precedes(g, xa) {
 			return nil
 		}
 		delete(wanted, g.XID)
-		if err := r.shelf.Put(g); err != nil || len(wanted) > 0 {
+		if err := x.groups.Put(g); err != nil || len(wanted) > 0 {
 			return err
 		}
 		return errFound
@@ -161,8 +179,8 @@ func (r *reader) scanForPrepared(transactions []*preparedXA, end binlog.Position
 }
 
 // precedes tells an earlier transaction with the same XID from xa itself.
-func (r *reader) precedes(g *binlog.Group, xa *preparedXA) bool {
-	if before := r.placeBefore(xa); before.seeking {
+func (x *xaTransactions) precedes(g *binlog.Group, xa *preparedXA) bool {
+	if before := x.pointBefore(xa); before.shared.seeking {
 		return before.gtids.Has(g.GTID)
 	}
 	return g.Start.Compare(xa.Start) < 0

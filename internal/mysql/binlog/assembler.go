@@ -20,8 +20,8 @@ type Assembler struct {
 	wants func(name []byte) bool
 
 	group      Group
-	open       bool
-	void       bool
+	open       bool // is set while group has yet to end
+	void       bool // is set if group's statement had no effect
 	ordinal    uint32
 	wanted     []uint64 // table ids of the statement being read
 	savepoints savepoints
@@ -39,9 +39,6 @@ func NewAssembler(stream Stream, spillPath string, wants func(name []byte) bool)
 	return a
 }
 
-// Format describes the file being read.
-func (a *Assembler) Format() Format { return a.stream.Format() }
-
 // Close closes the stream.
 func (a *Assembler) Close() error {
 	a.group.events.Reset()
@@ -50,7 +47,8 @@ func (a *Assembler) Close() error {
 	return a.stream.Close()
 }
 
-// Next returns the next group, which is valid until the next call.
+// Next returns the next group, which is valid until the next call. It passes on
+// its stream's io.EOF and ErrWouldWait.
 func (a *Assembler) Next() (*Group, error) {
 	g := &a.group
 	for {
@@ -68,8 +66,13 @@ func (a *Assembler) Next() (*Group, error) {
 		if err != nil {
 			return nil, err
 		}
-		if ended {
-			g.End, a.open = a.stream.Position(), false
+		if !ended {
+			continue
+		}
+		g.End, a.open = a.stream.Position(), false
+		// Between a rotation and the next file's first event, that file's format is not known.
+		g.Format = a.stream.Format()
+		if g.Format.File == g.End.File {
 			return g, nil
 		}
 	}

@@ -86,7 +86,7 @@ func dumpCommand(conn *client.Conn, mariaDB bool, request Request) []byte {
 // packetWriter splits a packet into its status byte and the event or error.
 type packetWriter struct {
 	event   *framer
-	started bool
+	started bool // is set while a packet is partly read
 	refusal []byte
 }
 
@@ -121,11 +121,13 @@ func (d *dump) Next() (*Event, error) {
 }
 
 func (d *dump) read() (*Event, error) {
-	d.begin()
-	d.packet.started = false
+	if !d.packet.started {
+		d.begin()
+	}
 	if err := d.packets.CopyNext(&d.packet); err != nil {
 		return nil, err
 	}
+	d.packet.started = false
 	if refusal := d.packet.refusal; len(refusal) > 2 && refusal[0] == mysql.ERR_HEADER {
 		return nil, d.conn.HandleErrorPacket(refusal)
 	} else if refusal != nil {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 
@@ -70,9 +71,24 @@ func (e *Event) isIgnorable() bool {
 	return e.flags&flagIgnorable != 0 || e.Type == replication.IGNORABLE_EVENT
 }
 
+// ErrWouldWait says that all that has arrived is read, which may end inside an
+// event. It is the caller's chance to pass on what it has: the next call waits
+// for the server, and goes on where this one left off.
+var ErrWouldWait error = wouldWait{}
+
+// wouldWait is a temporary net.Error, since crypto/tls survives no other kind.
+type wouldWait struct{}
+
+var _ net.Error = wouldWait{}
+
+func (wouldWait) Error() string   { return "the next read waits for the server" }
+func (wouldWait) Timeout() bool   { return true }
+func (wouldWait) Temporary() bool { return true }
+
 // Stream is a source of events.
 type Stream interface {
-	// Next returns io.EOF at the end of the last file. A server has no end.
+	// Next returns io.EOF at the end of the last file. A server has no end, and
+	// returns ErrWouldWait instead.
 	Next() (*Event, error)
 	// Position is just after the last event.
 	Position() Position
@@ -93,6 +109,8 @@ type Format struct {
 	Created   uint32
 	checksums bool
 	inUse     bool
+	// positionPrefix is File and a colon, kept so that no transaction allocates it.
+	positionPrefix string
 }
 
 // Damaged is the stop for bytes that are no valid event.

@@ -22,7 +22,7 @@ const (
 )
 
 // framer turns the bytes of one event after another into Events, and keeps
-// their place. Servers and files share it.
+// their position. Servers and files share it.
 type framer struct {
 	position Position
 	format   Format
@@ -46,10 +46,10 @@ func (f *framer) Format() Format     { return f.format }
 func (f *framer) PassOver(needsRest func(head *Event) bool) { f.needsRest = needsRest }
 
 func (f *framer) begin() {
-	if f.raw = f.raw[:0]; cap(f.raw) > keptBuffer {
+	if cap(f.raw) > keptBuffer {
 		f.raw, f.event = nil, Event{}
 	}
-	f.isCut, f.restSize = false, 0
+	f.raw, f.isCut, f.restSize = f.raw[:0], false, 0
 	f.overflow.Reset()
 }
 
@@ -58,7 +58,8 @@ func (f *framer) Write(piece []byte) (int, error) {
 	size := len(piece)
 	piece, isFilled := f.fillTo(headerSize, piece)
 	if isFilled && f.isPayload() {
-		if f.cut(); f.claimedSize() > payloadMemory {
+		f.cut()
+		if f.claimedSize() > payloadMemory {
 			if err := f.overflow.spill(); err != nil {
 				return 0, err
 			}
@@ -122,7 +123,8 @@ func (f *framer) finish() (event *Event, statedEnd uint32, err error) {
 	if len(f.raw) < headerSize || int64(f.claimedSize()) != int64(len(f.raw))+f.restSize {
 		return nil, 0, Damaged(f.position, "an event's length is not what its header says")
 	}
-	switch event = f.readHeader(); {
+	event = f.readHeader()
+	switch {
 	case event.Type == replication.FORMAT_DESCRIPTION_EVENT:
 		err = f.readFormat()
 	case f.format.checksums:
@@ -158,11 +160,13 @@ func (f *framer) readFormat() error {
 		Created:   f.event.Time,
 		checksums: body[len(body)-trailer] == 1,
 		inUse:     f.event.flags&flagInUse != 0,
+
+		positionPrefix: f.position.File + ":",
 	}
 	return nil
 }
 
-// rotation reads the place that a rotate event points to.
+// rotation reads the position that a rotate event points to.
 func (e *Event) rotation() (Position, bool) {
 	c := Cursor{Rest: e.Body}
 	offset := c.Uint(8)

@@ -32,7 +32,9 @@ const (
 type Group struct {
 	Kind       Kind
 	Start, End Position
-	GTID       change.TransactionID // zero without GTIDs
+	// Format is that of End's file.
+	Format Format
+	GTID   change.TransactionID // zero without GTIDs
 	// Time is the latest time that the group states, in Unix seconds.
 	Time   uint32
 	Thread uint32
@@ -120,6 +122,14 @@ func (g *Group) Each(event *Event, visit func() error) error {
 		}
 	}
 	return nil
+}
+
+// TransactionID is the GTID, or without one the position at which the group starts.
+func (g *Group) TransactionID() change.TransactionID {
+	if g.GTID.Prefix != "" {
+		return g.GTID
+	}
+	return change.TransactionID{Prefix: g.Format.positionPrefix, Sequence: g.Start.Offset}
 }
 
 // Size is the bytes of the kept events.

@@ -15,11 +15,14 @@ import (
 type Packets struct {
 	conn   *client.Conn
 	buffer *bufio.Reader
+	// A packet comes in parts of up to 16 MiB. left is what remains of the current one.
+	left       int
+	isLastPart bool
 }
 
 // NewPackets may be mixed with conn's own reading, but only between answers.
 func NewPackets(conn *client.Conn) *Packets {
-	return &Packets{conn, bufio.NewReaderSize(conn.Conn.Conn, 128<<10)}
+	return &Packets{conn: conn, buffer: bufio.NewReaderSize(conn.Conn.Conn, 128<<10)}
 }
 
 // Send starts a command.
@@ -31,36 +34,44 @@ func (p *Packets) Send(command []byte) error {
 var errSequence = errors.New("the server's packets are out of sequence")
 
 // CopyNext writes the next packet in pieces, each valid only during the call.
+// After ErrWouldWait, the next call goes on with the same packet.
 func (p *Packets) CopyNext(to io.Writer) error {
-	for size := mysql.MaxPayloadLen; size == mysql.MaxPayloadLen; {
-		header, err := p.take(4)
-		if err != nil {
-			return err
+	for {
+		if p.left == 0 {
+			header, err := p.take(4)
+			if err != nil {
+				return err
+			}
+			if header[3] != p.conn.Sequence {
+				return errSequence
+			}
+			p.conn.Sequence++
+			p.left = int(binary.LittleEndian.Uint32(header) & 0xffffff)
+			p.isLastPart = p.left < mysql.MaxPayloadLen
 		}
-		if header[3] != p.conn.Sequence {
-			return errSequence
-		}
-		p.conn.Sequence++
-		size = int(binary.LittleEndian.Uint32(header) & 0xffffff)
-		for left := size; left > 0; {
-			piece, err := p.take(min(left, p.buffer.Size()))
+		for p.left > 0 {
+			piece, err := p.take(min(p.left, p.buffer.Size()))
 			if err == nil {
 				_, err = to.Write(piece)
 			}
 			if err != nil {
 				return err
 			}
-			left -= len(piece)
+			p.left -= len(piece)
+		}
+		if p.isLastPart {
+			return nil
 		}
 	}
-	return nil
 }
 
+// take consumes nothing if it fails.
 func (p *Packets) take(size int) ([]byte, error) {
 	piece, err := p.buffer.Peek(size)
-	if errors.Is(err, io.EOF) {
+	if err == nil {
+		_, err = p.buffer.Discard(size)
+	} else if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF // io.EOF would pass for the end of a stream
 	}
-	_, _ = p.buffer.Discard(len(piece))
 	return piece, err
 }

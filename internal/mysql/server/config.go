@@ -16,6 +16,7 @@ type Config struct {
 	network, Address string
 	User, password   string
 	passwordFile     string
+	decodeFile       func([]byte) (string, error)
 	// allowsClearText is the DSN's allowCleartextPasswords.
 	allowsClearText bool
 	tls             *tls.Config

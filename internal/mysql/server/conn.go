@@ -16,7 +16,7 @@ import (
 )
 
 // A query may take this many timeouts, since a server says nothing while it works.
-const queryPatience = 10
+const queryTimeouts = 10
 
 // Conn is one connection. It closes when the context it was made with ends.
 type Conn struct {
@@ -94,6 +94,7 @@ func Code(err error) uint16 {
 	return 0
 }
 
+// cause prefers the socket's own failure to go-mysql's wording of it.
 func (c *Conn) cause(err error) error {
 	if err != nil && c.socket.err != nil {
 		return c.socket.err
@@ -107,27 +108,32 @@ func (c *Conn) Close() {
 	_ = c.socket.Close()
 }
 
-// Dump turns the connection into a binlog stream, which then owns it. waiter may be nil.
-func (c *Conn) Dump(mariaDB bool, request binlog.Request, waiter Waiter) (binlog.Stream, error) {
+// Abort cuts the connection off, which ends its transaction. Unlike the other
+// methods, it may be called from any goroutine.
+func (c *Conn) Abort() { _ = c.socket.Close() }
+
+// Dump turns the connection into a binlog stream, which then owns it.
+func (c *Conn) Dump(request binlog.Request) (binlog.Stream, error) {
 	c.socket.timeout = c.config.Timeout
-	stream, err := binlog.Dump(c.client, mariaDB, request)
+	stream, err := binlog.Dump(c.client, c.Variables.MariaDB(), request)
 	if err != nil {
 		c.Close()
 		return nil, c.cause(err)
 	}
-	c.socket.waiter = waiter
 	return dump{stream, c}, nil
 }
 
+// dump words the failures of a binlog stream.
 type dump struct {
 	binlog.Stream
 	conn *Conn
 }
 
 func (d dump) Next() (*binlog.Event, error) {
+	d.conn.socket.yields = true
 	event, err := d.Stream.Next()
-	if err == nil {
-		return event, nil
+	if err == nil || errors.Is(err, binlog.ErrWouldWait) {
+		return event, err
 	}
 	if code := Code(err); code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == mysql.ER_ACCESS_DENIED_ERROR {
 		return nil, d.conn.missingGrant("REPLICATION SLAVE", "read the binlog")

@@ -21,7 +21,7 @@ func (h Host) setting(name, value string) string {
 	if value[0] > '9' {
 		value = quoteText(value)
 	}
-	if d := h.variables.dialect(); d.MariaDB || d.IsMySQL57() {
+	if d := h.Variables.dialect(); d.MariaDB || d.IsMySQL57() {
 		return fmt.Sprintf("SET GLOBAL %s = %s; (and the same in its option file)", name, value)
 	}
 	return fmt.Sprintf("SET PERSIST %s = %s;", name, value)
@@ -63,7 +63,7 @@ func (h Host) gtidFix() string {
 
 // retentionFix keeps the binlog for a week.
 func (h Host) retentionFix() string {
-	_, countsSeconds := h.variables["binlog_expire_logs_seconds"]
+	_, countsSeconds := h.Variables["binlog_expire_logs_seconds"]
 	switch {
 	case h.isAmazon():
 		return "CALL mysql.rds_set_configuration('binlog retention hours', 168);"

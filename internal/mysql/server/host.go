@@ -26,12 +26,12 @@ const aliyunRetention = 3 * time.Hour
 
 // Host is how a server is run.
 type Host struct {
-	Provider Provider
+	Variables Variables
+	Provider  Provider
 	// Retention is how long a binlog file is kept after its last write. It is nil
 	// if files do not expire, or if that is not known.
 	Retention *time.Duration
 
-	variables Variables
 	// isGuess is set if the server does not show its retention.
 	isGuess bool
 }
@@ -44,7 +44,7 @@ func (c *Conn) Host(retention *time.Duration) (Host, error) {
 	if err != nil && !isHidden(err) {
 		return Host{}, fmt.Errorf("reading how long the binlog is kept: %w", err)
 	}
-	h := Host{Provider: v.provider(len(rdsHours) > 0), Retention: retention, variables: v}
+	h := Host{Provider: v.provider(len(rdsHours) > 0), Retention: retention, Variables: v}
 	switch {
 	case retention != nil:
 	case len(rdsHours) > 0:

@@ -11,16 +11,16 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/sluice/sluice/internal/configtext"
 	"github.com/sluice/sluice/internal/failure"
 )
 
 // UsePasswordFile has the password read from a file for each connection.
-func (c *Config) UsePasswordFile(path string) error {
+// decode turns the file's bytes into text.
+func (c *Config) UsePasswordFile(path string, decode func([]byte) (string, error)) error {
 	if c.password != "" {
 		return errors.New("dsn has a password too; write it as user@tcp(host:3306)/")
 	}
-	c.passwordFile = path
+	c.passwordFile, c.decodeFile = path, decode
 	return nil
 }
 
@@ -31,7 +31,7 @@ func (c *Config) readPassword() (string, error) {
 	content, err := os.ReadFile(c.passwordFile)
 	var text string
 	if err == nil {
-		text, err = configtext.Decode(content)
+		text, err = c.decodeFile(content)
 	}
 	lines := slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool { return strings.TrimSpace(line) == "" })
 	if err == nil && len(lines) != 1 {

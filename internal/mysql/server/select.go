@@ -23,7 +23,7 @@ type RowReader interface {
 // does not round a FLOAT, and streams its rows undecoded. After an error that
 // is not the server's, the connection is of no more use.
 func (c *Conn) Select(sql string, reader RowReader) error {
-	c.socket.timeout = queryPatience * c.config.Timeout
+	c.socket.timeout = queryTimeouts * c.config.Timeout
 	statement, err := c.client.Prepare(sql)
 	if err != nil {
 		return c.cause(err)
@@ -49,7 +49,7 @@ func (c *Conn) Query(sql string) (table [][]string, err error) {
 
 func (c *Conn) eachRow(sql string, visit func(row []string)) error {
 	const null = 0xfb
-	c.socket.timeout = queryPatience * c.config.Timeout
+	c.socket.timeout = queryTimeouts * c.config.Timeout
 	var width int
 	return c.cause(c.command(append([]byte{mysql.COM_QUERY}, sql...), func(types []byte) error {
 		width = len(types)
@@ -106,7 +106,8 @@ func (c *Conn) command(command []byte, columns, row func([]byte) error) error {
 			fields.Take(fields.Packed())
 		}
 		fields.Take(beforeType)
-		if wire := fields.Uint(1); !fields.Short { // else it is the count of columns
+		wire := fields.Uint(1)
+		if !fields.Short { // else it is the count of columns
 			types = append(types, byte(wire))
 		}
 		return nil

@@ -6,47 +6,48 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/sluice/sluice/internal/mysql/binlog"
 )
 
-// Waiter is told when a connection is about to wait for the server, and when it has.
-type Waiter interface {
-	BeforeWait() error
-	AfterWait()
-}
+const (
+	// A read of backlogBytes or more suggests that the server has more to send.
+	backlogBytes = 8 << 10
+	// backlogWait is how long the read after such a one waits before it yields.
+	backlogWait = time.Millisecond
+	// yieldInterval is how long reads may go on without yielding, even on a backlog.
+	yieldInterval = 20 * time.Millisecond
+)
 
 // socket gives every read its own deadline, which notices a half-open connection.
 type socket struct {
 	net.Conn
 	timeout time.Duration
-	waiter  Waiter
 	release func() bool
-	// rushUntil is when the waiter is next told, if reads keep finding a backlog.
-	rushUntil time.Time
-	isBacklog bool
 	// err keeps what go-mysql would turn into text.
 	err error
+
+	// yields makes Read return binlog.ErrWouldWait once before each wait.
+	yields, hasYielded bool
+	isBacklog          bool
+	yieldAt            time.Time
 }
 
 func (s *socket) Read(buffer []byte) (int, error) {
-	const backlogBytes, briefly, longestRush = 8 << 10, time.Millisecond, 20 * time.Millisecond
-	if s.waiter == nil {
-		return s.read(buffer)
+	if !s.yields || s.hasYielded {
+		n, err := s.read(buffer)
+		s.hasYielded, s.isBacklog, s.yieldAt = false, n >= backlogBytes, time.Now().Add(yieldInterval)
+		return n, err
 	}
-	// After a large read more is likely to be there, so there is no wait to tell of.
-	if now := time.Now(); s.isBacklog && now.Before(s.rushUntil) {
-		_ = s.SetDeadline(now.Add(briefly))
-		if n, _ := s.Conn.Read(buffer); n > 0 { // a failure comes again below
+	if s.isBacklog && time.Now().Before(s.yieldAt) {
+		_ = s.SetDeadline(time.Now().Add(backlogWait))
+		if n, _ := s.Conn.Read(buffer); n > 0 { // a failure comes again in the next read
 			s.isBacklog = n >= backlogBytes
 			return n, nil
 		}
 	}
-	defer s.waiter.AfterWait()
-	if s.err = s.waiter.BeforeWait(); s.err != nil {
-		return 0, s.err
-	}
-	n, err := s.read(buffer)
-	s.isBacklog, s.rushUntil = n >= backlogBytes, time.Now().Add(longestRush)
-	return n, err
+	s.hasYielded = true
+	return 0, binlog.ErrWouldWait
 }
 
 func (s *socket) read(buffer []byte) (int, error) {
@@ -61,6 +62,7 @@ func (s *socket) read(buffer []byte) (int, error) {
 }
 
 func (s *socket) Write(data []byte) (int, error) {
+	s.yields = false // within a dump this is a TLS handshake, which any error would end
 	_ = s.SetDeadline(time.Now().Add(s.timeout))
 	return s.Conn.Write(data)
 }

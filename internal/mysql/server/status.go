@@ -36,7 +36,8 @@ func positionOf(row []string) binlog.Position {
 func (c *Conn) status() ([]string, error) {
 	if !c.lacksMasterStatus {
 		row, err := c.row("SHOW MASTER STATUS")
-		if c.lacksMasterStatus = Code(err) == mysql.ER_PARSE_ERROR; !c.lacksMasterStatus {
+		c.lacksMasterStatus = Code(err) == mysql.ER_PARSE_ERROR
+		if !c.lacksMasterStatus {
 			return row, err
 		}
 	}
@@ -65,25 +66,22 @@ func (c *Conn) End() (binlog.Position, error) {
 }
 
 // Executed is the set of transactions that the server has logged.
-func (c *Conn) Executed(mariaDB bool) (*binlog.GTIDSet, error) {
-	sql := "SELECT @@GLOBAL.gtid_executed"
-	if mariaDB {
-		sql = "SELECT @@GLOBAL.gtid_binlog_pos"
+func (c *Conn) Executed() (*binlog.GTIDSet, error) {
+	if c.Variables.MariaDB() {
+		return c.gtidVariable("gtid_binlog_pos")
 	}
-	row, err := c.row(sql)
-	if err != nil {
-		return nil, err
-	}
-	return binlog.ParseGTIDs(row[0], mariaDB)
+	return c.gtidVariable("gtid_executed")
 }
 
 // Purged is the set that MySQL has run and no longer has, or never had, in its binlog.
-func (c *Conn) Purged() (*binlog.GTIDSet, error) {
-	row, err := c.row("SELECT @@GLOBAL.gtid_purged")
+func (c *Conn) Purged() (*binlog.GTIDSet, error) { return c.gtidVariable("gtid_purged") }
+
+func (c *Conn) gtidVariable(name string) (*binlog.GTIDSet, error) {
+	row, err := c.row("SELECT @@GLOBAL." + name)
 	if err != nil {
 		return nil, err
 	}
-	return binlog.ParseGTIDs(row[0], false)
+	return binlog.ParseGTIDs(row[0], c.Variables.MariaDB())
 }
 
 // Tables lists the tables that hold users' rows.

@@ -21,7 +21,8 @@ import (
 // information_schema does not show yet. It holds an exclusive lock until then.
 // If performance_schema does not show this account those locks, waited is false.
 func (c *Conn) AwaitLoggedDDL(ctx context.Context) (waited bool, err error) {
-	if waited, err = c.records("wait/lock/metadata/sql/mdl", "global_instrumentation"); !waited {
+	isRecorded, err := c.records("wait/lock/metadata/sql/mdl", "global_instrumentation")
+	if !isRecorded {
 		return false, err
 	}
 	err = c.awaitGone(ctx, `SELECT OWNER_THREAD_ID, OWNER_EVENT_ID, OBJECT_INSTANCE_BEGIN FROM performance_schema.metadata_locks l
@@ -52,16 +53,16 @@ func (c *Conn) AwaitDDLOn(name schema.Name) error {
 
 // AwaitVisible waits until a SELECT sees the transactions that end at or before
 // a position. gtids, if not nil, are those transactions.
-func (c *Conn) AwaitVisible(ctx context.Context, mariaDB bool, position binlog.Position, gtids *binlog.GTIDSet) error {
+func (c *Conn) AwaitVisible(ctx context.Context, position binlog.Position, gtids *binlog.GTIDSet) error {
 	switch {
-	case mariaDB:
+	case c.Variables.MariaDB():
 		return poll(ctx, func() (bool, error) {
 			rows, err := c.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
 			return len(rows) == 2 && positionOf([]string{rows[0][1], rows[1][1]}).Compare(position) >= 0, err
 		})
-	case gtids != nil:
+	case gtids != nil && c.Variables.HasGTID():
 		return poll(ctx, func() (bool, error) {
-			executed, err := c.Executed(false)
+			executed, err := c.Executed()
 			return err == nil && gtids.CountMissingFrom(executed) == 0, err
 		})
 	}

@@ -16,26 +16,26 @@ import (
 // so no value can be read as SQL.
 type Cursor []string
 
-// Members yields the names in a JSON object, each with the JSON of its value.
-func Members(object string) iter.Seq2[string, string] {
+// members yields the names in a JSON object, each with the JSON of its value.
+func members(object string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		gjson.Parse(object).ForEach(func(name, value gjson.Result) bool { return yield(name.Str, value.Raw) })
 	}
 }
 
-// Cursor is the key of the last row that was read.
-func (r *Reader) Cursor() (cursor Cursor) {
-	t := r.table
-	numbers := r.enumNumbers
+// lastKey is the key of the last row that was read.
+func (d *decoder) lastKey() (cursor Cursor) {
+	t := d.table
+	numbers := d.enumNumbers
 	for i, part := range t.order {
 		switch declared := &t.definition.Columns[part.column]; {
 		case t.isEnum(part.column):
 			cursor, numbers = append(cursor, strconv.FormatUint(binlog.LittleEndian(numbers[0]), 10)), numbers[1:]
 		case declared.Charset != "":
 			// The stored bytes, since two characters of a charset may be one in Unicode.
-			cursor = append(cursor, fmt.Sprintf("_%s X'%x'", declared.Charset, r.keyBytes[i]))
+			cursor = append(cursor, fmt.Sprintf("_%s X'%x'", declared.Charset, d.keyBytes[i]))
 		default:
-			cursor = append(cursor, t.literal(part.column, string(r.row.Value(part.column))))
+			cursor = append(cursor, t.literal(part.column, string(d.row.Value(part.column))))
 		}
 	}
 	return cursor

@@ -1,227 +1,189 @@
 package snapshot
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"math"
-	"strconv"
-
-	"github.com/sluice/sluice/internal/jsonscan"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
+	"time"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/charset"
-	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/rows"
+	"github.com/sluice/sluice/internal/mysql/server"
 )
 
-// ErrChanged means that the table is no longer what Describe saw.
-var ErrChanged = errors.New("the table's columns have changed")
+// MaxStall is how long others may hold up a read's transaction, which DDL waits for.
+const MaxStall = time.Second
 
-type form uint8
-
-const (
-	binaryForm form = iota
-	signedForm
-	unsignedForm
-	textForm
-	decimalForm
-	floatForm
-	doubleForm
-	bitForm
-	dateForm
-	timeForm
-	dateTimeForm
-	timestampForm
-	jsonForm
-	vectorForm
+var (
+	// ErrInterrupted means that a read met DDL, or was held up, and may be tried again.
+	ErrInterrupted = errors.New("the read was interrupted")
+	// ErrBusy means that the table changed just as a pass began.
+	ErrBusy = errors.New("the table is being changed")
 )
 
-var formsOfTypes = map[string]form{
-	"tinyint": signedForm, "smallint": signedForm, "mediumint": signedForm, "int": signedForm, "bigint": signedForm, "year": signedForm,
-	"decimal": decimalForm, "float": floatForm, "double": doubleForm, "bit": bitForm, "json": jsonForm, "vector": vectorForm,
-	"date": dateForm, "time": timeForm, "datetime": dateTimeForm, "timestamp": timestampForm,
-	"uuid": textForm, "inet4": textForm, "inet6": textForm, "enum": textForm, "set": textForm,
+// Stream is the binlog that a Reader's rows must agree with.
+type Stream interface {
+	// ReadUntil reads to end. It shows the table's changes to Reader.Observe, and
+	// calls Reader.Spoil for DDL on it.
+	ReadUntil(end binlog.Position) error
+	// Position is how far it has read.
+	Position() binlog.Position
 }
 
-// widths are the sizes of values in the binary protocol. The others state their own.
-var widths = map[byte]uint64{
-	mysql.MYSQL_TYPE_TINY: 1, mysql.MYSQL_TYPE_SHORT: 2, mysql.MYSQL_TYPE_YEAR: 2, mysql.MYSQL_TYPE_INT24: 4, mysql.MYSQL_TYPE_LONG: 4,
-	mysql.MYSQL_TYPE_LONGLONG: 8, mysql.MYSQL_TYPE_FLOAT: 4, mysql.MYSQL_TYPE_DOUBLE: 8,
-}
-
-type column struct {
-	form    form
-	scale   int
-	charset *charset.Charset
-	// keyPart is the column's place in the order, or -1.
-	keyPart int
-	width   uint64
-}
-
-func (t *Table) compileColumns() (err error) {
-	for i := range t.Shape.Columns {
-		declared := &t.definition.Columns[i]
-		c := column{form: formsOfTypes[declared.Type], scale: declared.Scale, keyPart: -1}
-		name := "utf8mb4"
-		if c.form == signedForm && declared.Unsigned {
-			c.form = unsignedForm
-		} else if declared.Charset != "" && declared.Charset != "binary" {
-			c.form, name = textForm, declared.Charset
-		}
-		if c.charset, err = charset.Lookup(name); err != nil {
-			return failure.Stopf("column %s of %v: %w", declared.Name, t.definition.Name, err).WithFix("leave the table out with exclude_tables")
-		}
-		t.columns = append(t.columns, c)
-	}
-	return nil
-}
-
-// Reader decodes the result of one of a Table's queries. It is a server.RowReader.
+// Reader gives a table's rows as they are at a position of a Stream, and takes no
+// lock. It starts a transaction, asks where the binlog ends, and has the stream read
+// to there. It then selects the rows, and applies to them what the stream has just
+// read. A SELECT must already see all that the stream had read before.
+//
+// After any error but ErrBusy, call Close.
 type Reader struct {
-	table *Table
-	// emit gets each row, and why it has no exact JSON if it has none.
-	emit    func(row *change.Row, rejected error) error
-	columns []column
-	row     change.Row
-	text    change.TextEncoder
+	Conn   *server.Conn
+	Stream Stream
 
-	// These are of the last row.
-	keyBytes, enumNumbers [][]byte
+	window window
+	// stallLeft is what the open transaction has left of MaxStall.
+	stallLeft time.Duration
+	batch     change.Batch
+	observed  change.Batch
 }
 
-// NewReader starts a result.
-func (t *Table) NewReader(emit func(row *change.Row, rejected error) error) *Reader {
-	r := &Reader{table: t, emit: emit, columns: append([]column(nil), t.columns...), keyBytes: make([][]byte, len(t.order))}
-	for i, part := range t.order {
-		if r.columns[part.column].keyPart = i; t.isEnum(part.column) {
-			r.enumNumbers = append(r.enumNumbers, nil)
-		}
+// Close disconnects, which ends a transaction even in the middle of a result.
+func (r *Reader) Close() {
+	if r.Conn != nil {
+		r.Conn.Close()
+		r.Conn = nil
 	}
-	return r
 }
 
-// Columns learns the sizes of the values.
-func (r *Reader) Columns(types []byte) error {
-	if len(types) != len(r.columns)+len(r.enumNumbers) {
-		return ErrChanged
+// Observe takes each change to the table, between reads too. If the change gives a
+// row a new key without giving all its columns, it returns that key: the row may
+// have moved out of what is still to be read.
+func (r *Reader) Observe(c rows.Change) (incomplete string) {
+	isKept := r.window.isOpen && !r.window.isSpoiled
+	if !isKept && (c.Op != change.Update || !c.After.IsPartial()) {
+		return ""
 	}
-	for i := range r.columns {
-		c := &r.columns[i]
-		c.width = widths[types[i]]
-		isNumber := c.form == signedForm || c.form == unsignedForm || c.form == floatForm || c.form == doubleForm
-		if isNumber != (c.width > 0) || c.form == floatForm && c.width != 4 || c.form == doubleForm && c.width != 8 {
-			return ErrChanged
-		}
+	r.observed.SetOrigin(change.Origin{})
+	r.observed.AddRow(c.Op, c.Before, c.After, 0)
+	events := r.observed.Take()
+	if isKept {
+		r.window.add(c, &events)
 	}
-	for i, wire := range types[len(r.columns):] {
-		r.enumNumbers[i] = make([]byte, widths[wire])
+	if events.Len() == 2 && c.After.IsPartial() {
+		return string(events.Key(1))
 	}
-	return nil
+	return ""
 }
 
-// Row decodes one row.
-func (r *Reader) Row(data []byte) error {
-	const unusedBits = 2
-	values := binlog.Cursor{Rest: data}
-	nulls := values.Take(uint64(len(r.columns)+len(r.enumNumbers)+unusedBits+7) / 8)
-	r.row.Reset(r.table.Shape)
-	var rejected error
-	for i := 0; i < len(r.columns) && !values.Short; i++ {
-		if nulls[(i+unusedBits)>>3]&(1<<((i+unusedBits)&7)) != 0 {
-			r.row.SetNull(i)
-			continue
-		}
-		c := &r.columns[i]
-		size := c.width
-		if size == 0 {
-			size = values.Packed()
-		}
-		value := values.Take(size)
-		if values.Short {
-			break
-		}
-		if c.keyPart >= 0 {
-			r.keyBytes[c.keyPart] = append(r.keyBytes[c.keyPart][:0], value...)
-		}
-		text, err := r.appendValue(r.row.Begin(i), c, value)
-		if err != nil {
-			text, rejected = jsonwrite.AppendBase64(r.row.Begin(i), value), rows.Inexact(r.table.Shape, i, err)
-		}
-		r.row.End(i, text)
-	}
-	for _, number := range r.enumNumbers {
-		copy(number, values.Take(uint64(len(number))))
-	}
-	if values.Short || values.More() {
-		return fmt.Errorf("%w: a row does not fit them", ErrChanged)
-	}
-	return r.emit(&r.row, rejected)
-}
+// Spoil interrupts the read for which the stream is catching up, if there is one.
+func (r *Reader) Spoil() { r.window.isSpoiled = true }
 
-func (r *Reader) appendValue(dst []byte, c *column, value []byte) ([]byte, error) {
-	switch c.form {
-	case signedForm:
-		return strconv.AppendInt(dst, binlog.Signed(value), 10), nil
-	case unsignedForm:
-		return strconv.AppendUint(dst, binlog.LittleEndian(value), 10), nil
-	case textForm:
-		return r.text.Append(dst, value, c.charset)
-	case decimalForm:
-		for len(value) > 1 && value[0] == '0' && value[1] != '.' { // ZEROFILL
-			value = value[1:]
-		}
-		return r.text.Append(dst, value, c.charset)
-	case floatForm:
-		return jsonwrite.AppendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(value))), 32), nil
-	case doubleForm:
-		return jsonwrite.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(value)), 64), nil
-	case bitForm:
-		return strconv.AppendUint(dst, binlog.BigEndian(value), 10), nil
-	case binaryForm:
-		return jsonwrite.AppendBase64(dst, value), nil
-	case jsonForm:
-		return appendJSON(dst, value)
-	case vectorForm:
-		return rows.AppendVector(dst, value)
-	}
-	return c.appendTemporal(dst, value), nil
-}
+// CatchUp has the stream read to the binlog's present end. It returns ErrInterrupted
+// if Spoil is called meanwhile.
+func (r *Reader) CatchUp() error { return r.catchUp(r.Stream.ReadUntil) }
 
-func appendJSON(dst, document []byte) ([]byte, error) {
-	text, err := jsonscan.AppendCompact(dst, document)
+func (r *Reader) catchUp(readUntil func(binlog.Position) error) error {
+	end, err := r.Conn.End()
 	if err != nil {
-		// MySQL 5.7 leaves some control characters unescaped. It prints none between values.
-		return jsonscan.AppendCompact(dst, jsonwrite.EscapeControls(document))
+		return err
 	}
-	return text, nil
+	r.window = window{isOpen: true, edits: map[string]*edit{}}
+	err = readUntil(end)
+	r.window.isOpen = false
+	if err == nil && r.window.isSpoiled {
+		return ErrInterrupted
+	}
+	return err
 }
 
-// appendTemporal reads a value whose trailing zero parts are left out.
-func (c *column) appendTemporal(dst, value []byte) []byte {
-	var v [12]byte
-	copy(v[:], value)
-	le := binary.LittleEndian
-	if c.form == timeForm {
-		m := change.Moment{
-			Negative: v[0] != 0, Hour: int(le.Uint32(v[1:]))*24 + int(v[5]), Minute: int(v[6]), Second: int(v[7]),
-			Nanosecond: int(le.Uint32(v[8:])) * 1000, Digits: c.scale,
-		}
-		return m.AppendTime(dst)
+// begin starts a transaction, whose SELECTs see the table as it is now.
+func (r *Reader) begin(t *Table) error {
+	r.window, r.stallLeft = window{}, MaxStall
+	if _, err := r.Conn.Query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
+		return err
 	}
-	m := change.Moment{
-		Year: int(le.Uint16(v[:])), Month: int(v[2]), Day: int(v[3]), Hour: int(v[4]), Minute: int(v[5]), Second: int(v[6]),
-		Nanosecond: int(le.Uint32(v[7:])) * 1000, Digits: c.scale,
+	_, err := r.Conn.Query(t.all() + " LIMIT 0") // holds off DDL until the end
+	return err
+}
+
+func (r *Reader) commit() error {
+	_, err := r.Conn.Query("COMMIT")
+	return err
+}
+
+// stall runs work that may wait for a sink, or for the very DDL that waits for the
+// open transaction. It cuts the connection when the transaction has stalled too long.
+func (r *Reader) stall(work func() error) error {
+	started, timer := time.Now(), time.AfterFunc(r.stallLeft, r.Conn.Abort)
+	err := work()
+	r.stallLeft -= time.Since(started)
+	if wasCut := !timer.Stop(); wasCut && err == nil {
+		return ErrInterrupted
 	}
-	switch c.form {
-	case dateForm:
-		return m.AppendDate(dst)
-	case dateTimeForm:
-		return m.AppendDateTime(dst, 'T')
+	return err
+}
+
+func (r *Reader) stallUntil(end binlog.Position) error {
+	return r.stall(func() error { return r.Stream.ReadUntil(end) })
+}
+
+// Chunk reads the rows of a query from Table.Range or Table.Matching.
+func (r *Reader) Chunk(t *Table, sql string, to Output) error {
+	if err := r.begin(t); err != nil {
+		return err
 	}
-	return m.AppendTimestamp(dst)
+	if err := r.catchUp(r.stallUntil); err != nil {
+		return err
+	}
+	runs := r.newRunWriter(t, to)
+	runs.to.Send = func(run Run) error { return r.stall(func() error { return to.Send(run) }) }
+	if err := r.Conn.Select(sql, runs.decoder); err != nil {
+		return err
+	}
+	if err := r.commit(); err != nil {
+		return err
+	}
+	runs.to.Send = to.Send
+	return runs.flush()
+}
+
+// Pass reads all of a table that has no key to walk by, in one transaction. Changes
+// cannot be applied to such rows, so with mustBeQuiet it returns ErrBusy if there are any.
+func (r *Reader) Pass(t *Table, mustBeQuiet bool, to Output, overflow Overflow) error {
+	if err := r.beginPass(t, mustBeQuiet); err != nil {
+		return err
+	}
+	runs := r.newRunWriter(t, to)
+	spooled := &spooler{rows: runs.decoder, hasRoom: overflow.HasRoom, waiting: binlog.Spool{Dir: overflow.SpillPath}}
+	defer spooled.waiting.Reset()
+	if err := r.Conn.Select(t.all(), spooled); err != nil {
+		return err
+	}
+	if err := r.commit(); err != nil {
+		return err
+	}
+	if err := spooled.sendWaiting(func() bool { return true }); err != nil {
+		return err
+	}
+	return runs.flush()
+}
+
+func (r *Reader) beginPass(t *Table, mustBeQuiet bool) error {
+	if err := r.begin(t); err != nil {
+		return err
+	}
+	switch now, err := Describe(r.Conn, t.dialect, t.definition.Name); {
+	case err != nil:
+		return err
+	case now == nil || now.Signature != t.Signature:
+		return ErrChanged
+	case !mustBeQuiet:
+		return nil
+	}
+	if err := r.catchUp(r.stallUntil); err != nil || len(r.window.edits) == 0 {
+		return err
+	}
+	if err := r.commit(); err != nil {
+		return err
+	}
+	return ErrBusy
 }

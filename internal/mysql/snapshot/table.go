@@ -23,6 +23,7 @@ type Table struct {
 	// Estimate is the server's guess of the number of rows.
 	Estimate int64
 
+	dialect    schema.Dialect
 	definition *schema.Table
 	columns    []column
 	// inServerZone is explained in zone.go.
@@ -46,7 +47,7 @@ func Describe(conn *server.Conn, dialect schema.Dialect, name schema.Name) (*Tab
 	if definition == nil {
 		return nil, err
 	}
-	t := &Table{Shape: rows.Shape(definition), definition: definition}
+	t := &Table{Shape: rows.Shape(definition), dialect: dialect, definition: definition}
 	t.inServerZone = slices.ContainsFunc(definition.Columns, func(c schema.Column) bool { return c.Virtual })
 	if err := t.compileColumns(); err != nil {
 		return nil, err
@@ -106,8 +107,8 @@ func (t *Table) InChunks() bool { return t.index != "" }
 
 func (t *Table) nameOf(column int) string { return schema.Quote(t.Shape.Columns[column].Name) }
 
-// All selects every row.
-func (t *Table) All() string {
+// all selects every row.
+func (t *Table) all() string {
 	var list []string
 	for i := range t.columns {
 		list = append(list, t.selected(i))
@@ -126,25 +127,26 @@ func (t *Table) isEnum(column int) bool { return t.Shape.Columns[column].Kind ==
 func (t *Table) walk(conditions []string, backwards bool, limit int) string {
 	var order []string
 	for _, part := range t.order {
-		if order = append(order, t.nameOf(part.column)); part.descending != backwards {
+		order = append(order, t.nameOf(part.column))
+		if part.descending != backwards {
 			order[len(order)-1] += " DESC"
 		}
 	}
-	return fmt.Sprintf("%s FORCE INDEX (%s) WHERE %s ORDER BY %s LIMIT %d", t.All(), schema.Quote(t.index),
+	return fmt.Sprintf("%s FORCE INDEX (%s) WHERE %s ORDER BY %s LIMIT %d", t.all(), schema.Quote(t.index),
 		strings.Join(append(conditions, "TRUE"), " AND "), strings.Join(order, ", "), limit)
 }
 
 // LastKey is nil for an empty table.
 func (t *Table) LastKey(conn *server.Conn) (Cursor, error) {
 	found := false
-	reader := t.NewReader(func(*change.Row, error) error {
+	rows := t.newDecoder(func(*change.Row, error) error {
 		found = true
 		return nil
 	})
-	if err := conn.Select(t.walk(nil, true, 1), reader); err != nil || !found {
+	if err := conn.Select(t.walk(nil, true, 1), rows); err != nil || !found {
 		return nil, err
 	}
-	return reader.Cursor(), nil
+	return rows.lastKey(), nil
 }
 
 // Range selects rows after one key, if that is not nil, up to and with another.
@@ -200,13 +202,14 @@ func (t *Table) Matching(keys []string) string {
 	terms := slices.Clone(keys)
 	for i, key := range keys {
 		var equal []string
-		for name, value := range Members(key) {
+		for name, value := range members(key) {
 			column := slices.IndexFunc(t.Shape.Columns, func(c change.Column) bool { return c.Name == name })
 			if column >= 0 {
 				equal = append(equal, t.compare(column, "=", t.literal(column, value)))
 			}
 		}
-		if terms[i] = strings.Join(equal, " AND "); len(equal) < len(t.order) {
+		terms[i] = strings.Join(equal, " AND ")
+		if len(equal) < len(t.order) {
 			terms[i] = "FALSE" // from before DDL, which starts the table again
 		}
 	}

@@ -8,11 +8,10 @@ import (
 	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
-// place is a point in the stream of changes, with all that is needed to go on
-// from it. The reader has one, and the tracker another, which follows by the
-// same steps as their messages are delivered.
-type place struct {
-	*facts
+// resumePoint is a position with all that is needed to go on from it. The stream
+// has one, and the watermark another, which follows by the same steps as their
+// messages are delivered.
+type resumePoint struct {
 	// position is between two groups.
 	position binlog.Position
 	// gtids is nil unless every transaction so far is known by its GTID.
@@ -20,13 +19,14 @@ type place struct {
 	// time is the latest that a transaction has stated, in Unix seconds.
 	time    uint32
 	partial partial
-	// prepared is this place's own, since a copy in the facts for each change would be quadratic.
+	// prepared is this point's own, since a copy for each XA PREPARE would be quadratic.
 	prepared preparedSet
+	shared   *sharedState
 }
 
-// facts is the part of a place that seldom changes. Steps share it, so it is
+// sharedState is the part of a point that seldom changes. Steps share it, so it is
 // replaced and never modified.
-type facts struct {
+type sharedState struct {
 	// server is the identity of the server that position belongs to.
 	server string
 	// file is the format of position's file.
@@ -37,7 +37,7 @@ type facts struct {
 	// gtidBase is the set that gtids starts from whenever this pointer changes.
 	gtidBase  *string
 	catalog   *schema.Catalog
-	snapshots snapshots
+	snapshots *snapshotQueue
 }
 
 // partial is how much is delivered of the group that starts at Group: the
@@ -59,9 +59,9 @@ const (
 	groupEnded
 )
 
-// step moves a place once the first index messages of its chunk are done with.
+// step moves a point once the first index messages of its chunk are done with.
 type step struct {
-	facts *facts
+	shared *sharedState
 	// xa is set at the end of a group that prepares or settles a transaction.
 	xa       *xaChange
 	position binlog.Position
@@ -74,9 +74,17 @@ type step struct {
 	kind     stepKind
 }
 
-func (p *place) apply(s *step) {
-	if s.facts != p.facts {
-		p.adopt(s.facts)
+// follow puts s after the messages that batch has so far.
+func (s *step) follow(batch *change.Batch) {
+	s.index = int32(batch.Len())
+	if s.kind == groupEnded {
+		batch.EndTransaction()
+	}
+}
+
+func (p *resumePoint) apply(s *step) {
+	if s.shared != p.shared {
+		p.adopt(s.shared)
 	}
 	switch s.kind {
 	case rowsBegan:
@@ -94,53 +102,51 @@ func (p *place) apply(s *step) {
 	p.position = s.position
 }
 
-func (p *place) adopt(next *facts) {
+func (p *resumePoint) adopt(next *sharedState) {
 	if next.gtidBase == nil {
 		p.gtids = nil
-	} else if p.facts == nil || next.gtidBase != p.gtidBase {
+	} else if p.shared == nil || next.gtidBase != p.shared.gtidBase {
 		// The text is a set's own, or was checked when it was loaded.
 		p.gtids, _ = binlog.ParseGTIDs(*next.gtidBase, next.catalog.Dialect().MariaDB)
 	}
-	if p.facts != nil && next.server != p.server {
+	if p.shared != nil && next.server != p.shared.server {
 		p.partial = partial{} // another server splits rows into other events
 	}
-	p.facts = next
+	p.shared = next
 }
 
-// change replaces the facts with an edited copy.
-func (p *place) change(edit func(*facts)) {
-	next := *p.facts
+// change replaces the shared state with an edited copy.
+func (p *resumePoint) change(edit func(*sharedState)) {
+	next := *p.shared
 	edit(&next)
 	p.adopt(&next)
 }
 
-func (p *place) setCatalog(catalog *schema.Catalog) {
-	if catalog != p.catalog {
-		p.change(func(f *facts) { f.catalog = catalog })
-	}
-}
-
-func (p *place) clone() *place {
+func (p *resumePoint) clone() *resumePoint {
 	cloned := *p
-	if cloned.prepared = maps.Clone(p.prepared); p.gtids != nil {
+	cloned.prepared = maps.Clone(p.prepared)
+	if p.gtids != nil {
 		cloned.gtids = p.gtids.Clone()
 	}
 	return &cloned
 }
 
-func (p *place) String() string {
+// lastTime is the latest time that the binlog has stated before p, or 0.
+func (p *resumePoint) lastTime() int64 { return int64(max(p.time, p.shared.file.Created)) }
+
+func (p *resumePoint) String() string {
 	switch {
-	case p.seeking && p.gtids.String() == "":
+	case p.shared.seeking && p.gtids.String() == "":
 		return "the first GTID"
-	case p.seeking:
+	case p.shared.seeking:
 		return p.gtids.String()
 	}
 	return p.position.String()
 }
 
 // request asks for the events after p.
-func (p *place) request() binlog.Request {
-	if p.seeking {
+func (p *resumePoint) request() binlog.Request {
+	if p.shared.seeking {
 		return binlog.Request{GTIDs: p.gtids}
 	}
 	return binlog.Request{Position: p.position}

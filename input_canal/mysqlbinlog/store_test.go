@@ -40,34 +40,41 @@ func (m *memoryStore) Put(_ context.Context, entry string, data []byte) error {
 	if m.fails() {
 		return errWrite
 	}
-	if m.entries[entry], m.written = data, m.written+len(data); m.fails() {
+	m.entries[entry], m.written = data, m.written+len(data)
+	if m.fails() {
 		return errWrite
 	}
 	return nil
 }
 
-func emptyPlace() *place {
-	return &place{facts: &facts{catalog: schema.NewCatalog(schema.Dialect{})}}
+func emptyPoint() *resumePoint {
+	return &resumePoint{shared: &sharedState{catalog: schema.NewCatalog(schema.Dialect{}), snapshots: &snapshotQueue{}}}
 }
 
-func (p *place) run(format string, args ...any) {
-	catalog, _ := p.catalog.Apply(schema.Parse(schema.Query{SQL: fmt.Sprintf(format, args...), ServerCharset: "utf8mb4"}, schema.Dialect{}))
-	p.setCatalog(catalog)
+func (p *resumePoint) run(format string, args ...any) {
+	catalog, _ := p.shared.catalog.Apply(schema.Parse(schema.Query{SQL: fmt.Sprintf(format, args...), ServerCharset: "utf8mb4"}, schema.Dialect{}))
+	p.change(func(f *sharedState) { f.catalog = catalog })
 }
 
-func (p *place) takeSnapshot() {
-	p.change(func(f *facts) { f.snapshots.waiting = f.snapshots.waiting[min(1, len(f.snapshots.waiting)):] })
+func (p *resumePoint) takeSnapshot() {
+	if len(p.shared.snapshots.waiting) > 0 {
+		p.change(func(f *sharedState) { f.snapshots = f.snapshots.withNextTable().withCurrent(nil) })
+	}
 }
 
-func bulkText(t *testing.T, p *place) string {
+func (p *resumePoint) addSnapshots(names []schema.Name) {
+	p.change(func(f *sharedState) { f.snapshots = f.snapshots.withTables(names) })
+}
+
+func bulkText(t *testing.T, p *resumePoint) string {
 	prepared := preparedSet{}
 	maps.Copy(prepared, p.prepared)
-	text, err := json.Marshal([]any{p.catalog, fmt.Sprint(p.snapshots.waiting), prepared})
+	text, err := json.Marshal([]any{p.shared.catalog, fmt.Sprint(p.shared.snapshots.waiting), prepared})
 	require.NoError(t, err)
 	return string(text)
 }
 
-func changeAtRandom(p *place, r *rand.Rand) {
+func changeAtRandom(p *resumePoint, r *rand.Rand) {
 	name, other := schema.Name{Database: fmt.Sprint("d", r.IntN(4)), Table: fmt.Sprint("t", r.IntN(90))}, r.IntN(90)
 	switch n := r.IntN(1000); {
 	case n < 1:
@@ -89,9 +96,9 @@ func changeAtRandom(p *place, r *rand.Rand) {
 	}
 }
 
-func TestTheStoreAlwaysHoldsAPlaceThatWasSaved(t *testing.T) {
-	r, store, p := rand.New(rand.NewPCG(1, 2)), newMemoryStore(), emptyPlace()
-	a, saved, deepest := &archive{store: store}, map[uint64]string{}, 0
+func TestTheStoreAlwaysHoldsAPointThatWasSaved(t *testing.T) {
+	r, store, p := rand.New(rand.NewPCG(1, 2)), newMemoryStore(), emptyPoint()
+	a, saved, deepest := &pointStore{entries: store}, map[uint64]string{}, 0
 	for round := range uint64(1500) {
 		for range r.IntN(30) {
 			changeAtRandom(p, r)
@@ -100,12 +107,13 @@ func TestTheStoreAlwaysHoldsAPlaceThatWasSaved(t *testing.T) {
 		saveErr := a.save(t.Context(), recordOf(p.clone()))
 		store.fails = func() bool { return r.IntN(10) == 0 }
 
-		restarted := &archive{store: store}
+		restarted := &pointStore{entries: store}
 		loaded, err := restarted.load(t.Context())
 		require.NoError(t, err)
 		require.True(t, saveErr != nil || loaded.position.Offset == round)
 		require.Equal(t, saved[loaded.position.Offset], bulkText(t, loaded), "round %d", round)
-		if deepest = max(deepest, len(restarted.last.layers)); r.IntN(40) == 0 {
+		deepest = max(deepest, len(restarted.last.layers))
+		if r.IntN(40) == 0 {
 			a, p = restarted, loaded
 		}
 	}
@@ -114,24 +122,27 @@ func TestTheStoreAlwaysHoldsAPlaceThatWasSaved(t *testing.T) {
 
 func TestWritesGrowWithWhatChanged(t *testing.T) {
 	const tables, each = 5000, 20
-	for name, change := range map[string]func(p *place, i int){
-		"snapshot": func(p *place, _ int) { p.takeSnapshot() },
-		"ddl":      func(p *place, i int) { p.run("ALTER TABLE d.t%d ADD extra INT", i) },
-		"xa":       func(p *place, i int) { p.prepared.apply(xaChange{fmt.Sprint(i), &preparedXA{XID: fmt.Sprint(i)}}) },
+	for name, change := range map[string]func(p *resumePoint, i int){
+		"snapshot": func(p *resumePoint, _ int) { p.takeSnapshot() },
+		"ddl":      func(p *resumePoint, i int) { p.run("ALTER TABLE d.t%d ADD extra INT", i) },
+		"xa": func(p *resumePoint, i int) {
+			p.prepared.apply(xaChange{fmt.Sprint(i), &preparedXA{XID: fmt.Sprint(i)}})
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			store, p := newMemoryStore(), emptyPlace()
+			store, p := newMemoryStore(), emptyPoint()
 			var names []schema.Name
 			for i := range tables {
 				p.run("CREATE TABLE d.t%d (c%[1]d INT PRIMARY KEY)", i)
 				names = append(names, schema.Name{Database: "d", Table: fmt.Sprint("t", i)})
 			}
 			p.addSnapshots(names)
-			a := &archive{store: store}
+			a := &pointStore{entries: store}
 			require.NoError(t, a.save(t.Context(), recordOf(p.clone())))
 			whole := store.written
 			for i := range tables {
-				if change(p, i); i%each == 0 {
+				change(p, i)
+				if i%each == 0 {
 					require.NoError(t, a.save(t.Context(), recordOf(p.clone())))
 				}
 			}
@@ -142,8 +153,8 @@ func TestWritesGrowWithWhatChanged(t *testing.T) {
 }
 
 func TestALostOrOlderLayerIsDamage(t *testing.T) {
-	store, p := newMemoryStore(), emptyPlace()
-	a := &archive{store: store}
+	store, p := newMemoryStore(), emptyPoint()
+	a := &pointStore{entries: store}
 	for i := 0; a.last == nil || len(a.last.layers) < 3; i++ {
 		p.run("CREATE TABLE d.t%d (c%[1]d INT)", i)
 		require.NoError(t, a.save(t.Context(), recordOf(p.clone())))
@@ -156,7 +167,7 @@ func TestALostOrOlderLayerIsDamage(t *testing.T) {
 			copied := newMemoryStore()
 			copied.entries = maps.Clone(store.entries)
 			copied.entries[entry] = damaged
-			_, err := (&archive{store: copied}).load(t.Context())
+			_, err := (&pointStore{entries: copied}).load(t.Context())
 			require.ErrorIs(t, err, checkpoint.ErrDamaged)
 			require.ErrorContains(t, err, entry)
 		}

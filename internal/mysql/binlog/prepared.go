@@ -4,31 +4,31 @@ import (
 	"slices"
 )
 
-// Shelf keeps Prepared groups until they are settled. They share one spool, so
+// PreparedGroups keeps XA transactions until they are settled. They share one spool, so
 // its memory hardly depends on their size.
-type Shelf struct {
+type PreparedGroups struct {
 	events Spool
-	groups map[string]*shelved
+	groups map[string]*preparedGroup
 	// live is how much of events belongs to groups that are still here.
 	live int64
 }
 
-type shelved struct {
+type preparedGroup struct {
 	Group
 	offset, size int64
 }
 
-// NewShelf takes the directory for what does not fit in memory.
-func NewShelf(spillPath string) *Shelf {
-	return &Shelf{events: Spool{Dir: spillPath}, groups: map[string]*shelved{}}
+// NewPreparedGroups takes the directory for what does not fit in memory.
+func NewPreparedGroups(spillPath string) *PreparedGroups {
+	return &PreparedGroups{events: Spool{Dir: spillPath}, groups: map[string]*preparedGroup{}}
 }
 
 // Put copies a group, in place of any with its XID.
-func (s *Shelf) Put(g *Group) error {
+func (s *PreparedGroups) Put(g *Group) error {
 	if err := s.Drop(g.XID); err != nil {
 		return err
 	}
-	kept := &shelved{Group: *g, offset: s.events.Size(), size: g.Size()}
+	kept := &preparedGroup{Group: *g, offset: s.events.Size(), size: g.Size()}
 	kept.events, kept.undone = Spool{}, slices.Clone(g.undone)
 	if err := s.events.add(g.events); err != nil {
 		return err
@@ -37,8 +37,8 @@ func (s *Shelf) Put(g *Group) error {
 	return nil
 }
 
-// Get returns nil, or a group that is valid until the shelf changes.
-func (s *Shelf) Get(xid string) *Group {
+// Get returns nil, or a group that is valid until the next Put or Drop.
+func (s *PreparedGroups) Get(xid string) *Group {
 	kept := s.groups[xid]
 	if kept == nil {
 		return nil
@@ -48,14 +48,15 @@ func (s *Shelf) Get(xid string) *Group {
 	return &g
 }
 
-// Drop forgets a group, if it is here. After an error the shelf can only be closed.
-func (s *Shelf) Drop(xid string) error {
+// Drop forgets a group, if it is here. After an error only Close may be called.
+func (s *PreparedGroups) Drop(xid string) error {
 	kept := s.groups[xid]
 	if kept == nil {
 		return nil
 	}
 	delete(s.groups, xid)
-	if s.live -= kept.size; s.live == 0 {
+	s.live -= kept.size
+	if s.live == 0 {
 		s.events.Reset()
 	} else if s.events.Size()-s.live > max(s.live, spoolMemory/4) {
 		return s.compact()
@@ -65,7 +66,7 @@ func (s *Shelf) Drop(xid string) error {
 
 // compact frees the space of the groups that have gone, which one that is never
 // settled would otherwise keep.
-func (s *Shelf) compact() error {
+func (s *PreparedGroups) compact() error {
 	old := s.events
 	defer old.Reset()
 	s.events = Spool{Dir: old.Dir}
@@ -80,4 +81,4 @@ func (s *Shelf) compact() error {
 }
 
 // Close frees the disk.
-func (s *Shelf) Close() { s.events.Reset() }
+func (s *PreparedGroups) Close() { s.events.Reset() }

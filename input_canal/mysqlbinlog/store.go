@@ -21,8 +21,8 @@ import (
 // recentBytes is the largest layer that rides in the position's entry.
 const recentBytes = 2 << 10
 
-// storedPlace is the checkpoint's position entry. Later releases must read it.
-type storedPlace struct {
+// storedPoint is the checkpoint's position entry. Later releases must read it.
+type storedPoint struct {
 	Server string `json:"server,omitempty"`
 	binlog.Position
 	FileCreated uint32         `json:"file_created,omitempty"`
@@ -45,9 +45,9 @@ type storedPlace struct {
 }
 
 // FormatVersion is 2 since there are layers.
-func (storedPlace) FormatVersion() int { return 2 }
+func (storedPoint) FormatVersion() int { return 2 }
 
-var _ checkpoint.Versioned = storedPlace{}
+var _ checkpoint.Versioned = storedPoint{}
 
 // layerEntry has generations take turns in two entries at each depth, so one
 // that the stored position names is never overwritten.
@@ -62,59 +62,59 @@ type layer struct {
 	result     bulk
 }
 
-// record is a place in its stored form.
+// record is a point in its stored form.
 type record struct {
-	place  storedPlace
+	point  storedPoint
 	bulk   bulk
 	layers []layer
 }
 
 // recordOf keeps p's prepared transactions, so p must not move on.
-func recordOf(p *place) *record {
+func recordOf(p *resumePoint) *record {
 	r := &record{
-		place: storedPlace{
-			Server: p.server, Position: p.position, FileCreated: p.file.Created, Seeking: p.seeking, Time: p.time,
-			Partial: p.partial, Snapshot: p.snapshots.current, LastRequest: p.snapshots.lastRequest,
+		point: storedPoint{
+			Server: p.shared.server, Position: p.position, FileCreated: p.shared.file.Created, Seeking: p.shared.seeking, Time: p.time,
+			Partial: p.partial, Snapshot: p.shared.snapshots.current, LastRequest: p.shared.snapshots.lastRequest,
 		},
-		bulk: bulk{catalog: p.catalog, followed: p.snapshots.followed, waiting: p.snapshots.waiting, prepared: p.prepared},
+		bulk: bulk{catalog: p.shared.catalog, followed: p.shared.snapshots.followed, waiting: p.shared.snapshots.waiting, prepared: p.prepared},
 	}
 	if p.gtids != nil {
-		r.place.GTIDs = new(p.gtids.String())
+		r.point.GTIDs = new(p.gtids.String())
 	}
 	return r
 }
 
-func (r *record) toPlace() *place {
-	s := &r.place
-	p := &place{position: s.Position, time: s.Time, partial: s.Partial, prepared: maps.Clone(r.bulk.prepared)}
-	p.adopt(&facts{
+func (r *record) toPoint() *resumePoint {
+	s := &r.point
+	p := &resumePoint{position: s.Position, time: s.Time, partial: s.Partial, prepared: maps.Clone(r.bulk.prepared)}
+	p.adopt(&sharedState{
 		server: s.Server, file: binlog.Format{File: s.File, Created: s.FileCreated}, seeking: s.Seeking, gtidBase: s.GTIDs,
 		catalog:   r.bulk.catalog,
-		snapshots: snapshots{current: s.Snapshot, waiting: r.bulk.waiting, followed: r.bulk.followed, lastRequest: s.LastRequest},
+		snapshots: &snapshotQueue{current: s.Snapshot, waiting: r.bulk.waiting, followed: r.bulk.followed, lastRequest: s.LastRequest},
 	})
 	return p
 }
 
-// archive keeps one place in a checkpoint store.
-type archive struct {
-	store checkpoint.Store
+// pointStore keeps one point in the entries of a checkpoint.
+type pointStore struct {
+	entries checkpoint.Store
 	// last is what the store holds. After a write that failed, it may hold
 	// unsure, which must therefore be written before anything newer.
 	last, unsure *record
 }
 
 // load returns nil if nothing is stored.
-func (a *archive) load(ctx context.Context) (*place, error) {
-	stored, err := checkpoint.Load[storedPlace](ctx, a.store, checkpoint.Position, inputName)
+func (ps *pointStore) load(ctx context.Context) (*resumePoint, error) {
+	stored, err := checkpoint.Load[storedPoint](ctx, ps.entries, checkpoint.Position, inputName)
 	if stored == nil {
 		return nil, err
 	}
-	r, generations := &record{place: *stored}, stored.Layers
+	r, generations := &record{point: *stored}, stored.Layers
 	if len(generations) == 0 {
 		generations = []uint64{stored.Tables}
 	}
 	for _, generation := range generations {
-		if err := a.loadLayer(ctx, r, generation); err != nil {
+		if err := ps.loadLayer(ctx, r, generation); err != nil {
 			return nil, err
 		}
 	}
@@ -129,16 +129,16 @@ func (a *archive) load(ctx context.Context) (*place, error) {
 		_, err = binlog.ParseGTIDs(*stored.GTIDs, r.bulk.catalog.Dialect().MariaDB)
 	}
 	if err != nil {
-		return nil, checkpoint.Damaged(a.store, checkpoint.Position, err)
+		return nil, checkpoint.Damaged(ps.entries, checkpoint.Position, err)
 	}
-	a.last = r
-	return r.toPlace(), nil
+	ps.last = r
+	return r.toPoint(), nil
 }
 
 // loadLayer puts the next layer on r.
-func (a *archive) loadLayer(ctx context.Context, r *record, generation uint64) error {
+func (ps *pointStore) loadLayer(ctx context.Context, r *record, generation uint64) error {
 	entry := layerEntry(len(r.layers), generation)
-	text, err := checkpoint.Load[json.RawMessage](ctx, a.store, entry, inputName)
+	text, err := checkpoint.Load[json.RawMessage](ctx, ps.entries, entry, inputName)
 	if err != nil {
 		return err
 	}
@@ -153,45 +153,46 @@ func (a *archive) loadLayer(ctx context.Context, r *record, generation uint64) e
 		r.bulk, err = r.bulk.with(&stored)
 	}
 	if err != nil {
-		return checkpoint.Damaged(a.store, entry, err)
+		return checkpoint.Damaged(ps.entries, entry, err)
 	}
 	r.layers = append(r.layers, layer{generation, len(*text), r.bulk})
 	return nil
 }
 
-func (a *archive) versionCeiling() int64 {
-	if a.last == nil {
+func (ps *pointStore) versionCeiling() int64 {
+	if ps == nil || ps.last == nil {
 		return 0
 	}
-	return a.last.place.Version
+	return ps.last.point.Version
 }
 
 // save writes only what differs from the last time.
-func (a *archive) save(ctx context.Context, next *record) error {
-	if a.unsure != nil {
-		if err := a.writePosition(ctx, a.unsure); err != nil {
+func (ps *pointStore) save(ctx context.Context, next *record) error {
+	if ps.unsure != nil {
+		if err := ps.writePosition(ctx, ps.unsure); err != nil {
 			return err
 		}
 	}
-	if err := a.saveBulk(ctx, next); err != nil {
+	if err := ps.saveBulk(ctx, next); err != nil {
 		return err
 	}
 	for _, l := range next.layers {
-		next.place.Layers = append(next.place.Layers, l.generation)
+		next.point.Layers = append(next.point.Layers, l.generation)
 	}
-	next.place.Version = max(next.place.Version, a.versionCeiling())
-	if a.last != nil && reflect.DeepEqual(next.place, a.last.place) {
+	next.point.Version = max(next.point.Version, ps.versionCeiling())
+	if ps.last != nil && reflect.DeepEqual(next.point, ps.last.point) {
 		return nil
 	}
-	return a.writePosition(ctx, next)
+	return ps.writePosition(ctx, next)
 }
 
 // saveBulk gives next its layers, of which it writes at most one.
-func (a *archive) saveBulk(ctx context.Context, next *record) error {
+func (ps *pointStore) saveBulk(ctx context.Context, next *record) error {
 	var old []layer
-	if a.last != nil {
-		if old = a.last.layers; a.last.place.Layers != nil && next.bulk.equal(&a.last.bulk) {
-			next.layers, next.place.Recent = old, a.last.place.Recent
+	if ps.last != nil {
+		old = ps.last.layers
+		if ps.last.point.Layers != nil && next.bulk.equal(&ps.last.bulk) {
+			next.layers, next.point.Recent = old, ps.last.point.Recent
 			return nil
 		}
 	}
@@ -208,16 +209,17 @@ func (a *archive) saveBulk(ctx context.Context, next *record) error {
 		if err != nil {
 			return err
 		}
-		switch next.layers = slices.Clip(old[:depth]); {
+		next.layers = slices.Clip(old[:depth])
+		switch {
 		case depth > 0 && len(text) <= recentBytes:
 			if !bytes.Equal(text, []byte("{}")) {
-				next.place.Recent = text
+				next.point.Recent = text
 			}
 			return nil
 		case depth == 0 || 2*len(text) <= beneath.size:
 			changes.Generation = nextGeneration(old, depth)
 			next.layers = append(next.layers, layer{changes.Generation, len(text), next.bulk})
-			return checkpoint.Save(ctx, a.store, layerEntry(depth, changes.Generation), inputName, changes)
+			return checkpoint.Save(ctx, ps.entries, layerEntry(depth, changes.Generation), inputName, changes)
 		}
 	}
 }
@@ -234,11 +236,11 @@ func nextGeneration(old []layer, depth int) uint64 {
 	return generation
 }
 
-func (a *archive) writePosition(ctx context.Context, r *record) error {
-	a.unsure = r
-	if err := checkpoint.Save(ctx, a.store, checkpoint.Position, inputName, r.place); err != nil {
+func (ps *pointStore) writePosition(ctx context.Context, r *record) error {
+	ps.unsure = r
+	if err := checkpoint.Save(ctx, ps.entries, checkpoint.Position, inputName, r.point); err != nil {
 		return err
 	}
-	a.last, a.unsure = r, nil
+	ps.last, ps.unsure = r, nil
 	return nil
 }

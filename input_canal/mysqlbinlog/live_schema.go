@@ -1,0 +1,192 @@
+package mysqlbinlog
+
+import (
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mysql/binlog"
+	"github.com/sluice/sluice/internal/mysql/schema"
+	"github.com/sluice/sluice/internal/mysql/server"
+)
+
+// liveSchema is the server's present table definitions, with the DDL that lies
+// between an earlier position and them. A definition holds wherever no later DDL touches it.
+type liveSchema struct {
+	catalog *schema.Catalog
+	// DDL was looked for from start to end. catalog reflects all before loaded, and perhaps some after.
+	start, loaded, end binlog.Position
+	// touched has the last DDL on each name, emptied that on all of a database's
+	// tables, and anything one whose targets could not be told.
+	touched, emptied map[schema.Name]*laterDDL
+	anything         *laterDDL
+}
+
+type laterDDL struct {
+	at, end binlog.Position
+	sql     string
+}
+
+func (s *session) loadLiveSchema(from binlog.Request) (*liveSchema, error) {
+	conn, err := s.dialForTables()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	l := &liveSchema{start: from.Position, touched: map[schema.Name]*laterDDL{}, emptied: map[schema.Name]*laterDDL{}}
+	l.loaded, err = conn.End()
+	if err == nil {
+		err = s.awaitLoggedDDL(conn, l.loaded)
+	}
+	if err == nil {
+		l.catalog, err = schema.Load(conn.Query, s.dialect, s.conf.follows)
+	}
+	if err == nil {
+		l.end, err = conn.End()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, s.eachStatement(from, l.end, l.note)
+}
+
+func (l *liveSchema) note(g *binlog.Group, statement *schema.Statement, sql string) {
+	if statement.Kind != schema.DDL {
+		return
+	}
+	ddl := &laterDDL{at: g.Start, end: g.End, sql: excerpt(sql)}
+	if statement.TargetsUnknown {
+		l.anything = ddl
+	}
+	for _, name := range statement.Targets {
+		l.touched[name] = ddl
+		if statement.DropsDatabase {
+			l.emptied[name] = ddl
+		}
+	}
+}
+
+// ddlSince returns a statement at or after a position that touches name.
+func (l *liveSchema) ddlSince(position binlog.Position, name schema.Name) *laterDDL {
+	name = l.catalog.Dialect().Fold(name)
+	for _, ddl := range []*laterDDL{l.touched[name], l.emptied[schema.Name{Database: name.Database}], l.anything} {
+		if ddl != nil && ddl.at.Compare(position) >= 0 {
+			return ddl
+		}
+	}
+	return nil
+}
+
+// covers is false if loading again could tell more of a table at a position.
+func (l *liveSchema) covers(name schema.Name, at binlog.Position) bool {
+	return at.Compare(l.start) >= 0 && at.Compare(l.end) < 0 && l.ddlSince(l.loaded, name) == nil
+}
+
+func (l *liveSchema) touches(follows func(schema.Name) bool) bool {
+	return l.anything != nil || slices.ContainsFunc(slices.Collect(maps.Keys(l.touched)), follows)
+}
+
+// catalogAtStart is what is known at the position where the search for DDL began.
+func (l *liveSchema) catalogAtStart() *schema.Catalog {
+	if l.anything != nil {
+		return schema.NewCatalog(l.catalog.Dialect())
+	}
+	known := l.catalog
+	for name := range l.touched {
+		known = known.Without(name)
+	}
+	if known == l.catalog {
+		return known
+	}
+	return l.adoptInto(known, binlog.Position{})
+}
+
+// adoptInto adds to a position's catalog the live definitions that hold there.
+func (l *liveSchema) adoptInto(catalog *schema.Catalog, position binlog.Position) *schema.Catalog {
+	if position.Compare(l.loaded) > 0 {
+		position = l.loaded
+	}
+	return catalog.Adopt(l.catalog, func(name schema.Name) bool { return l.ddlSince(position, name) == nil })
+}
+
+// awaitLoggedDDL waits until information_schema shows all DDL before a position.
+// That of MariaDB and of MySQL 5.7 waits for the table's lock by itself.
+func (s *session) awaitLoggedDDL(conn *server.Conn, end binlog.Position) error {
+	if s.dialect.MariaDB || s.dialect.IsMySQL57() {
+		return nil
+	}
+	if waited, err := conn.AwaitLoggedDDL(s.ctx); waited || err != nil {
+		return err
+	}
+	names, err := s.recentlyAltered(conn, end)
+	for i := 0; err == nil && i < len(names); i++ {
+		err = conn.AwaitDDLOn(names[i])
+	}
+	if err == nil {
+		s.ddlShown = end
+	}
+	return err
+}
+
+// recentlyAltered names what DDL may still be at work on. That DDL is in the last
+// file, because a server finishes its commits before it starts another.
+func (s *session) recentlyAltered(conn *server.Conn, end binlog.Position) ([]schema.Name, error) {
+	from := s.ddlShown
+	if from.File != end.File {
+		from = binlog.Position{File: end.File, Offset: binlog.FirstOffset}
+		s.log.Infof("performance_schema does not show this account the server's locks, so %s is read to find DDL that is still committing", end.File)
+	}
+	recent := liveSchema{touched: map[schema.Name]*laterDDL{}, emptied: map[schema.Name]*laterDDL{}}
+	err := s.eachStatement(binlog.Request{Position: from}, end, recent.note)
+	// What cannot be read may lie before the start, where it must not stop anything.
+	if recent.anything != nil || failure.ClassOf(err) == failure.Stop {
+		return conn.Tables()
+	}
+	return slices.Collect(maps.Keys(recent.touched)), err
+}
+
+// eachStatement shows visit the statements from a request up to a position.
+func (s *session) eachStatement(from binlog.Request, end binlog.Position, visit func(g *binlog.Group, statement *schema.Statement, sql string)) error {
+	if from.GTIDs == nil && from.Position.Compare(end) >= 0 {
+		return nil
+	}
+	var event binlog.Event
+	return s.scan(from, end, nil, func(g *binlog.Group) error {
+		return g.Each(&event, func() error {
+			statement, sql, err := s.parse(g, &event)
+			if err == nil {
+				visit(g, statement, sql)
+			}
+			return err
+		})
+	})
+}
+
+var errFailedPartWay = errors.New("it failed part way")
+
+func (s *session) parse(g *binlog.Group, event *binlog.Event) (*schema.Statement, string, error) {
+	query, err := event.Query()
+	if err != nil {
+		return nil, "", binlog.Damaged(g.Start, "a statement cannot be read: %v", err)
+	}
+	decoded := query.Decode(s.dialect.MariaDB, g.InTransaction)
+	statement := schema.Parse(decoded, s.dialect)
+	if query.Failed && statement.Err == nil {
+		statement.Err = errFailedPartWay
+	}
+	return statement, decoded.SQL, nil
+}
+
+// credentials finds those of a FEDERATED, CONNECT or Spider table.
+var credentials = regexp.MustCompile(`(?is)(://|password|pwd).*`)
+
+// excerpt is enough of a statement to recognise it in an error.
+func excerpt(sql string) string {
+	const most = 200
+	if runes := []rune(sql[:min(len(sql), 4*most)]); len(runes) > most {
+		sql = string(runes[:most]) + "..."
+	}
+	return credentials.ReplaceAllString(sql, "$1...")
+}

@@ -1,0 +1,115 @@
+package mysqlbinlog
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/status"
+)
+
+const saveInterval = 500 * time.Millisecond
+
+// reservedVersions is how many versions a checkpoint reserves. Versions start from
+// the clock in nanoseconds and count two for each message, so they fall ever
+// further behind it: any later process starts above them, even with no checkpoint,
+// and one that was paused cannot catch up with its successor. The stored ceiling
+// covers a clock that is set back.
+const reservedVersions = 100_000_000
+
+// watermark holds the point up to which all is acknowledged, and stores it.
+type watermark struct {
+	saver checkpoint.Saver
+	// store is nil if nothing is stored. Only the saver uses it.
+	store *pointStore
+
+	// nextVersion is the stream's to raise, but never past versionCeiling.
+	nextVersion, versionCeiling atomic.Int64
+	// usesVersions is set by the first message, so that an idle start leaves the checkpoint as it is.
+	usesVersions atomic.Bool
+
+	mu        sync.Mutex // guards all below
+	acked     *resumePoint
+	idleAt    time.Time
+	snapshots snapshotMeter
+}
+
+func newWatermark(start *resumePoint, store *pointStore, log *service.Logger) *watermark {
+	w := &watermark{acked: start, store: store, snapshots: snapshotMeter{log: log}}
+	w.saver.Write, w.saver.Period = w.write, saveInterval
+	w.nextVersion.Store(max(time.Now().UnixNano(), store.versionCeiling()))
+	return w
+}
+
+func (w *watermark) advance(c *chunk, delivered int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for ; c.applied < len(c.steps) && int(c.steps[c.applied].index) <= delivered; c.applied++ {
+		s := &c.steps[c.applied]
+		if s.shared != w.acked.shared {
+			w.snapshots.observe(s.shared.snapshots)
+		}
+		w.acked.apply(s)
+		if s.kind == idled {
+			w.idleAt = time.Now()
+		}
+	}
+	if c.applied == 0 {
+		return
+	}
+	if s := &c.steps[c.applied-1]; s.kind == rowsBegan {
+		w.acked.partial.Messages = int(s.messages-s.index) + delivered
+	}
+}
+
+func (w *watermark) point() *resumePoint {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.acked.clone()
+}
+
+// write stores the point, and reserves more versions whenever half are used.
+func (w *watermark) write(ctx context.Context) error {
+	ceiling := w.versionCeiling.Load()
+	if next := w.nextVersion.Load(); w.usesVersions.Load() && ceiling-next < reservedVersions/2 {
+		ceiling = next + reservedVersions
+	}
+	if w.store != nil {
+		r := recordOf(w.point())
+		r.point.Version = ceiling
+		if err := w.store.save(ctx, r); err != nil {
+			return err
+		}
+	}
+	w.versionCeiling.Store(ceiling)
+	return nil
+}
+
+// takeVersions returns the first of count versions.
+func (w *watermark) takeVersions(ctx context.Context, count int) (int64, error) {
+	if w.nextVersion.Load()+int64(count) > w.versionCeiling.Load() {
+		w.usesVersions.Store(true)
+		if err := w.saver.Save(ctx); err != nil {
+			return 0, err
+		}
+	}
+	return w.nextVersion.Add(int64(count)) - int64(count), nil
+}
+
+func (w *watermark) state(retention *time.Duration) status.Source {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	state := status.Source{Position: w.acked.String(), Snapshots: w.snapshots.states(w.acked.shared.snapshots)}
+	if w.store != nil {
+		state.StoredAt = w.saver.CurrentAt()
+	}
+	// A file expires only after its last write.
+	if written := max(w.acked.lastTime(), w.idleAt.Unix()); retention != nil && written > 0 {
+		state.PurgeAt = time.Unix(written, 0).Add(*retention)
+	}
+	return state
+}
