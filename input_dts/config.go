@@ -82,8 +82,8 @@ func init() {
 }
 
 type settings struct {
-	broker, topic, sid, user, password string
-	subscribe, forceStart              bool
+	broker, topic, sid, account, password string
+	subscribe, forceStart                 bool
 	// startFrom is nil for earliest.
 	startFrom  *timetext.Time
 	checkpoint checkpoint.Config
@@ -102,7 +102,7 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 	f := fields.Read(conf)
 	text := func(field string) string { return strings.TrimSpace(f.String(field)) }
 	s := &settings{
-		broker: text(fieldBroker), topic: text(fieldTopic), sid: text(fieldSID), user: text(fieldUser), password: f.String(fieldPassword),
+		broker: text(fieldBroker), topic: text(fieldTopic), sid: text(fieldSID), account: text(fieldUser), password: f.String(fieldPassword),
 		subscribe:        f.Enum(fieldMode, modeAssign, modeSubscribe) == modeSubscribe,
 		forceStart:       f.Bool(fieldForceStart),
 		checkpoint:       checkpoint.Read(f, res, inputName),
@@ -127,7 +127,7 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 		}
 	}
 	// Configs for plain Kafka clients have the sid appended already.
-	s.user = strings.TrimSuffix(s.user, "-"+s.sid)
+	s.account = strings.TrimSuffix(s.account, "-"+s.sid)
 	if !s.checkpoint.KeyGiven {
 		s.checkpoint.Key = s.sid
 	}

@@ -54,7 +54,7 @@ type dstore struct {
 func (s *settings) openClient(log *service.Logger, options ...kgo.Opt) (*kafkaclient.Client, error) {
 	connection := kafkaclient.Connection{
 		Brokers: []string{s.broker},
-		SASL:    plain.Auth{User: s.user + "-" + s.sid, Pass: s.password}.AsMechanism(),
+		SASL:    plain.Auth{User: s.account + "-" + s.sid, Pass: s.password}.AsMechanism(),
 	}
 	return connection.Open(log, append(options, kgo.MaxVersions(s.versions))...)
 }
@@ -76,10 +76,13 @@ func (s *settings) connect(ctx context.Context, log *service.Logger) (*dstore, e
 	return d, nil
 }
 
-// OnBrokerConnect is a hook of the client.
+var (
+	_ kgo.HookBrokerConnect = (*dstore)(nil)
+	_ kgo.HookBrokerRead    = (*dstore)(nil)
+)
+
 func (d *dstore) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) { d.dials.Add(1) }
 
-// OnBrokerRead is a hook of the client.
 func (d *dstore) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
 	if key == kmsg.SASLHandshake.Int16() && err == nil {
 		d.askedToLogIn.Store(true)
@@ -98,7 +101,8 @@ func (d *dstore) findLeader(ctx context.Context) error {
 		return kafkaclient.Classify("looking up topic "+d.topic, err)
 	}
 	d.cluster, d.leader = clusterOf(metadata), d.client.Broker(int(node.NodeID))
-	if metadata, err = d.metadata(ctx, d.leader); err != nil {
+	metadata, err = d.metadata(ctx, d.leader)
+	if err != nil {
 		address := net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port)))
 		return failure.Retryf("the broker %s answers, but the node that it advertises, %s, is unreachable: %w", d.broker, address, err).
 			WithFix("let this machine reach that address too, or use the endpoint for this network (public or VPC)")
@@ -118,14 +122,14 @@ func (d *dstore) diagnoseBroker(ctx context.Context, cause error) error {
 	_ = conn.Close()
 	const fix = "compare user, sid and password with the consumer group in the DTS console"
 	if errors.Is(cause, kerr.SaslAuthenticationFailed) {
-		return failure.Stopf("%w: %s refused %s-%s", errNoLogin, d.broker, d.user, d.sid).WithFix(fix)
+		return failure.Stopf("%w: %s refused %s-%s", errNoLogin, d.broker, d.account, d.sid).WithFix(fix)
 	}
 	if !d.askedToLogIn.Load() && !errors.Is(cause, context.DeadlineExceeded) {
 		return failure.Retryf("%s hung up before the login, so DTS is down or is not there: %w", d.broker, cause).
 			WithFix("if it lasts, compare broker with the endpoint in the DTS console")
 	}
 	// DTS shows a failed login only by not answering.
-	return failure.Retryf("%w, or DTS is down: %s accepts connections but does not answer %s-%s (%w)", errNoLogin, d.broker, d.user, d.sid, cause).WithFix(fix)
+	return failure.Retryf("%w, or DTS is down: %s accepts connections but does not answer %s-%s (%w)", errNoLogin, d.broker, d.account, d.sid, cause).WithFix(fix)
 }
 
 func (d *dstore) metadata(ctx context.Context, broker *kgo.Broker) (*kmsg.MetadataResponse, error) {

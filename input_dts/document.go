@@ -66,7 +66,7 @@ func (s *settings) encodeDocument(p position) []byte {
 }
 
 // decodeDocument reads what a store holds.
-func (s *settings) decodeDocument(data []byte, where store) (*position, error) {
+func (s *settings) decodeDocument(data []byte, where backend) (*position, error) {
 	p, err := s.parseDocuments(data)
 	if err == nil {
 		return p, nil

@@ -48,7 +48,7 @@ var (
 )
 
 // readAsMember reads whenever the group gives this process the partition.
-func (s *source) readAsMember(ctx context.Context, in *plugin.Input, stores stores) error {
+func (s *source) readAsMember(ctx context.Context, in *plugin.Input) error {
 	// A standby too should learn at once what is wrong with its settings.
 	d, err := s.logIn(ctx)
 	if err != nil {
@@ -64,28 +64,28 @@ func (s *source) readAsMember(ctx context.Context, in *plugin.Input, stores stor
 		return err
 	}
 	defer m.leave(client)
-	stores[server] = serverStore{s.settings, client}
+	s.server.backend = serverStore{s.settings, client}
 	for {
 		select {
 		case <-m.ctx.Done():
 			return context.Cause(m.ctx)
 		case a := <-m.assigned:
 			if a.lease == nil {
-				m.standBy(a, in, stores)
-			} else if err := m.lead(a, in, stores); !errors.Is(err, errRevoked) {
+				m.standBy(a, in)
+			} else if err := m.lead(a, in); !errors.Is(err, errRevoked) {
 				return err
 			}
 		}
 	}
 }
 
-func (m *membership) lead(a *assignment, in *plugin.Input, stores stores) error {
+func (m *membership) lead(a *assignment, in *plugin.Input) error {
 	defer close(a.over)
 	in.TakeOver()
 	for {
 		d, err := m.connect(a.ctx, m.log)
 		if err == nil {
-			err = m.read(a.ctx, in, d, stores, a.lease)
+			err = m.read(a.ctx, in, d, a.lease)
 			d.close()
 		}
 		if err != nil && a.ctx.Err() != nil {

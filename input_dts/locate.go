@@ -14,7 +14,7 @@ func (s *span) locate(ctx context.Context, p position) (found position, ok bool,
 			return p, !hasExpired, nil
 		}
 	}
-	if found, ok, err = s.seekInside(ctx, p.safeSeconds()); ok || err != nil {
+	if found, ok, err := s.seekInside(ctx, p.safeSeconds()); ok || err != nil {
 		return found, ok, err
 	}
 	// If the position is of this store, the rest of its second may have expired.
@@ -27,7 +27,7 @@ func (s *span) locate(ctx context.Context, p position) (found position, ok bool,
 
 // seek returns the position before the first record of a second.
 func (s *span) seek(ctx context.Context, seconds int64) (found position, ok bool, err error) {
-	if found, ok, err = s.seekInside(ctx, seconds); ok || err != nil {
+	if found, ok, err := s.seekInside(ctx, seconds); ok || err != nil {
 		return found, ok, err
 	}
 	// A lookup of too early a time may answer with the first offset.
@@ -45,7 +45,8 @@ func (s *span) seekInside(ctx context.Context, seconds int64) (found position, o
 	if s.hasReadFirst {
 		return found, false, nil
 	}
-	if found, err = s.lookUp(ctx, seconds); err != nil {
+	found, err = s.lookUp(ctx, seconds)
+	if err != nil {
 		return found, false, err
 	}
 	if found.offset >= s.start {

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/standby"
 )
@@ -19,27 +18,28 @@ var (
 )
 
 // inspect connects, without joining the group, for an operator's command.
-func (s *source) inspect(ctx context.Context, work func(*span, stores) error) error {
-	stores, storesErr := s.openStores(ctx, s.res)
+func (s *source) inspect(ctx context.Context, work func(*span) error) error {
+	storeErr := s.openUserStore(ctx)
 	d, err := s.logIn(ctx)
 	if err == nil {
 		defer d.close()
 	}
-	if err = errors.Join(storesErr, err); err != nil {
+	if err := errors.Join(storeErr, err); err != nil {
 		return err
 	}
-	stores[server] = serverStore{s.settings, d.client}
+	s.server.backend = serverStore{s.settings, d.client}
+	defer func() { s.server.backend = nil }()
 	held, err := d.span(ctx)
 	if err != nil {
 		return err
 	}
-	return work(held, stores)
+	return work(held)
 }
 
 // Check takes the steps of a start, up to where reading would begin.
 func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
-	findings.Fail(s.inspect(ctx, func(held *span, stores stores) error {
-		start, err := s.findStart(ctx, held, stores)
+	findings.Fail(s.inspect(ctx, func(held *span) error {
+		start, err := s.findStart(ctx, held)
 		if err == nil {
 			for _, stale := range start.passedOver {
 				findings.Warn(fmt.Errorf("a position is out of range and will be passed over: %s", stale))
@@ -55,45 +55,46 @@ func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
 
 // ShowCheckpoint shows what it can when DTS or a store is unreachable.
 func (s *source) ShowCheckpoint(ctx context.Context) (summary checkpoint.Summary, err error) {
-	connectErr := s.inspect(ctx, func(held *span, stores stores) error {
-		summary, _ = s.summarize(ctx, stores)
+	connectErr := s.inspect(ctx, func(held *span) error {
+		summary, _ = s.summarize(ctx)
 		if retained, err := held.retention(ctx); err == nil {
 			summary.Details["retained"] = retained.String()
 		}
-		if start, err := s.findStart(ctx, held, stores); err != nil {
+		if start, err := s.findStart(ctx, held); err != nil {
 			summary.Details["next_start"] = "fails: " + err.Error()
 		} else {
 			summary.Details["next_start"] = fmt.Sprintf("offset %d, by %s", start.offset+1, start.origin)
 		}
 		return nil
 	})
-	if connectErr != nil {
-		var stores stores
-		if stores, err = s.openStores(ctx, s.res); err == nil {
-			summary, _ = s.summarize(ctx, stores)
-			summary.Details[storeLabels[server]] = "unknown: " + connectErr.Error()
-		}
+	if connectErr == nil {
+		return summary, nil
 	}
-	return summary, err
+	if err := s.openUserStore(ctx); err != nil {
+		return summary, err
+	}
+	summary, _ = s.summarize(ctx)
+	summary.Details[s.server.label] = "unknown: " + connectErr.Error()
+	return summary, nil
 }
 
 // summarize lists every store, and returns the position that a restart asks first.
-func (s *source) summarize(ctx context.Context, from stores) (checkpoint.Summary, *position) {
-	summary := checkpoint.Summary{Input: inputName, Store: from[localFile].String(), Details: map[string]string{}}
-	var found [len(from)]*position
-	for kind, store := range from.inUse {
-		var err error
-		text := "nothing stored"
-		if found[kind], err = store.load(ctx); err != nil {
-			text = "unknown: " + err.Error()
-		} else if found[kind] != nil {
-			text = found[kind].String()
+func (s *source) summarize(ctx context.Context) (checkpoint.Summary, *position) {
+	summary := checkpoint.Summary{Input: inputName, Store: s.file.String(), Details: map[string]string{}}
+	found := map[*store]*position{}
+	for _, from := range inUse(s.all()...) {
+		switch p, err := from.load(ctx); {
+		case err != nil:
+			summary.Details[from.label] = "unknown: " + err.Error()
+		case p == nil:
+			summary.Details[from.label] = "nothing stored"
+		default:
+			summary.Details[from.label], found[from] = p.String(), p
 		}
-		summary.Details[storeLabels[kind]] = text
 	}
-	for _, kind := range s.restartOrder() {
-		if p := found[kind]; p != nil {
-			summary.Store, summary.Position = from[kind].String(), timeText(p.seconds)
+	for _, from := range s.restartOrder() {
+		if p := found[from]; p != nil {
+			summary.Store, summary.Position = from.String(), timeText(p.seconds)
 			return summary, p
 		}
 	}
@@ -126,17 +127,17 @@ func (s *source) move(ctx context.Context, dryRun bool, find func(*span) (positi
 		}
 		defer lock.Close()
 	}
-	err = s.inspect(ctx, func(held *span, stores stores) error {
+	err = s.inspect(ctx, func(held *span) error {
 		target, err := find(held)
 		if err != nil {
 			return err
 		}
 		var current *position
-		move.From, current = s.summarize(ctx, stores)
+		move.From, current = s.summarize(ctx)
 		move.To = checkpoint.Summary{Input: inputName, Store: "every store", Position: timeText(target.seconds)}
 		move.Effect = s.effect(current, target)
 		if !dryRun {
-			err = saveEverywhere(ctx, stores, target)
+			err = s.saveEverywhere(ctx, target)
 			move.Applied = err == nil
 		}
 		return err
@@ -156,19 +157,15 @@ func (s *source) effect(from *position, to position) string {
 	return "Changes from that second on are delivered again."
 }
 
-// saveEverywhere starts with the server, which refuses while the group has a member.
-func saveEverywhere(ctx context.Context, to stores, p position) error {
-	for _, kind := range []storeKind{server, userStore, localFile} {
-		if to[kind] == nil {
-			continue
-		}
-		err := to[kind].save(ctx, p)
-		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.RebalanceInProgress) {
+func (s *source) saveEverywhere(ctx context.Context, p position) error {
+	for _, to := range inUse(s.all()...) {
+		err := to.save(ctx, p)
+		if kafkaclient.IsRebalance(err) {
 			return failure.Stopf("the consumer group is %w", standby.ErrInUse).
 				WithFix("stop all of its members; one that was killed counts until its session times out")
 		}
 		if err != nil {
-			return failure.Stopf("storing the position in %s: %w", to[kind], err).WithFix("the stores may now disagree, so run this command again")
+			return failure.Stopf("storing the position in %s: %w", to, err).WithFix("the stores may now disagree, so run this command again")
 		}
 	}
 	return nil

@@ -7,9 +7,9 @@ import (
 	"github.com/sluice/sluice/input_dts/record"
 )
 
-// position is a place in the stream, up to which everything is done with.
+// position is a point in the stream, up to which everything is done with.
 type position struct {
-	// seconds finds the place again in any DStore: no later record has to be
+	// seconds finds the point again in any DStore: no later record has to be
 	// looked for before the first record of that second. It is 0 until known.
 	seconds int64
 	// offset is that of the last record done with. It means something only in the

@@ -14,6 +14,8 @@ import (
 	"github.com/sluice/sluice/input_dts/record"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -46,7 +48,7 @@ type reader struct {
 func (r *reader) run(ctx context.Context, from *fetcher) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	r.passed = r.stats.out.load()
+	r.passed = tally{r.stats.out.records.Load(), r.stats.out.bytes.Load()}
 	r.decoder.Resume(r.at.inTransaction)
 	raw := make(chan []*kgo.Record)
 	var fetchErr error
@@ -161,7 +163,7 @@ func (r *reader) release(ctx context.Context) error {
 }
 
 func (r *reader) reject(ctx context.Context, rec *kgo.Record, reason error) error {
-	if err := r.lane.WaitBelow(ctx, plugin.QueueBytes); err != nil {
+	if err := r.lane.WaitBelow(ctx, lane.QueueBytes); err != nil {
 		return err
 	}
 	r.pass(rec, record.Mark{})
@@ -178,19 +180,22 @@ type progress struct {
 }
 
 func (s *source) delivered(p progress) {
-	s.keeper.acknowledge(p.position)
-	s.stats.out.store(p.tally)
+	s.acked.Store(new(p.position))
+	s.stats.out.records.Store(p.records)
+	s.stats.out.bytes.Store(p.bytes)
 }
 
 // chunk is the events of a run of records.
 type chunk struct {
-	plugin.Changes
+	message.Changes
 	source *source
 	// before is for each event the progress ahead of its record, so a record that
 	// makes two events is passed only with the second.
 	before []progress
 	end    progress
 }
+
+var _ lane.Timed = (*chunk)(nil)
 
 func (c *chunk) Size() int { return c.Batch.Size() + cap(c.before)*int(unsafe.Sizeof(progress{})) }
 

@@ -35,21 +35,20 @@ var (
 // offsetAt returns the first offset at or after a time, or -1. Unlike Kafka, DTS
 // takes seconds.
 func (d *dstore) offsetAt(ctx context.Context, seconds int64) (int64, error) {
+	const work = "looking up an offset"
 	partition := kmsg.NewListOffsetsRequestTopicPartition()
 	partition.Timestamp = seconds
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: d.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
 	response, err := request.RequestWith(ctx, d.leader)
-	if err == nil {
+	if err == nil && (len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1) {
 		err = errNoPartition
-		if len(response.Topics) == 1 && len(response.Topics[0].Partitions) == 1 {
-			answer := response.Topics[0].Partitions[0]
-			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
-				return answer.Offset, nil
-			}
-		}
 	}
-	return 0, kafkaclient.Classify("looking up an offset", err)
+	if err != nil {
+		return 0, kafkaclient.Classify(work, err)
+	}
+	answer := response.Topics[0].Partitions[0]
+	return answer.Offset, kafkaclient.Classify(work, kerr.ErrorForCode(answer.ErrorCode))
 }
 
 // fetched is a run of records, and the offset to go on from.

@@ -1,9 +1,11 @@
 package inputdts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"hash/crc32"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -24,11 +26,11 @@ func silentAt(offset int64, since time.Time) error {
 		WithFix("if a new connection does not cure it, check in the DTS console that the task is running")
 }
 
-// watchdog follows a silence from one connection to the next. Only since is for
-// any goroutine.
+// watchdog follows a silence from one connection to the next. Only waitingSince is
+// for any goroutine.
 type watchdog struct {
 	// since is when the wait for a new record began.
-	since moment
+	since atomic.Pointer[time.Time]
 	// givenUp counts the connections that were given up in this silence.
 	givenUp    int
 	reconnects *service.MetricCounter
@@ -46,11 +48,9 @@ func fingerprintOf(cluster string, r *kgo.Record) fingerprint {
 	return fingerprint{cluster, r.Offset, crc32.ChecksumIEEE(r.Value)}
 }
 
-func (w *watchdog) wait() {
-	if w.since.get().IsZero() {
-		w.since.set()
-	}
-}
+func (w *watchdog) wait() { w.since.CompareAndSwap(nil, new(time.Now())) }
+
+func (w *watchdog) waitingSince() time.Time { return *cmp.Or(w.since.Load(), &time.Time{}) }
 
 func (w *watchdog) hear(cluster string, newest *kgo.Record) {
 	w.reset()
@@ -58,7 +58,7 @@ func (w *watchdog) hear(cluster string, newest *kgo.Record) {
 }
 
 func (w *watchdog) reset() {
-	w.since.clear()
+	w.since.Store(nil)
 	w.givenUp = 0
 }
 
@@ -72,16 +72,18 @@ func (w *watchdog) patience(stallTimeout time.Duration) time.Duration {
 	return stallTimeout << min(w.givenUp, maxDoublings)
 }
 
-// survey looks at the store on a new connection. After a silence it first seeks
+// examine looks at the store on a new connection. After a silence it first seeks
 // the acknowledged position by time, as the SDK does; otherwise sought is -1.
-func (w *watchdog) survey(ctx context.Context, d *dstore, acked position) (held *span, sought int64, err error) {
+func (w *watchdog) examine(ctx context.Context, d *dstore, acked position) (held *span, sought int64, err error) {
 	sought = -1
 	if w.givenUp > 0 && acked.seconds != 0 && acked.cluster == d.cluster {
-		if sought, err = d.offsetAt(ctx, acked.seconds); err != nil {
+		sought, err = d.offsetAt(ctx, acked.seconds)
+		if err != nil {
 			return nil, 0, err
 		}
 	}
-	if held, err = d.span(ctx); err != nil {
+	held, err = d.span(ctx)
+	if err != nil {
 		return nil, 0, err
 	}
 	if w.last == (fingerprint{}) || w.last.cluster != d.cluster || w.last.offset < held.start {

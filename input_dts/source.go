@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -14,17 +16,21 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/standby"
+	"github.com/sluice/sluice/internal/status"
 )
 
 type source struct {
 	*settings
-	res      *service.Resources
-	log      *service.Logger
-	decoder  *record.Decoder
-	keeper   keeper
-	stats    *statistics
-	skips    *service.MetricCounter
-	watchdog watchdog
+	res                 *service.Resources
+	log                 *service.Logger
+	decoder             *record.Decoder
+	stats               *statistics
+	skips, saveFailures *service.MetricCounter
+	watchdog            watchdog
+
+	file, server, user *store
+	// acked is read through watermark.
+	acked atomic.Pointer[position]
 	// followed is the reader's position, as last seen while standing by.
 	followed position
 
@@ -38,53 +44,70 @@ type source struct {
 	stopAt position
 
 	startStats sync.Once
-	closed     chan struct{}
 }
+
+var _ status.Reporter = (*source)(nil)
 
 func newSource(conf *service.ParsedConfig, res *service.Resources) (*source, error) {
 	settings, err := readSettings(conf, res)
 	if err != nil {
 		return nil, err
 	}
-	return &source{
-		settings: settings, res: res, log: res.Logger(),
-		decoder:  record.NewDecoder(settings.decoding),
-		keeper:   keeper{log: res.Logger(), failures: res.Metrics().NewCounter("sluice_dts_checkpoint_failures_total", "store")},
-		watchdog: watchdog{reconnects: res.Metrics().NewCounter("sluice_dts_silent_reconnects_total")},
-		stats:    newStatistics(res), closed: make(chan struct{}), skips: plugin.NewSkipCounter(res),
-	}, nil
+	s := &source{
+		settings: settings, res: res, log: res.Logger(), decoder: record.NewDecoder(settings.decoding),
+		stats: newStatistics(res), skips: plugin.NewSkipCounter(res),
+		saveFailures: res.Metrics().NewCounter("sluice_dts_checkpoint_failures_total", "store"),
+		watchdog:     watchdog{reconnects: res.Metrics().NewCounter("sluice_dts_silent_reconnects_total")},
+	}
+	s.file, s.server, s.user = s.newStore("local_file"), s.newStore("server"), s.newStore("user_store")
+	s.file.backend = fileStore{settings}
+	s.acked.Store(&position{})
+	return s, nil
 }
 
 // Run reads for as long as one connection lasts.
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
-	s.startStats.Do(func() { go every(s.statsPeriod, s.closed, func() { s.report(in) }) })
-	stores, err := s.openStores(ctx, s.res)
-	if err != nil {
+	s.startStats.Do(func() { go s.keepReporting(ctx, in) })
+	if err := s.openUserStore(ctx); err != nil {
 		return err
 	}
 	if s.subscribe {
-		return s.readAsMember(ctx, in, stores)
+		return s.readAsMember(ctx, in)
 	}
 	if s.lock == nil {
 		if err := s.checkpoint.RequireLasting(); err != nil {
 			return err
 		}
-		if s.lock, err = checkpoint.OpenDir(s.checkpoint.Path); err != nil {
+		lock, err := checkpoint.OpenDir(s.checkpoint.Path)
+		if err != nil {
 			return err
 		}
+		s.lock = lock
 	}
 	d, err := s.logIn(ctx)
 	if err != nil {
 		return err
 	}
 	defer d.close()
-	stores[server] = serverStore{s.settings, d.client}
-	return s.read(ctx, in, d, stores, nil)
+	s.server.backend = serverStore{s.settings, d.client}
+	return s.read(ctx, in, d, nil)
 }
 
-func (s *source) report(in *plugin.Input) {
-	since := s.watchdog.since.get()
-	s.stats.report(in.Stats().QueuedBytes, !since.IsZero() && time.Since(since) > s.stallTimeout)
+func (s *source) keepReporting(ctx context.Context, in *plugin.Input) {
+	for failure.Sleep(ctx, s.statsPeriod) == nil {
+		since := s.watchdog.waitingSince()
+		s.stats.report(in.Stats().QueuedBytes, !since.IsZero() && time.Since(since) > s.stallTimeout)
+	}
+}
+
+// State has no time of purge, because DTS does not tell its retention.
+func (s *source) State() status.Source {
+	currentAt := []time.Time{s.file.saver.CurrentAt(), s.server.saver.CurrentAt(), s.user.saver.CurrentAt()}
+	state := status.Source{StoredAt: slices.MaxFunc(currentAt, time.Time.Compare), WaitingSince: s.watchdog.waitingSince()}
+	if p := s.watermark(); p.seconds != 0 {
+		state.Position = p.String()
+	}
+	return state
 }
 
 // logIn takes a silent server for a wrong password only until that has worked
@@ -92,7 +115,8 @@ func (s *source) report(in *plugin.Input) {
 func (s *source) logIn(ctx context.Context) (*dstore, error) {
 	d, err := s.connect(ctx, s.log)
 	wasRefused := s.seemsRefused
-	if s.seemsRefused = errors.Is(err, errNoLogin); s.seemsRefused && wasRefused && !s.hasLoggedIn {
+	s.seemsRefused = errors.Is(err, errNoLogin)
+	if s.seemsRefused && wasRefused && !s.hasLoggedIn {
 		return nil, &failure.Error{Class: failure.Stop, Err: err}
 	}
 	s.hasLoggedIn = s.hasLoggedIn || err == nil
@@ -102,7 +126,7 @@ func (s *source) logIn(ctx context.Context) (*dstore, error) {
 // read delivers from the stored position until ctx ends or reading fails. It
 // returns with nothing in flight, and the acknowledged position saved. In assign
 // mode there is no lease.
-func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores stores, lease *standby.Lease) (err error) {
+func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *standby.Lease) (err error) {
 	defer func() {
 		if errors.Is(err, errSilent) {
 			s.watchdog.giveUp()
@@ -110,21 +134,24 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores s
 	}()
 	s.watchdog.wait()
 	d.patience = s.watchdog.patience(s.stallTimeout)
-	held, sought, err := s.watchdog.survey(ctx, d, s.keeper.position())
+	held, sought, err := s.watchdog.examine(ctx, d, s.watermark())
 	if err != nil {
 		return err
 	}
-	if err := s.begin(ctx, held, stores); err != nil {
+	if err := s.begin(ctx, held); err != nil {
 		return err
 	}
 	in.Ready()
 
-	defer s.keeper.keepSaving(ctx, stores, s.checkpointPeriod)()
-	lane := in.NewLane(lease)
+	for _, to := range inUse(s.all()...) {
+		to.saver.Start(context.WithoutCancel(ctx))
+	}
+	defer func() { _ = s.saveAll((*checkpoint.Saver).Finish) }() // Close tells if no store took it
+	queue := in.NewLane(lease)
 	if s.stopAt.cluster != d.cluster || s.stopAt.offset == 0 || held.isRenumbered {
 		s.stopAt = position{cluster: d.cluster, offset: held.end}
 	}
-	r := reader{source: s, lane: lane, floor: held.first, at: s.keeper.position()}
+	r := reader{source: s, lane: queue, floor: held.first, at: s.watermark()}
 	from := fetcher{store: d, watchdog: &s.watchdog, stats: s.stats, next: r.at.offset + 1, due: r.at.offset + 1, end: math.MaxInt64}
 	if sought >= held.start {
 		from.next = min(sought, from.due)
@@ -134,33 +161,36 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, stores s
 	}
 	err = r.run(ctx, &from)
 	// The next DStore may no longer have what is queued.
-	if drainErr := lane.Drain(ctx); err == nil {
+	if drainErr := queue.Drain(ctx); err == nil {
 		err = drainErr
 	}
-	_ = lane.Close(context.WithoutCancel(ctx)) // fails only when its context ends
+	_ = queue.Close(context.WithoutCancel(ctx)) // fails only when its context ends
 	s.stats.dropQueued()
 	return err
 }
 
 // begin finds the start and stores it.
-func (s *source) begin(ctx context.Context, held *span, stores stores) error {
-	start, err := s.findStart(ctx, held, stores)
+func (s *source) begin(ctx context.Context, held *span) error {
+	start, err := s.findStart(ctx, held)
 	if err != nil {
 		return err
 	}
 	for _, stale := range start.passedOver {
 		s.log.Warnf("Passing over a position that is out of range: %s", stale)
 	}
-	s.keeper.restart(start.position)
+	s.acked.Store(&start.position)
+	for _, to := range s.all() {
+		to.saved.Store(nil) // another process may have written there since
+	}
 	s.hasStarted, s.followed = true, position{}
 	if held.isRenumbered {
 		s.log.Warnf("DStore %s does not show the last record at its offset, so the position was found by time", start.cluster)
 		s.watchdog.last = fingerprint{}
 	}
-	if err := s.keeper.save(ctx, stores); err != nil {
+	if err := s.saveAll((*checkpoint.Saver).Save); err != nil {
 		return err
 	}
-	if !s.keeper.isStored() {
+	if !s.isStored() {
 		return errors.New("no store took the first position")
 	}
 	s.log.Infof("Reading DStore %s from offset %d, by %s", start.cluster, start.offset+1, start.origin)
@@ -169,12 +199,11 @@ func (s *source) begin(ctx context.Context, held *span, stores stores) error {
 
 // Close has nothing left to store: read does that before it returns.
 func (s *source) Close(context.Context) error {
-	close(s.closed)
 	var err error
 	if s.lock != nil {
 		err = s.lock.Close()
 	}
-	if !s.keeper.isStored() {
+	if !s.isStored() {
 		return errors.Join(err, errors.New("no store took the last position, so the next start will repeat changes"))
 	}
 	return err

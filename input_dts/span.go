@@ -25,10 +25,11 @@ type span struct {
 // What cannot do without it calls awaitFirst.
 func (d *dstore) span(ctx context.Context) (s *span, err error) {
 	s = &span{store: d}
-	if s.start, err = d.offsetAt(ctx, logStart); err != nil {
-		return nil, err
+	s.start, err = d.offsetAt(ctx, logStart)
+	if err == nil {
+		s.end, err = d.offsetAt(ctx, logEnd)
 	}
-	if s.end, err = d.offsetAt(ctx, logEnd); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	s.first, err = s.timeFrom(ctx, s.start, 0)

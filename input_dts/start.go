@@ -27,43 +27,43 @@ type storedPosition struct {
 func (p storedPosition) String() string { return p.origin + " has " + p.position.String() }
 
 // order lists the stores to ask for a position, before start_from.
-func (s *source) order() []storeKind {
+func (s *source) order() []*store {
 	switch {
 	case !s.subscribe && s.hasStarted:
-		return []storeKind{userStore, localFile}
+		return inUse(s.user, s.file)
 	case !s.subscribe && s.forceStart:
 		return nil
 	}
 	return s.restartOrder()
 }
 
-func (s *settings) restartOrder() []storeKind {
+func (s *source) restartOrder() []*store {
 	if s.subscribe {
-		return []storeKind{userStore, server}
+		return inUse(s.user, s.server)
 	}
-	return []storeKind{localFile, server, userStore}
+	return inUse(s.file, s.server, s.user)
 }
 
 // findStart changes nothing. A store that cannot be read is an error, never empty.
-func (s *source) findStart(ctx context.Context, held *span, from stores) (start, error) {
+func (s *source) findStart(ctx context.Context, held *span) (start, error) {
 	var result start
-	for _, kind := range s.order() {
-		stored, err := s.load(ctx, from, kind)
+	for _, from := range s.order() {
+		stored, err := s.load(ctx, from)
 		if err != nil {
 			return result, err
 		}
 		if stored == nil {
 			continue
 		}
-		if ok, err := result.try(ctx, held, *stored, from[kind].String()); ok || err != nil {
+		if ok, err := result.try(ctx, held, *stored, from.String()); ok || err != nil {
 			return result, err
 		}
 	}
 	switch {
 	case len(result.passedOver) == 0:
-		return s.startUnstored(ctx, held, from)
+		return s.startUnstored(ctx, held)
 	case s.reliesOnServer():
-		return s.startAfterIdling(ctx, held, from, result)
+		return s.startAfterIdling(ctx, held, result)
 	}
 	return result, s.outOfRange(ctx, held, result)
 }
@@ -71,12 +71,12 @@ func (s *source) findStart(ctx context.Context, held *span, from stores) (start,
 // startUnstored is for when the stores that were asked are empty. They may have
 // lost their position, as the server can in a DStore switch, so what is known
 // apart from them must not be skipped.
-func (s *source) startUnstored(ctx context.Context, held *span, from stores) (start, error) {
+func (s *source) startUnstored(ctx context.Context, held *span) (start, error) {
 	result, configErr := s.configuredStart(ctx, held)
 	if configErr != nil && !errors.Is(configErr, errOutOfRange) {
 		return result, configErr
 	}
-	known, origin, err := s.knownPosition(ctx, from)
+	known, origin, err := s.knownPosition(ctx)
 	if known.seconds == 0 {
 		return result, cmp.Or(err, configErr)
 	}
@@ -91,7 +91,7 @@ func (s *source) startUnstored(ctx context.Context, held *span, from stores) (st
 
 // startAfterIdling is for when the server's time is out of range. Heartbeats did
 // not move that time, so it may be only that the source was idle.
-func (s *source) startAfterIdling(ctx context.Context, held *span, from stores, result start) (start, error) {
+func (s *source) startAfterIdling(ctx context.Context, held *span, result start) (start, error) {
 	onServer := result.passedOver[0].position
 	hasOnlyAged, err := held.hasOnlyAged(ctx, onServer)
 	if err != nil {
@@ -99,9 +99,9 @@ func (s *source) startAfterIdling(ctx context.Context, held *span, from stores, 
 	}
 	if hasOnlyAged {
 		found, err := held.beginning(ctx)
-		return start{position: found, origin: "the start of the DStore, since the source was idle up to the position in " + from[server].String()}, err
+		return start{position: found, origin: "the start of the DStore, since the source was idle up to the position in " + s.server.String()}, err
 	}
-	known, origin, err := s.knownPosition(ctx, from)
+	known, origin, err := s.knownPosition(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -115,51 +115,51 @@ func (s *source) startAfterIdling(ctx context.Context, held *span, from stores, 
 
 // knownPosition is what this machine knows apart from the stores that order
 // lists. It is zero if that is nothing.
-func (s *source) knownPosition(ctx context.Context, from stores) (known position, origin string, err error) {
-	if known = cmp.Or(s.followed, s.keeper.position()); known.seconds != 0 || !s.subscribe {
+func (s *source) knownPosition(ctx context.Context) (_ position, origin string, _ error) {
+	if known := cmp.Or(s.followed, s.watermark()); known.seconds != 0 || !s.subscribe {
 		return known, "this process", nil
 	}
-	stored, err := from[localFile].load(ctx)
+	stored, err := s.file.load(ctx)
 	if stored == nil {
 		return position{}, "", err
 	}
-	return *stored, from[localFile].String(), nil
+	return *stored, s.file.String(), nil
 }
 
-func (s *source) load(ctx context.Context, from stores, kind storeKind) (*position, error) {
-	if from[kind] == nil {
+func (s *source) load(ctx context.Context, from *store) (*position, error) {
+	if from.backend == nil {
 		return nil, nil
 	}
-	stored, err := from[kind].load(ctx)
+	stored, err := from.load(ctx)
 	if err != nil {
 		return nil, err
 	}
-	acked, isBehind := s.keeper.owed(kind)
+	acked, isBehind := s.owed(from)
 	if !s.subscribe && isBehind {
 		// The last write failed, and what is there may predate a forced start. In
 		// subscribe mode it may be another process's.
 		return &acked, nil
 	}
-	if stored != nil && kind == server {
-		return s.complete(ctx, from, *stored)
+	if stored != nil && from == s.server {
+		return s.complete(ctx, *stored)
 	}
 	return stored, nil
 }
 
 // complete adds what the other stores know to the server's position, which has
 // room for only the time and the offset.
-func (s *source) complete(ctx context.Context, from stores, stored position) (*position, error) {
+func (s *source) complete(ctx context.Context, stored position) (*position, error) {
 	isSame := func(full *position) bool {
 		return full != nil && full.offset == stored.offset && (full.seconds == stored.seconds || full.safeSeconds() == stored.seconds)
 	}
 	// The file need not be readable for the server to count.
-	local, _ := from[localFile].load(ctx)
-	for _, full := range []*position{new(s.keeper.position()), local} {
+	local, _ := s.file.load(ctx)
+	for _, full := range []*position{new(s.watermark()), local} {
 		if isSame(full) {
 			return full, nil
 		}
 	}
-	shared, err := s.load(ctx, from, userStore)
+	shared, err := s.load(ctx, s.user)
 	if isSame(shared) {
 		return shared, nil
 	}

@@ -7,55 +7,50 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
+	"slices"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 )
 
-// store is one of the three places that hold a position.
-type store interface {
+// store is one of the three homes of a position.
+type store struct {
+	// backend is nil while the store is not in use.
+	backend
+	// label names it in metrics and in `checkpoint show`.
+	label string
+	saver checkpoint.Saver
+	// saved is the position that this process last wrote there, or nil.
+	saved atomic.Pointer[position]
+}
+
+type backend interface {
 	// load returns nil if the store is empty.
 	load(ctx context.Context) (*position, error)
 	save(ctx context.Context, p position) error
 	fmt.Stringer
 }
 
-type storeKind int
+var _, _, _ backend = fileStore{}, serverStore{}, cacheStore{}
 
-const (
-	localFile storeKind = iota
-	server
-	userStore
-)
+// all begins with the server, which refuses an operator's write while the group has a member.
+func (s *source) all() []*store { return []*store{s.server, s.user, s.file} }
 
-// storeLabels name the kinds in metrics and in `checkpoint show`.
-var storeLabels = [...]string{"local_file", "server", "user_store"}
-
-// stores is indexed by storeKind. One that is not in use is nil.
-type stores [len(storeLabels)]store
-
-func (s stores) inUse(yield func(storeKind, store) bool) {
-	for kind, one := range s {
-		if one != nil && !yield(storeKind(kind), one) {
-			return
-		}
-	}
+func inUse(stores ...*store) []*store {
+	return slices.DeleteFunc(stores, func(one *store) bool { return one.backend == nil })
 }
 
-// openStores returns all but the server's, which needs a connection.
-func (s *settings) openStores(ctx context.Context, res *service.Resources) (stores, error) {
-	own := stores{localFile: fileStore{s}}
+func (s *source) openUserStore(ctx context.Context) error {
 	if s.checkpoint.Cache == "" {
-		return own, nil
+		return nil
 	}
-	cache, err := checkpoint.OpenCache(ctx, res, s.checkpoint.Cache, s.checkpoint.Key)
-	own[userStore] = cacheStore{s, cache}
-	return own, err
+	cache, err := checkpoint.OpenCache(ctx, s.res, s.checkpoint.Cache, s.checkpoint.Key)
+	s.user.backend = cacheStore{s.settings, cache}
+	return err
 }
 
-func damaged(where store, cause error) error {
+func damaged(where backend, cause error) error {
 	return failure.Stopf("the checkpoint in %s is %w: %w", where, checkpoint.ErrDamaged, cause).
 		WithFix("run `connect checkpoint set CONFIG TIME` with a time before the last delivered change, which repeats what came after it")
 }

@@ -39,7 +39,7 @@ func (m *member) adopt(ctx context.Context, gained map[string]map[int32]kgo.Offs
 			all[id] = position
 		}
 	}
-	first, findings := m.place(uncommitted, described)
+	first, findings := m.begin(uncommitted, described)
 	if err := findings.Err(); err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/lane"
 )
 
 // reserved names are never taken from headers: a copied kafka_tombstone would
@@ -20,7 +21,10 @@ var reserved = []string{
 	kafkaclient.MetaTimestamp, kafkaclient.MetaTombstone, kafkaclient.MetaReplay,
 }
 
-var _ kafkaclient.Records = (*records)(nil)
+var (
+	_ kafkaclient.Records = (*records)(nil)
+	_ lane.Timed          = (*records)(nil)
+)
 
 type record struct {
 	key, value     []byte

@@ -3,68 +3,40 @@ package inputkafka
 import (
 	"cmp"
 	"context"
-	"errors"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
 )
 
 type positions map[partitionID]kgo.EpochOffset
 
-func (m *member) commitPeriodically(ctx context.Context) {
-	for ticks := time.Tick(m.commitPeriod); ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return
-		}
-		switch err := m.commitOwned(ctx); {
-		case err == nil || isRebalance(err) || ctx.Err() != nil:
-		case failure.ClassOf(err) == failure.Retry:
-			m.log.Warnf("Failed and will retry: %v", err)
-		default:
-			m.in.Stop(err)
-		}
+func (m *member) warnOfCommit(err error) {
+	if !kafkaclient.IsRebalance(err) {
+		m.log.Warnf("Failed and will retry: %v", err)
 	}
 }
 
-func isRebalance(err error) bool {
-	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.UnknownMemberID)
-}
-
-func (m *member) commitOwned(ctx context.Context) error {
-	m.commitMu.Lock()
-	defer m.commitMu.Unlock()
-	started := time.Now()
-	err := m.commit(ctx, m.owned())
-	if err == nil {
-		m.storedAt.Store(&started)
-	}
-	return err
-}
-
-// renew commits the positions that have not moved too, since brokers before 2.1
+// recommit commits the positions that have not moved too, since brokers before 2.1
 // expire those in an active group. It also notes where the whole group stands.
-func (m *member) renew(ctx context.Context) {
+func (m *member) recommit(ctx context.Context) {
 	described := m.describe(ctx, topicsOf(m.owned()))
-	m.commitMu.Lock()
-	idle := positions{}
-	for _, p := range m.owned() {
-		// The offset of a deleted topic would skip records of its successor.
-		if topic, found := described[p.topic]; found && topic.Err == nil && topic.ID == p.topicID {
-			if position := *p.delivered.Load(); position.Offset == p.committed {
-				idle[p.partitionID] = position
+	err := m.saver.Exclusively(func() error {
+		idle := positions{}
+		for _, p := range m.owned() {
+			// The offset of a deleted topic would skip records of its successor.
+			if topic, found := described[p.topic]; found && topic.Err == nil && topic.ID == p.topicID {
+				if position := *p.delivered.Load(); position.Offset == p.committed {
+					idle[p.partitionID] = position
+				}
 			}
 		}
-	}
-	err := m.store(ctx, idle)
-	m.commitMu.Unlock()
-	if err != nil && !isRebalance(err) && ctx.Err() == nil {
-		m.log.Warnf("Failed and will retry: %v", err)
+		return m.store(ctx, idle)
+	})
+	if err != nil && ctx.Err() == nil {
+		m.warnOfCommit(err)
 	}
 
 	// Topics come first: a new topic's ID must never go with the old one's offsets.
@@ -74,7 +46,7 @@ func (m *member) renew(ctx context.Context) {
 	m.past.save()
 }
 
-// commit stores the positions that have moved. The caller holds commitMu.
+// commit stores the positions that have moved. Only the saver calls it.
 func (m *member) commit(ctx context.Context, partitions []*partition) error {
 	moved := positions{}
 	for _, p := range partitions {
@@ -99,7 +71,8 @@ func (m *member) store(ctx context.Context, moved positions) error {
 	}
 	return m.client.Do(ctx, "committing the offsets of group "+m.group, func(ctx context.Context) (result error) {
 		m.client.CommitOffsetsSync(ctx, moved.byTopic(), func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
-			if result = err; err != nil {
+			if err != nil {
+				result = err
 				return
 			}
 			for _, topic := range response.Topics {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/status"
 )
 
 const (
@@ -36,10 +37,15 @@ type consumer struct {
 
 	// These are set by Run, and last through its retries.
 	started   bool
-	found     *survey
+	found     *baseline
 	fetchWait time.Duration
 	member    atomic.Pointer[member]
 }
+
+var (
+	_ status.Reporter   = (*consumer)(nil)
+	_ preflight.Checker = (*consumer)(nil)
+)
 
 func (c *consumer) Run(ctx context.Context, in *plugin.Input) error {
 	if !c.started {
@@ -87,8 +93,8 @@ func (c *consumer) read(ctx context.Context, in *plugin.Input) error {
 	}
 }
 
-func (c *consumer) prepare(ctx context.Context, in *plugin.Input) (survey, error) {
-	found, findings := takeSurvey(ctx, &c.settings, c.res, in.StopAtEnd())
+func (c *consumer) prepare(ctx context.Context, in *plugin.Input) (baseline, error) {
+	found, findings := readBaseline(ctx, &c.settings, c.res, in.StopAtEnd())
 	if err := findings.Err(); errors.Is(err, errNoTopic) && in.StopAtEnd() {
 		return found, failure.Stopf("%w", err)
 	} else if err != nil {
@@ -99,14 +105,6 @@ func (c *consumer) prepare(ctx context.Context, in *plugin.Input) (survey, error
 		c.res.Logger().Infof("Topics that group %s has not read start at %v", c.group, c.start.at)
 	}
 	return found, nil
-}
-
-// State tells how the member is doing.
-func (c *consumer) State() plugin.SourceState {
-	if m := c.member.Load(); m != nil {
-		return m.state()
-	}
-	return plugin.SourceState{}
 }
 
 func (c *consumer) Close(ctx context.Context) (err error) {
@@ -139,14 +137,14 @@ func runHook(ctx context.Context, name string, hook *handler.Handler) error {
 
 // Check looks at the topics and the group's offsets, without joining.
 func (c *consumer) Check(ctx context.Context) preflight.Findings {
-	found, findings := takeSurvey(ctx, &c.settings, c.res, false)
+	found, findings := readBaseline(ctx, &c.settings, c.res, false)
 	if findings.Err() == nil {
 		// A run leaves this until it has the partitions, since other members may be starting them.
-		_, placing := found.place(found.uncommitted, found.described)
-		findings = append(findings, placing...)
+		_, beginning := found.begin(found.uncommitted, found.described)
+		findings = append(findings, beginning...)
 	}
-	if c.replay != nil && c.replay.guard != nil {
-		if _, err := c.replay.guard.discover(ctx); err != nil {
+	if c.replay != nil && c.replay.auth != nil {
+		if _, err := c.replay.auth.discover(ctx); err != nil {
 			findings.Warn(err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -20,11 +21,11 @@ import (
 // commit after it, that stays well within the group's 60 s for a rebalance.
 const handoverTimeout = 20 * time.Second
 
-// member is this process's place in the group. The client sends heartbeats by
+// member is this process in the group. The client sends heartbeats by
 // itself, so a stuck output never costs the membership.
 type member struct {
 	*settings
-	survey
+	baseline
 	log       *service.Logger
 	in        *plugin.Input
 	client    *kafkaclient.Client
@@ -32,15 +33,13 @@ type member struct {
 	fetchWait time.Duration
 	// opened is closed once client is set; callbacks can come sooner.
 	opened chan struct{}
-	// abort ends the client at once, and the periodic commits.
-	abort      context.CancelFunc
-	committing sync.WaitGroup
+	// abort ends the client at once.
+	abort context.CancelFunc
+	// saver makes each commit. No two overlap from reading the positions until they are
+	// committed, so a partition is never committed after it has passed to another member.
+	saver checkpoint.Saver
 
-	// commitMu is held from reading the positions until they are committed, so
-	// that a partition is never committed after it has passed to another member.
-	commitMu sync.Mutex
-
-	mu         sync.Mutex // guards all below, and survey.ends
+	mu         sync.Mutex // guards all below, and baseline.ends
 	partitions map[partitionID]*partition
 	// overdue holds revoked partitions whose batch is still out. If one comes
 	// back, it is not read until that batch is answered.
@@ -50,24 +49,27 @@ type member struct {
 	// settled is set while the member has its assignment.
 	settled bool
 
-	// heardAt and storedAt are when every leader last answered, and when the
-	// group last had every position.
-	heardAt, storedAt atomic.Pointer[time.Time]
+	// heardAt is when every leader last answered.
+	heardAt atomic.Pointer[time.Time]
 
 	// Each has room for one signal that something was delivered or assigned.
 	wakeReader, wakeTender chan struct{}
 }
 
-func join(ctx context.Context, s *settings, found survey, fetchWait time.Duration, log *service.Logger, in *plugin.Input) (*member, error) {
+func join(ctx context.Context, s *settings, found baseline, fetchWait time.Duration, log *service.Logger, in *plugin.Input) (*member, error) {
 	m := &member{
-		settings: s, survey: found, fetchWait: fetchWait, log: log, in: in, opened: make(chan struct{}),
+		settings: s, baseline: found, fetchWait: fetchWait, log: log, in: in, opened: make(chan struct{}),
 		partitions: map[partitionID]*partition{}, overdue: map[partitionID]bool{},
 		wakeReader: make(chan struct{}, 1), wakeTender: make(chan struct{}, 1),
 	}
 	m.lease.lasts = s.sessionTimeout * 2 / 3
 	m.lease.reset()
 	m.heardAt.Store(new(time.Now()))
-	m.storedAt.Store(new(time.Now()))
+	m.saver = checkpoint.Saver{
+		Period: s.commitPeriod, OnRetry: m.warnOfCommit, OnStop: in.Stop,
+		Write: func(ctx context.Context) error { return m.commit(ctx, m.owned()) },
+	}
+	_ = m.saver.Save(ctx) // with no partition yet, this only starts the checkpoint's age
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
 	options := slices.Concat(fetchOptions(fetchWait), s.topics.options(), []kgo.Opt{
 		kgo.WithContext(life), kgo.MetadataMaxAge(s.topicRefresh),
@@ -87,7 +89,7 @@ func join(ctx context.Context, s *settings, found survey, fetchWait time.Duratio
 	}
 	m.client, m.abort = client, abort
 	close(m.opened)
-	m.committing.Go(func() { m.commitPeriodically(life) })
+	m.saver.Start(life)
 	return m, nil
 }
 
@@ -102,7 +104,8 @@ func (m *member) wake() {
 
 func (m *member) settle(settled bool) {
 	m.mu.Lock()
-	if m.settled = settled; settled {
+	m.settled = settled
+	if settled {
 		m.heardAt.Store(new(time.Now()))
 	}
 	m.mu.Unlock()
@@ -124,9 +127,7 @@ func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string]
 	m.lease.setHandingOver(true)
 	defer m.lease.setHandingOver(false)
 	released := m.release(ctx, revoked)
-	m.commitMu.Lock()
-	defer m.commitMu.Unlock()
-	if err := m.commit(ctx, released); err != nil && ctx.Err() == nil {
+	if err := m.saver.Exclusively(func() error { return m.commit(ctx, released) }); err != nil && ctx.Err() == nil {
 		m.log.Warnf("The next owner will repeat some records: %v", err)
 	}
 }
@@ -194,8 +195,8 @@ func (m *member) leave(ctx context.Context) error {
 	defer context.AfterFunc(ctx, m.abort)()
 	defer m.past.save()
 	m.past.addDelivered(m.owned())
-	err := m.commitOwned(ctx)
-	if isRebalance(err) {
+	err := m.saver.Finish(ctx)
+	if kafkaclient.IsRebalance(err) {
 		err = nil // revoked tries again, and says so if it fails
 	}
 	if err != nil {
@@ -203,6 +204,5 @@ func (m *member) leave(ctx context.Context) error {
 	}
 	m.client.CloseAllowingRebalance()
 	m.abort()
-	m.committing.Wait()
 	return err
 }

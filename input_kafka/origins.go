@@ -21,7 +21,7 @@ const whyOffsetsGo = "brokers delete them after offsets.retention.minutes withou
 // It may be new, or its offset may have expired.
 type origins struct {
 	groupName string
-	past      *history
+	past      *trail
 	// unread are the topics that start_from applies to, and starts what it gives.
 	unread map[string]bool
 	starts offsets
@@ -29,7 +29,7 @@ type origins struct {
 	isStrict bool
 }
 
-func findOrigins(ctx context.Context, client *kafkaclient.Client, s *settings, past *history, topics []string, committed offsets) (o origins, err error) {
+func findOrigins(ctx context.Context, client *kafkaclient.Client, s *settings, past *trail, topics []string, committed offsets) (o origins, err error) {
 	o = origins{groupName: s.group, past: past, unread: map[string]bool{}, isStrict: s.start.refuses}
 	known := map[string]bool{}
 	for id := range committed {
@@ -89,8 +89,8 @@ func (o *origins) of(id partitionID, topicID string, oldest int64) origin {
 	return origin{offset: had.offset, wasRead: true, hasGap: oldest > had.offset}
 }
 
-// place takes the earliest offset of each partition, and returns where each begins.
-func (o *origins) place(earliest offsets, described kadm.TopicDetails) (first positions, findings preflight.Findings) {
+// begin takes the earliest offset of each partition, and returns where each begins.
+func (o *origins) begin(earliest offsets, described kadm.TopicDetails) (first positions, findings preflight.Findings) {
 	first = positions{}
 	var resumed, gapped []partitionID
 	for id, oldest := range earliest {

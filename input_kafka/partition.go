@@ -24,14 +24,15 @@ type partition struct {
 
 	next      int64 // the offset to read; guarded by member.mu
 	paused    bool  // guarded by member.mu
-	committed int64 // guarded by member.commitMu
+	committed int64 // guarded by member.saver
 }
 
 // newPartition is called with m.mu held.
 func (m *member) newPartition(id partitionID, topicID kadm.TopicID, position kgo.EpochOffset) *partition {
 	p := &partition{partitionID: id, topicID: topicID, lane: m.in.NewLane(m.lease.current()), wake: m.wake, next: position.Offset, committed: position.Offset}
 	p.delivered.Store(&position)
-	if p.paused = m.overdue[id]; p.paused {
+	if m.overdue[id] {
+		p.paused = true
 		m.client.PauseFetchPartitions(map[string][]int32{id.topic: {id.number}})
 	}
 	return p

@@ -47,7 +47,7 @@ func openProber(connection kafkaclient.Connection, log *service.Logger) (prober,
 	return prober{client}, err
 }
 
-// target is a place in a partition, and the broker that has it.
+// target is an offset of a partition, and the broker that has it.
 type target struct {
 	partitionID
 	topicID kadm.TopicID
@@ -85,7 +85,8 @@ func (p prober) examine(ctx context.Context, at target, usualWait time.Duration)
 		wait = longestFetchWait
 	}
 	started := time.Now()
-	switch got, err = p.fetch(ctx, at, max(wait, usualWait)); {
+	got, err = p.fetch(ctx, at, max(wait, usualWait))
+	switch {
 	case err != nil:
 		return probed{}, err
 	case !got.isBlank:

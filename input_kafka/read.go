@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/lane"
 )
 
 // Read-ahead is bounded in three steps, since the last two drop what the client
@@ -127,7 +127,7 @@ func (m *member) classify(err error, id partitionID, p *partition) error {
 
 // share and load are called with m.mu held.
 func (m *member) share() int64 {
-	return int64(min(sharedBytes/max(len(m.partitions), 1), plugin.QueueBytes))
+	return int64(min(sharedBytes/max(len(m.partitions), 1), lane.QueueBytes))
 }
 
 // load returns the bytes queued, whether any of them are on the move, and the
@@ -191,9 +191,10 @@ func (m *member) tend(ctx context.Context) error {
 		if settled && !ready {
 			m.in.Ready()
 		}
-		if ready = settled; ready && atEnd {
+		if settled && atEnd {
 			return errAtEnd
 		}
+		ready = settled
 		select {
 		case <-m.wakeTender:
 		case <-ctx.Done():

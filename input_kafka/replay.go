@@ -36,7 +36,7 @@ func replayField() *service.ConfigField {
 		service.NewStringField(fieldPath).Description("The route on the HTTP server.").Default("/message/replay").Advanced(),
 		service.NewIntField(fieldMaxCount).Description("The largest `count` that a request may ask for.").Default(10000),
 		fields.NewDuration(fieldReplayTimeout).Description("How long a request may take.").Default("1m").Advanced(),
-	}, guardFields()...)...).
+	}, authFields()...)...).
 		Description("An HTTP route that sends chosen records through the pipeline again, without moving the group.")
 }
 
@@ -45,9 +45,9 @@ type replay struct {
 	path     string
 	maxCount int
 	timeout  time.Duration
-	guard    *guard // nil if anyone may ask
-	// turn admits one replay at a time, which bounds their memory.
-	turn chan struct{}
+	auth     *authenticator // nil if anyone may ask
+	// running admits one replay at a time, which bounds their memory.
+	running chan struct{}
 
 	// serve sets these.
 	*settings
@@ -63,7 +63,7 @@ func readReplay(f fields.Reader) *replay {
 	r := &replay{
 		path: f.String(fieldPath), maxCount: f.IntAtLeast(fieldMaxCount, 1),
 		timeout: f.DurationAtLeast(fieldReplayTimeout, 100*time.Millisecond),
-		guard:   readGuard(f), turn: make(chan struct{}, 1),
+		auth:    readAuthenticator(f), running: make(chan struct{}, 1),
 	}
 	if !strings.HasPrefix(r.path, "/") {
 		f.Check(fieldPath, errors.New("must start with /"))
@@ -120,8 +120,9 @@ func (r *replay) handle(reply http.Header, request *http.Request, answer *replay
 	ctx, cancel := context.WithTimeout(request.Context(), r.timeout)
 	defer cancel()
 	caller := "anyone"
-	if r.guard != nil {
-		if caller, err = r.guard.identify(ctx, request.Header); errors.Is(err, errUnauthorized) {
+	if r.auth != nil {
+		caller, err = r.auth.identify(ctx, request.Header)
+		if errors.Is(err, errUnauthorized) {
 			reply.Set("WWW-Authenticate", "Bearer")
 			return http.StatusUnauthorized, err
 		} else if err != nil {

@@ -22,8 +22,8 @@ const probeAfter = time.Second
 // it moves past each one that is delivered. Its client is in no group.
 func (r *replay) run(ctx context.Context, id partitionID, next *int64, count int) (delivered int, err error) {
 	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
+	case r.running <- struct{}{}:
+		defer func() { <-r.running }()
 	case <-ctx.Done():
 		return 0, failure.Retryf("another replay is still running")
 	}
@@ -54,7 +54,8 @@ func (r *replay) run(ctx context.Context, id partitionID, next *int64, count int
 		for rest := fetches.Records(); len(rest) > 0; {
 			copied, taken := copyRecords(rest, chunkBytes)
 			sent, err := r.in.Send(ctx, &replayed{copied})
-			if delivered += sent; err != nil {
+			delivered += sent
+			if err != nil {
 				*next = copied.list[sent].offset
 				return delivered, err
 			}
@@ -91,7 +92,8 @@ func bounds(ctx context.Context, client *kafkaclient.Client, id partitionID) (st
 		}
 		return 0, err
 	}
-	if start, err = find(admin.ListStartOffsets); err == nil {
+	start, err = find(admin.ListStartOffsets)
+	if err == nil {
 		end, err = find(admin.ListCommittedOffsets)
 	}
 	return start, end, err

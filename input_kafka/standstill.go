@@ -51,7 +51,7 @@ func (s standstills) waiting() offsets {
 	defer s.mu.Unlock()
 	waiting := offsets{}
 	note := func(id partitionID, offset, end int64) {
-		if offset = max(offset, s.emptyTo[id]); offset < end {
+		if offset := max(offset, s.emptyTo[id]); offset < end {
 			waiting[id] = offset
 		}
 	}
@@ -97,7 +97,7 @@ func (s standstills) explain(ctx context.Context, still offsets) error {
 			s.mu.Unlock()
 			s.wake()
 		default:
-			return nil // it only waits its turn, and probing more would slow all down
+			return nil // it only waits for its fetch, and probing more would slow all down
 		}
 	}
 	return nil

@@ -5,13 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // shownPartitions keeps the position of a wide topic readable.
 const shownPartitions = 16
 
-func (m *member) state() plugin.SourceState {
+func (c *consumer) State() status.Source {
+	m := c.member.Load()
+	if m == nil {
+		return status.Source{}
+	}
 	owned := m.owned()
 	slices.SortFunc(owned, func(a, b *partition) int { return a.compare(b.partitionID) })
 	var next []string
@@ -21,5 +25,5 @@ func (m *member) state() plugin.SourceState {
 	if rest := len(owned) - len(next); rest > 0 {
 		next = append(next, fmt.Sprintf("and %d more", rest))
 	}
-	return plugin.SourceState{Position: strings.Join(next, " "), StoredAt: *m.storedAt.Load(), WaitingSince: *m.heardAt.Load()}
+	return status.Source{Position: strings.Join(next, " "), StoredAt: m.saver.CurrentAt(), WaitingSince: *m.heardAt.Load()}
 }

@@ -14,14 +14,14 @@ import (
 
 const (
 	healthPeriod = 3 * time.Second
-	// renewEvery is counted in commit periods.
-	renewEvery = 60
+	// recommitEvery is counted in commit periods.
+	recommitEvery = 60
 )
 
 // watch notices an outage, which the client would retry in silence, and the
 // progress of other members towards the end.
 func (m *member) watch(ctx context.Context) error {
-	renewedAt := time.Now()
+	recommittedAt := time.Now()
 	for since := time.Now(); failure.Sleep(ctx, healthPeriod) == nil; since = time.Now() {
 		if err := m.ping(ctx); err != nil {
 			return err
@@ -34,9 +34,9 @@ func (m *member) watch(ctx context.Context) error {
 			return err
 		}
 		m.hearLeaders(ctx, owned)
-		if time.Since(renewedAt) >= min(renewEvery*m.commitPeriod, time.Minute) {
-			renewedAt = time.Now()
-			m.renew(ctx)
+		if time.Since(recommittedAt) >= min(recommitEvery*m.commitPeriod, time.Minute) {
+			recommittedAt = time.Now()
+			m.recommit(ctx)
 		}
 		if m.in.StopAtEnd() {
 			if err := m.followOthers(ctx); err != nil {

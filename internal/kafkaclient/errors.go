@@ -77,3 +77,8 @@ func Classify(work string, err error) error {
 	}
 	return classified
 }
+
+// IsRebalance reports whether a commit was refused because the group has other members by now.
+func IsRebalance(err error) bool {
+	return errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.UnknownMemberID)
+}

@@ -28,8 +28,8 @@ func (id partitionID) compare(other partitionID) int {
 
 type offsets map[partitionID]int64
 
-// survey is how things stood before the group was joined.
-type survey struct {
+// baseline is how things stood before the group was joined.
+type baseline struct {
 	origins
 	// ends is where stop_at_end stops.
 	ends offsets
@@ -38,7 +38,7 @@ type survey struct {
 	described   kadm.TopicDetails
 }
 
-func takeSurvey(ctx context.Context, s *settings, res *service.Resources, withEnds bool) (result survey, findings preflight.Findings) {
+func readBaseline(ctx context.Context, s *settings, res *service.Resources, withEnds bool) (result baseline, findings preflight.Findings) {
 	client, err := s.connection.Open(res.Logger())
 	if err != nil {
 		return result, preflight.Findings{{Err: err}}
@@ -74,7 +74,7 @@ func takeSurvey(ctx context.Context, s *settings, res *service.Resources, withEn
 		}
 	}
 	// A cluster's ID outlasts its addresses.
-	past := readHistory(res, cmp.Or(cluster.Cluster, strings.Join(s.connection.Brokers, ",")), s.group)
+	past := readTrail(res, cmp.Or(cluster.Cluster, strings.Join(s.connection.Brokers, ",")), s.group)
 	past.addCommitted(cluster.Topics, committed)
 	result.origins, err = findOrigins(ctx, client, s, past, topics, committed)
 	if err == nil && withEnds {

@@ -40,8 +40,7 @@ func (s *source) ExportCheckpoint(ctx context.Context, product string) ([]byte, 
 	if product != "dts" {
 		return nil, fmt.Errorf("%s cannot hand its position to %q, only to dts", inputName, product)
 	}
-	stores, err := s.openStores(ctx, s.res)
-	if err != nil {
+	if err := s.openUserStore(ctx); err != nil {
 		return nil, err
 	}
 	client, err := s.openClient(s.log)
@@ -49,9 +48,9 @@ func (s *source) ExportCheckpoint(ctx context.Context, product string) ([]byte, 
 		return nil, err
 	}
 	defer client.Close()
-	stores[server] = serverStore{s.settings, client}
-	for _, kind := range s.restartOrder() {
-		stored, err := s.load(ctx, stores, kind)
+	s.server.backend = serverStore{s.settings, client}
+	for _, from := range s.restartOrder() {
+		stored, err := s.load(ctx, from)
 		if err != nil {
 			return nil, err
 		}

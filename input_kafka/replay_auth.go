@@ -35,7 +35,7 @@ var (
 	providerClient  = &http.Client{Timeout: 10 * time.Second}
 )
 
-func guardFields() []*service.ConfigField {
+func authFields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewStringField(fieldWellKnownURL).
 			Description("The OpenID Connect discovery document of the provider whose bearer tokens are accepted. If empty, `" + envWellKnownURL + "`.").
@@ -47,14 +47,14 @@ func guardFields() []*service.ConfigField {
 	}
 }
 
-// guard checks bearer tokens. It asks the provider only when a request comes,
+// authenticator checks bearer tokens. It asks the provider only when a request comes,
 // so the provider's outage does not keep the input from reading.
-type guard struct {
+type authenticator struct {
 	wellKnownURL, audience string
 	verifier               atomic.Pointer[oidc.IDTokenVerifier]
 }
 
-func readGuard(f fields.Reader) *guard {
+func readAuthenticator(f fields.Reader) *authenticator {
 	address, audience := f.String(fieldWellKnownURL), f.String(fieldAudience)
 	if f.Bool(fieldUnauthenticated) {
 		if address+audience != "" {
@@ -62,27 +62,27 @@ func readGuard(f fields.Reader) *guard {
 		}
 		return nil
 	}
-	g := &guard{
+	a := &authenticator{
 		wellKnownURL: strings.TrimSpace(cmp.Or(address, os.Getenv(envWellKnownURL))),
 		audience:     strings.TrimSpace(cmp.Or(audience, os.Getenv(envAudience))),
 	}
-	if parsed, err := url.Parse(g.wellKnownURL); g.wellKnownURL != "" && (err != nil || parsed.Host == "") {
+	if parsed, err := url.Parse(a.wellKnownURL); a.wellKnownURL != "" && (err != nil || parsed.Host == "") {
 		f.Check(fieldWellKnownURL, fmt.Errorf("this, or %s, must be a URL that starts with https://", envWellKnownURL))
 	}
-	if g.wellKnownURL == "" || g.audience == "" {
+	if a.wellKnownURL == "" || a.audience == "" {
 		f.Check(fieldEnabled, failure.Stopf("replay would be open to anyone").
 			WithFix("set %s and %s (or %s and %s), or %s: true", fieldWellKnownURL, fieldAudience, envWellKnownURL, envAudience, fieldUnauthenticated))
 	}
-	return g
+	return a
 }
 
 // identify returns the subject of the request's token.
-func (g *guard) identify(ctx context.Context, header http.Header) (string, error) {
+func (a *authenticator) identify(ctx context.Context, header http.Header) (string, error) {
 	scheme, token, _ := strings.Cut(cmp.Or(header.Get("Azure-Authorization"), header.Get("Authorization")), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return "", fmt.Errorf("%w: no bearer token", errUnauthorized)
 	}
-	verifier, err := g.discover(ctx)
+	verifier, err := a.discover(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -95,11 +95,11 @@ func (g *guard) identify(ctx context.Context, header http.Header) (string, error
 
 // discover reads the document itself, since go-oidc can only derive its address
 // from an issuer, and Azure's differ.
-func (g *guard) discover(ctx context.Context) (*oidc.IDTokenVerifier, error) {
-	if verifier := g.verifier.Load(); verifier != nil {
+func (a *authenticator) discover(ctx context.Context) (*oidc.IDTokenVerifier, error) {
+	if verifier := a.verifier.Load(); verifier != nil {
 		return verifier, nil
 	}
-	provider, err := g.fetchProvider(ctx)
+	provider, err := a.fetchProvider(ctx)
 	if named, ok := errors.AsType[*url.Error](err); ok {
 		err = named.Err // the address may hold a secret
 	}
@@ -108,12 +108,12 @@ func (g *guard) discover(ctx context.Context) (*oidc.IDTokenVerifier, error) {
 			WithFix("check %s.%s or %s", fieldReplay, fieldWellKnownURL, envWellKnownURL)
 	}
 	keysContext := oidc.ClientContext(context.Background(), providerClient)
-	g.verifier.Store(provider.NewProvider(keysContext).Verifier(&oidc.Config{ClientID: g.audience}))
-	return g.verifier.Load(), nil
+	a.verifier.Store(provider.NewProvider(keysContext).Verifier(&oidc.Config{ClientID: a.audience}))
+	return a.verifier.Load(), nil
 }
 
-func (g *guard) fetchProvider(ctx context.Context) (provider oidc.ProviderConfig, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, g.wellKnownURL, nil)
+func (a *authenticator) fetchProvider(ctx context.Context) (provider oidc.ProviderConfig, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.wellKnownURL, nil)
 	if err != nil {
 		return provider, err
 	}

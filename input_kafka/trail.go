@@ -11,13 +11,13 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 )
 
-// history is where the group is known to have stood. Brokers delete the offsets of
+// trail is where the group is known to have stood. Brokers delete the offsets of
 // a group that stays away, and keep no trace of them. All that came before an
 // offset in here is done with, though the group may have got further.
-type history struct {
+type trail struct {
 	note checkpoint.Note[marks]
 	log  *service.Logger
-	// earlier is from the trail of earlier runs, and never changes.
+	// earlier is from the note of earlier runs, and never changes.
 	earlier marks
 
 	mu sync.Mutex // guards all below
@@ -54,38 +54,38 @@ func (m marks) set(id partitionID, topicID string, offset int64) (isChanged bool
 	return !found || before != offset
 }
 
-func readHistory(res *service.Resources, cluster, group string) *history {
+func readTrail(res *service.Resources, cluster, group string) *trail {
 	note := checkpoint.NewNote[marks](res, inputName, cluster, group)
-	return &history{note: note, log: res.Logger(), earlier: note.Read(), recent: marks{}}
+	return &trail{note: note, log: res.Logger(), earlier: note.Read(), recent: marks{}}
 }
 
 // addCommitted leaves out the topics that are not described.
-func (h *history) addCommitted(described kadm.TopicDetails, committed offsets) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (t *trail) addCommitted(described kadm.TopicDetails, committed offsets) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for id, offset := range committed {
 		if topic, found := described[id.topic]; found && topic.Err == nil {
-			h.isChanged = h.recent.set(id, textOfID(topic.ID), offset) || h.isChanged
+			t.isChanged = t.recent.set(id, textOfID(topic.ID), offset) || t.isChanged
 		}
 	}
 }
 
-func (h *history) addDelivered(partitions []*partition) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (t *trail) addDelivered(partitions []*partition) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, p := range partitions {
-		h.isChanged = h.recent.set(p.partitionID, textOfID(p.topicID), p.delivered.Load().Offset) || h.isChanged
+		t.isChanged = t.recent.set(p.partitionID, textOfID(p.topicID), p.delivered.Load().Offset) || t.isChanged
 	}
 }
 
 // topics are those that are named in set, or that this process has seen offsets of.
-func (h *history) topics(set topicSet) []string {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(set.names), maps.Keys(h.recent)))))
+func (t *trail) topics(set topicSet) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(set.names), maps.Keys(t.recent)))))
 }
 
-// mark is what history says of one partition.
+// mark is what the trail says of one partition.
 type mark struct {
 	topicID string
 	offset  int64
@@ -94,11 +94,11 @@ type mark struct {
 	isRecent         bool
 }
 
-func (h *history) markOf(id partitionID) mark {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	recent, isRecent := h.recent[id.topic]
-	earlier, isEarlier := h.earlier[id.topic]
+func (t *trail) markOf(id partitionID) mark {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	recent, isRecent := t.recent[id.topic]
+	earlier, isEarlier := t.earlier[id.topic]
 	if offset, found := recent.Offsets[id.number]; found {
 		return mark{topicID: recent.ID, offset: offset, isOfTopic: true, isOwn: true, isRecent: true}
 	}
@@ -106,25 +106,25 @@ func (h *history) markOf(id partitionID) mark {
 	return mark{topicID: earlier.ID, offset: offset, isOfTopic: isRecent || isEarlier, isOwn: found}
 }
 
-// save keeps what other processes have put in the trail meanwhile.
-func (h *history) save() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.isChanged {
+// save keeps what other processes have put in the note meanwhile.
+func (t *trail) save() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.isChanged {
 		return
 	}
 	merged := marks{}
-	maps.Copy(merged, h.note.Read())
-	for name, topic := range h.recent {
+	maps.Copy(merged, t.note.Read())
+	for name, topic := range t.recent {
 		for number, offset := range topic.Offsets {
 			merged.set(partitionID{name, number}, topic.ID, offset)
 		}
 	}
-	err := h.note.Write(merged)
-	h.isChanged = err != nil
-	if err != nil && !h.hasWarned {
-		h.hasWarned = true
-		h.log.Infof("If the brokers expire the group's offsets, the next start will look like a first one: "+
+	err := t.note.Write(merged)
+	t.isChanged = err != nil
+	if err != nil && !t.hasWarned {
+		t.hasWarned = true
+		t.log.Infof("If the brokers expire the group's offsets, the next start will look like a first one: "+
 			"set %s: committed, or set XDG_STATE_HOME to a directory that can keep a note of them (%v)", fieldStartFrom, err)
 	}
 }
