@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/sluice/sluice/input_dts/record"
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/plugin"
@@ -47,7 +48,7 @@ var kafkaVersions = []string{"0.11.0", "1.0.0", "1.1.0", "2.0.0", "2.4.0", "2.7.
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Summary("Streams row changes from an Aliyun DTS change tracking task.").
-		Description("The acknowledged position goes to a local file, to the DTS server and, if `checkpoint.cache` is set, to that cache under `checkpoint.key`, which defaults to the sid. All three are in the forms of Aliyun's Java SDK.").
+		Description("The acknowledged position goes to a local file, to the DTS server and, if `checkpoint.cache` is set, to that cache under `checkpoint.key`, which defaults to the sid. All three are in the forms of Aliyun's Java SDK."+change.MetadataDocs).
 		Fields(
 			service.NewStringField(fieldBroker).Description("The task's endpoint, as `host:port`.").Example("dts-cn-hangzhou.aliyuncs.com:18001"),
 			service.NewStringField(fieldTopic).Description("The task's topic."),

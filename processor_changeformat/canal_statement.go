@@ -2,14 +2,13 @@ package changeformat
 
 import (
 	"cmp"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
 // statement is a message that waits for the other tables of its SQL. A statement
@@ -30,12 +29,9 @@ func (c *canal) addStatement(out *output, msg *service.Message, e *change.Event)
 		return
 	}
 	c.end(out)
-	s := &statement{msg: msg, Event: *e, kind: statementType(e)}
-	if s.kind == "RENAME" { // canal gives the first new name
-		database, table := renamedTo(e.SQL)
-		s.Database, s.Table = cmp.Or(database, e.Database), cmp.Or(table, e.Table)
-		s.isNamed = database != ""
-	}
+	kind, renamedTo := describeStatement(e)
+	s := &statement{msg: msg, Event: *e, kind: kind, isNamed: renamedTo.Database != ""}
+	s.Database, s.Table = cmp.Or(renamedTo.Database, e.Database), cmp.Or(renamedTo.Table, e.Table)
 	c.statement = s
 }
 
@@ -50,75 +46,21 @@ func (c *canal) endStatement(out *output) {
 	}
 }
 
-// sqlNoise is a quoted name or a comment. A version comment holds real SQL.
-var sqlNoise = regexp.MustCompile("(?s)`(?:[^`]|``)*`" + `|"(?:[^"]|"")*"|/\*M?!\d*|/\*.*?\*/|\*/|(?:--\s|#)[^\n]*`)
-
-const alterTable = `^ALTER (?:ONLINE |IGNORE )*TABLE (?:IF EXISTS )?[^ .]+(?: ?\. ?[^ .]+)? `
-
-// statementTypes are canal's names for DDL. The first match wins, and an ALTER
-// TABLE is named for its first clause.
-var statementTypes = []struct {
-	name string
-	form *regexp.Regexp
-}{
-	{"CINDEX", regexp.MustCompile(`^CREATE (?:\w+ ){0,3}?(?:INDEX|(TABLE|DATABASE|SCHEMA)) |` + alterTable + `ADD (?:CONSTRAINT (?:\S+ )?)?(?:INDEX|KEY|UNIQUE|PRIMARY|FULLTEXT|SPATIAL)\b`)},
-	{"DINDEX", regexp.MustCompile(`^DROP INDEX |` + alterTable + `DROP (?:INDEX|KEY)\b`)},
-	{"RENAME", regexp.MustCompile(`^RENAME TABLES? |` + alterTable + `RENAME (?:(COLUMN|INDEX|KEY) )?`)},
-	{"CREATE", regexp.MustCompile(`^CREATE (?:OR REPLACE )?TABLE `)},
-	{"ALTER", regexp.MustCompile(`^ALTER (?:ONLINE |IGNORE )*TABLE `)},
-	{"ERASE", regexp.MustCompile(`^DROP TABLES? `)},
+// canalStatements are canal's names for DDL.
+var canalStatements = map[schema.Form]string{
+	schema.CreateTable: "CREATE", schema.AlterTable: "ALTER", schema.RenameTable: "RENAME", schema.DropTable: "ERASE",
+	schema.CreateIndex: "CINDEX", schema.DropIndex: "DINDEX", schema.OtherForm: "QUERY",
 }
 
-func statementType(e *change.Event) string {
+// describeStatement returns canal's type for a statement and, for a rename, the first
+// new name. That has no database if the SQL leaves it to the session.
+func describeStatement(e *change.Event) (kind string, renamedTo change.Name) {
 	if e.Op == change.Truncate {
-		return "TRUNCATE"
+		return "TRUNCATE", renamedTo
 	}
-	words := sqlNoise.ReplaceAllStringFunc(e.SQL, func(noise string) string {
-		if noise[0] == '`' || noise[0] == '"' {
-			return " name "
-		}
-		return " "
-	})
-	words = strings.ToUpper(strings.Join(strings.Fields(words), " "))
-	for _, kind := range statementTypes {
-		// A form's group catches the words that rule it out.
-		if match := kind.form.FindStringSubmatch(words); match != nil && (len(match) == 1 || match[1] == "") {
-			return kind.name
-		}
+	parsed := schema.ParseAnyMode(schema.Query{SQL: e.SQL, Foreign: &schema.Foreign{}})
+	if parsed.Form == schema.RenameTable && len(parsed.Renames) > 0 {
+		renamedTo = parsed.Renames[0].To
 	}
-	return "QUERY"
-}
-
-var sqlToken = regexp.MustCompile(sqlNoise.String() + `|[\w$\x{80}-\x{FFFF}]+|\.`)
-
-// renamedTo reads the first new name of a RENAME TABLE, or an ALTER TABLE that starts with a rename.
-func renamedTo(sql string) (database, table string) {
-	tokens := slices.DeleteFunc(sqlToken.FindAllString(sql, -1), func(token string) bool { return strings.ContainsAny(token[:1], "/*-#") })
-	is := func(i int, word string) bool {
-		return i < len(tokens) && strings.EqualFold(tokens[i], word) && (i == 0 || tokens[i-1] != ".")
-	}
-	keyword, at := "RENAME", 0
-	if is(0, "RENAME") {
-		keyword = "TO"
-	}
-	for at < len(tokens) && !is(at, keyword) {
-		at++
-	}
-	if at++; is(at, "TO") || is(at, "AS") {
-		at++
-	}
-	switch name := tokens[min(at, len(tokens)):]; {
-	case len(name) >= 3 && name[1] == ".":
-		return unquoted(name[0]), unquoted(name[2])
-	case len(name) > 0:
-		return "", unquoted(name[0])
-	}
-	return "", ""
-}
-
-func unquoted(name string) string {
-	if quote := name[:1]; quote == "`" || quote == `"` {
-		return strings.ReplaceAll(name[1:len(name)-1], quote+quote, quote)
-	}
-	return name
+	return canalStatements[parsed.Form], renamedTo
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // output gathers what a format makes of a batch.
@@ -26,14 +26,11 @@ func (o *output) add(source *service.Message, body []byte) *service.Message {
 	case o.lines != nil:
 		o.lines = append(append(o.lines, '\n'), body...)
 		return nil
-	case o.messages == nil && plugin.IsBare(source):
-		source = plugin.WithMetadata(source)
+	case o.messages == nil && message.IsBare(source):
+		source = message.WithMetadata(source)
 		o.lines = append(make([]byte, 0, min(o.expected*len(body)*9/8, mostReserved)), body...)
 	default:
-		// An input of ours builds its messages anew for each attempt.
-		if _, _, rebuilt := plugin.SourceOf(source); !rebuilt {
-			source = source.Copy()
-		}
+		source = message.Writable(source)
 		source.SetBytes(bytes.Clone(body))
 		if o.messages == nil {
 			o.messages = make(service.MessageBatch, 0, o.expected)

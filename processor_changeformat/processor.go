@@ -9,7 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // format writes one batch at a time: begin, add for each change, end.
@@ -55,11 +55,11 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 	var event change.Event
 	for _, msg := range batch {
 		var err error
-		if event, err = plugin.ReadChange(msg); err == nil {
+		if event, err = message.ReadChange(msg); err == nil {
 			err = f.add(out, msg, &event)
 		}
 		if err != nil {
-			return nil, plugin.Blame(msg, err)
+			return nil, message.Blame(msg, err)
 		}
 	}
 	f.end(out)

@@ -70,8 +70,8 @@ func FuzzRenamedTo(f *testing.F) {
 	f.Add("RENAME TABLE a TO `b`.\"c\"")
 	f.Add("ALTER TABLE a RENAME")
 	f.Fuzz(func(t *testing.T, sql string) {
-		database, table := renamedTo(sql)
-		require.LessOrEqual(t, len(database)+len(table), len(sql))
+		_, name := describeStatement(&change.Event{Op: change.DDL, SQL: sql})
+		require.LessOrEqual(t, len(name.Database)+len(name.Table), len(sql))
 	})
 }
 

@@ -13,13 +13,14 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
 // changes is a source of one chunk.
 type changes struct {
-	plugin.Changes
+	message.Changes
 	offset uint64
 }
 

@@ -155,7 +155,8 @@ func TestStatementTypes(t *testing.T) {
 		"CREATE DATABASE shop":                         "QUERY",
 		"DROP DATABASE IF EXISTS `create table t (a)`": "QUERY",
 	} {
-		require.Equal(t, want, statementType(&change.Event{Op: change.DDL, SQL: sql}), sql)
+		kind, _ := describeStatement(&change.Event{Op: change.DDL, SQL: sql})
+		require.Equal(t, want, kind, sql)
 	}
 }
 

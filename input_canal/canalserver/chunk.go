@@ -7,7 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // progress is how far delivery has got with the batches of one connection.
@@ -20,7 +20,7 @@ type progress struct {
 
 // chunk is a run of changes.
 type chunk struct {
-	plugin.Changes
+	message.Changes
 	progress *progress
 	// completes is the newest canal batch that has no change after this chunk, or 0.
 	completes int64

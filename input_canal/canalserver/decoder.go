@@ -10,7 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 
 // lane is the part of plugin.Lane that a decoder fills.
 type lane interface {
-	Push(ctx context.Context, chunk plugin.Chunk) error
-	AddRejected(chunk plugin.Chunk, reason error)
+	Push(ctx context.Context, chunk message.Chunk) error
+	AddRejected(chunk message.Chunk, reason error)
 }
 
 // decoder turns the entries of one connection into chunks.

@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/tablefilter"
 	pb "github.com/sluice/sluice/internal/testkit/canalpb"
 	"github.com/sluice/sluice/internal/testkit/testcanal"
@@ -62,7 +62,7 @@ func (c *collector) connect(s *settings, memory *xaMemory) {
 	c.gate = newXAGate(newDecoder(s, possibleVersions(s.serverVersion, true), c, &c.progress), memory)
 }
 
-func (c *collector) Push(ctx context.Context, chunk plugin.Chunk) error {
+func (c *collector) Push(ctx context.Context, chunk message.Chunk) error {
 	for i := range chunk.Len() {
 		msg := chunk.Message(ctx, i)
 		body, _ := msg.AsBytes()
@@ -76,7 +76,7 @@ func (c *collector) Push(ctx context.Context, chunk plugin.Chunk) error {
 	return nil
 }
 
-func (c *collector) AddRejected(chunk plugin.Chunk, reason error) {
+func (c *collector) AddRejected(chunk message.Chunk, reason error) {
 	c.rejects = append(c.rejects, reason)
 	_ = c.Push(context.Background(), chunk)
 }

@@ -135,13 +135,13 @@ func parseBatch(body []byte, entries [][]byte) (id int64, _ [][]byte, err error)
 	return id, entries, s.err()
 }
 
-func appendFrame(dst []byte, kind int64, body message) []byte {
-	packet := message{}.number(3, kind).text(5, string(body))
+func appendFrame(dst []byte, kind int64, body protobuf) []byte {
+	packet := protobuf{}.number(3, kind).text(5, string(body))
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(packet))), packet...)
 }
 
 func authFrame(user, password string, seeds []byte) []byte {
-	body := message{}.text(1, user).text(2, scramble(password, seeds)).
+	body := protobuf{}.text(1, user).text(2, scramble(password, seeds)).
 		number(3, idleLimit.Milliseconds()).number(4, idleLimit.Milliseconds())
 	return appendFrame(nil, packetAuth, body)
 }
@@ -161,7 +161,7 @@ func scramble(password string, seeds []byte) string {
 // identity names a cursor on the server, and starts every request.
 type identity struct{ destination, clientID string }
 
-func (id identity) request() message { return message{}.text(1, id.destination).text(2, id.clientID) }
+func (id identity) request() protobuf { return protobuf{}.text(1, id.destination).text(2, id.clientID) }
 
 func (id identity) subscribeFrame(filter string) []byte {
 	return appendFrame(nil, packetSubscribe, id.request().text(7, filter))

@@ -3,6 +3,7 @@ package canalserver
 import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/timetext"
@@ -41,7 +42,7 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Categories("Services").
 		Summary("Reads row changes from a canal server, and acknowledges them once the output has them.").
-		Description("The server keeps the position. A destination can have one reader only.").
+		Description("The server keeps the position. A destination can have one reader only."+change.MetadataDocs).
 		Fields(
 			service.NewStringListField(fieldAddresses).
 				Description("The servers, as `host:port`. The one that runs the destination is used. Give this or `zookeeper`.").

@@ -12,7 +12,7 @@ import (
 // it marks as DDL depends on the release: grants and DML may be, and DROP DATABASE may not.
 func (d *decoder) addStatement(ctx context.Context, e *entry) error {
 	c, sql := &d.change, validText(d.change.sql)
-	statement := schema.Parse(schema.Query{SQL: sql, Database: validText(c.defaultDatabase)}, schema.Dialect{})
+	statement := schema.ParseAnyMode(schema.Query{SQL: sql, Database: validText(c.defaultDatabase)})
 	targets, incomplete := statement.Targets, statement.TargetsUnknown
 	if len(targets) == 0 && c.event != eventQuery {
 		targets, incomplete = []schema.Name{{Database: validText(e.database), Table: validText(e.table)}}, len(e.table) == 0

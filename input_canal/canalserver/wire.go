@@ -98,13 +98,13 @@ func takeText(data []byte, tag uint64) (text, rest []byte) {
 	return nil, data
 }
 
-// message builds a protobuf message.
-type message []byte
+// protobuf builds a message.
+type protobuf []byte
 
-func (m message) number(field protowire.Number, n int64) message {
+func (m protobuf) number(field protowire.Number, n int64) protobuf {
 	return protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(n))
 }
 
-func (m message) text(field protowire.Number, text string) message {
+func (m protobuf) text(field protowire.Number, text string) protobuf {
 	return protowire.AppendString(protowire.AppendTag(m, field, protowire.BytesType), text)
 }

@@ -135,7 +135,7 @@ func (d *Decoder) appendRow(batch *change.Batch, op change.Op, offset int64) err
 	if err != nil {
 		return err
 	}
-	if object.physical.Name == "" {
+	if object.physical.Table == "" {
 		return fmt.Errorf("it is a row of %q, which names no table", s.objectName)
 	}
 	if !object.selected {
@@ -146,7 +146,7 @@ func (d *Decoder) appendRow(batch *change.Batch, op change.Op, offset int64) err
 		before, after, err = d.readImages(op)
 	}
 	if err != nil {
-		return fmt.Errorf("%s of %s.%s: %w", op, object.Database, object.Name, err)
+		return fmt.Errorf("%s of %s.%s: %w", op, object.Database, object.Table, err)
 	}
 	d.setOrigin(batch, &s, offset)
 	batch.AddRow(op, before, after, 0)

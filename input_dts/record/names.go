@@ -32,10 +32,10 @@ const heartbeatTable = "dts_postgres_heartbeat"
 
 // name is a table, or a database, and what the config makes of it.
 type name struct {
-	// Shape has the names that events bear.
-	change.Shape
+	// Name is the one that events bear.
+	change.Name
 	// logical is zero unless this is a shard.
-	physical, logical change.Shape
+	physical, logical change.Name
 	selected          bool
 	// isMerged is set when events bear the name that other shards have too.
 	isMerged bool
@@ -46,9 +46,7 @@ func (n *name) isShard() bool { return n.logical.Database != "" }
 // shardTags are a record's l_db_name and l_tb_name. Either may be empty.
 type shardTags struct{ database, table string }
 
-type shardKey struct{ database, schema, table string }
-
-func (s *subject) physicalName() (physical change.Shape, err error) {
+func (s *subject) physicalName() (physical change.Name, err error) {
 	parts := strings.Split(string(s.objectName), ".")
 	if len(parts) > 3 || !utf8.Valid(s.objectName) {
 		return physical, fmt.Errorf("its objectName %q is not database, database.table or database.schema.table in UTF-8", s.objectName)
@@ -61,7 +59,7 @@ func (s *subject) physicalName() (physical change.Shape, err error) {
 	}
 	physical.Database = parts[0]
 	if len(parts) > 1 {
-		physical.Name = parts[len(parts)-1]
+		physical.Table = parts[len(parts)-1]
 	}
 	if len(parts) > 2 {
 		physical.Schema = parts[1]
@@ -70,19 +68,19 @@ func (s *subject) physicalName() (physical change.Shape, err error) {
 }
 
 // nameOf decides on a table whose record has these tags.
-func (c *catalog) nameOf(physical change.Shape, tags shardTags, isStatement bool) name {
-	n := name{Shape: physical, physical: physical, selected: c.selects(physical)}
+func (c *catalog) nameOf(physical change.Name, tags shardTags, isStatement bool) name {
+	n := name{Name: physical, physical: physical, selected: c.selects(physical)}
 	logical, isConfigured := c.configuredName(physical)
 	if !isConfigured {
 		logical = c.taggedName(physical, tags, isStatement)
 	}
-	if logical.Database == "" || logical.Database == physical.Database && logical.Name == physical.Name {
+	if logical.Database == "" || logical.Database == physical.Database && logical.Table == physical.Table {
 		return n
 	}
 	n.logical = logical
 	n.isMerged = c.ShardNames == Logical || c.ShardNames == AsConfigured && (isConfigured || !n.selected)
 	if n.isMerged {
-		n.Shape = logical
+		n.Name = logical
 	}
 	// Either name brings a shard in, and either keeps it out.
 	allowed := tablefilter.Filter{Exclude: c.Tables.Exclude}
@@ -90,17 +88,17 @@ func (c *catalog) nameOf(physical change.Shape, tags shardTags, isStatement bool
 	return n
 }
 
-func (c *catalog) configuredName(physical change.Shape) (logical change.Shape, found bool) {
+func (c *catalog) configuredName(physical change.Name) (logical change.Name, found bool) {
 	for _, table := range c.LogicalTables {
 		if !matches(table.Shards, physical) {
 			continue
 		}
-		logical = change.Shape{Database: table.Database, Schema: physical.Schema}
-		if physical.Name != "" {
-			logical.Name = table.Name
+		logical = change.Name{Database: table.Database, Schema: physical.Schema}
+		if physical.Table != "" {
+			logical.Table = table.Name
 		}
 		// A database may hold the shards of several tables, of which only some are followed.
-		if found = true; physical.Name != "" || c.selects(logical) {
+		if found = true; physical.Table != "" || c.selects(logical) {
 			break
 		}
 	}
@@ -108,28 +106,27 @@ func (c *catalog) configuredName(physical change.Shape) (logical change.Shape, f
 }
 
 // taggedName remembers the tags of rows, since a statement may come without.
-func (c *catalog) taggedName(physical change.Shape, tags shardTags, isStatement bool) change.Shape {
-	table, database := shardKey{physical.Database, physical.Schema, physical.Name}, shardKey{database: physical.Database}
-	known, isKnown := c.shards[table]
+func (c *catalog) taggedName(physical change.Name, tags shardTags, isStatement bool) change.Name {
+	known, isKnown := c.shards[physical]
 	switch {
 	case tags == shardTags{} && isKnown:
 		tags = known
 	case isStatement:
-		tags = shardTags{cmp.Or(tags.database, known.database, c.shards[database].database), cmp.Or(tags.table, known.table)}
+		tags = shardTags{cmp.Or(tags.database, known.database, c.shards[change.Name{Database: physical.Database}].database), cmp.Or(tags.table, known.table)}
 	default:
-		tags = shardTags{cmp.Or(tags.database, physical.Database), cmp.Or(tags.table, physical.Name)}
-		c.shards[table] = tags
+		tags = shardTags{cmp.Or(tags.database, physical.Database), cmp.Or(tags.table, physical.Table)}
+		c.shards[physical] = tags
 	}
 	if tags == (shardTags{}) {
-		return change.Shape{}
+		return change.Name{}
 	}
-	return change.Shape{Database: cmp.Or(tags.database, physical.Database), Schema: physical.Schema, Name: tags.table}
+	return change.Name{Database: cmp.Or(tags.database, physical.Database), Schema: physical.Schema, Table: tags.table}
 }
 
 // selects lets through a statement that names no database, since it may concern any.
-func (c *catalog) selects(s change.Shape) bool {
-	if strings.EqualFold(s.Name, heartbeatTable) && !c.Tables.Mentions(heartbeatTable) {
+func (c *catalog) selects(s change.Name) bool {
+	if strings.EqualFold(s.Table, heartbeatTable) && !c.Tables.Mentions(heartbeatTable) {
 		return false
 	}
-	return s.Database == "" && s.Name == "" || matches(c.Tables, s)
+	return s.Database == "" && s.Table == "" || matches(c.Tables, s)
 }

@@ -54,6 +54,6 @@ func (o *Options) encodingOf(table *object, column string) *Encoding {
 	return nil
 }
 
-func matches(f tablefilter.Filter, s change.Shape) bool {
-	return f.MatchInSchema(s.Database, s.Schema, s.Name)
+func matches(f tablefilter.Filter, n change.Name) bool {
+	return f.MatchInSchema(n.Database, n.Schema, n.Table)
 }

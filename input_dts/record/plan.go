@@ -24,7 +24,7 @@ type catalog struct {
 	Options
 	objects map[string]*object
 	// shards holds the logical names that rows have carried, by table and by database.
-	shards  map[shardKey]shardTags
+	shards  map[change.Name]shardTags
 	entries int
 }
 
@@ -50,7 +50,7 @@ type plan struct {
 
 func (c *catalog) object(s *subject) (*object, error) {
 	if c.objects == nil || c.entries > maxCatalogEntries {
-		c.objects, c.shards, c.entries = map[string]*object{}, map[shardKey]shardTags{}, 0
+		c.objects, c.shards, c.entries = map[string]*object{}, map[change.Name]shardTags{}, 0
 	}
 	known := c.objects[string(s.objectName)]
 	if known != nil && known.tags.database == string(s.logicalDatabase) && known.tags.table == string(s.logicalTable) {
@@ -63,7 +63,7 @@ func (c *catalog) object(s *subject) (*object, error) {
 	o := &object{name: c.nameOf(physical, s.shardTags(), false), tags: s.shardTags()}
 	if o.isMerged && o.selected {
 		// From now on a statement on any unknown table of this database may be on a shard.
-		c.shards[shardKey{database: physical.Database}] = shardTags{database: o.Database}
+		c.shards[change.Name{Database: physical.Database}] = shardTags{database: o.Database}
 	}
 	c.objects[string(s.objectName)] = o
 	c.entries++
@@ -111,7 +111,7 @@ func (c *catalog) newPlan(o *object, source sourceType, keys []byte, r *reader) 
 		return nil, r.err
 	}
 	p.fields = bytes.Clone(r.data[start:r.at])
-	shape := o.Shape
+	shape := change.Shape{Database: o.Database, Schema: o.Schema, Name: o.Table}
 	var err error
 	shape.Key, err = primaryKey(keys, p.columns)
 	p.compile(shape)

@@ -2,26 +2,11 @@ package record
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/change"
-)
-
-const (
-	sqlSpace = `(?:\s|/\*.*?\*/|(?:--|#)[^\n]*\n)*`
-	sqlName  = "(?:`(?:[^`]|``)+`" + `|"(?:[^"]|"")+"|\[[^\]]+\]|[\w$\x{80}-\x{10FFFF}]+)`
-	sqlTable = sqlName + `(?:\s*\.\s*` + sqlName + `){0,2}`
-)
-
-var (
-	truncatePattern = regexp.MustCompile(`(?is)^` + sqlSpace + `truncate\b` + sqlSpace + `(?:table\b` + sqlSpace + `)?`)
-	// targetPattern is one table of a list, which PostgreSQL allows.
-	targetPattern = regexp.MustCompile(`(?is)^(?:only\s+)?(` + sqlTable + `)[\s*]*(,` + sqlSpace + `)?`)
-	// wholeTablePattern finds what may empty, drop or rename a table.
-	wholeTablePattern = regexp.MustCompile(`(?is)\b(?:truncate|rename|drop` + sqlSpace + `tables?|or` + sqlSpace + `replace)\b`)
-	namePattern       = regexp.MustCompile(sqlName)
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
 
 func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
@@ -48,9 +33,14 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 	if err != nil {
 		return err
 	}
-	op, targets := change.Truncate, truncatedTables(sql, object, d.header.source)
-	if len(targets) == 0 {
-		op, targets = change.DDL, []change.Shape{object}
+	// DTS sends a TRUNCATE as any other DDL, and may name only its database.
+	statement := schema.ParseAnyMode(schema.Query{SQL: sql, Database: object.Database, Foreign: d.header.source.foreign(object)})
+	op, targets := statement.Op(), statement.Targets
+	switch {
+	case op == change.DDL || len(targets) == 0:
+		op, targets = change.DDL, []change.Name{object}
+	case len(targets) == 1 && object.Table != "":
+		targets = []change.Name{object}
 	}
 	for i, target := range targets {
 		n := d.catalog.nameOf(target, s.shardTags(), true)
@@ -61,12 +51,13 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 			return errors.New("its statement is not valid UTF-8")
 		}
 		d.setOrigin(batch, &s, offset)
-		if n.isMerged && wholeTablePattern.MatchString(sql) {
+		if n.isMerged && (statement.RemovesRows || statement.Action == change.Renames) {
 			// The other shards keep their rows, so no sink may empty the logical table.
 			// Under its database's name, the statement stops those that keep a copy.
-			batch.AddStatement(change.DDL, change.Name{Database: n.Database}, sql, nil, i)
+			database := change.Name{Database: n.Database}
+			batch.AddStatement(change.DDL, database, sql, statement.EffectOn(database), i)
 		} else {
-			batch.AddStatement(op, change.Name{Database: n.Database, Schema: n.Schema, Table: n.Name}, sql, nil, i)
+			batch.AddStatement(op, n.Name, sql, statement.EffectOn(n.Name), i)
 		}
 	}
 	if !d.inTransaction {
@@ -87,53 +78,14 @@ func skipFields(r *reader) {
 	}
 }
 
-// truncatedTables returns what sql empties. DTS sends a TRUNCATE as any other
-// DDL, and may name only its database.
-func truncatedTables(sql string, object change.Shape, source sourceType) (tables []change.Shape) {
-	start := truncatePattern.FindString(sql)
-	if start == "" {
-		return nil
-	}
-	for rest, more := sql[len(start):], true; more; {
-		match := targetPattern.FindStringSubmatch(rest)
-		if match == nil {
-			break
-		}
-		tables = append(tables, resolve(namePattern.FindAllString(match[1], -1), object, source))
-		rest, more = rest[len(match[0]):], match[2] != ""
-	}
-	if len(tables) == 1 && object.Name != "" {
-		return []change.Shape{object}
-	}
-	return tables
-}
-
-// resolve completes a name from the record's own.
-func resolve(parts []string, table change.Shape, source sourceType) change.Shape {
-	for i, part := range parts {
-		parts[i] = unquote(part, source)
-	}
-	table.Name = parts[len(parts)-1]
+// foreign says how the source's SQL names tables. object gives the default schema.
+func (s sourceType) foreign(object change.Name) *schema.Foreign {
+	rules := &schema.Foreign{Schema: object.Schema, HasSchemas: !s.isMySQL() && s != sourceOracle}
 	switch {
-	case len(parts) == 3:
-		table.Database, table.Schema = parts[0], parts[1]
-	case len(parts) == 2 && (source.isMySQL() || source == sourceOracle):
-		table.Database = parts[0]
-	case len(parts) == 2:
-		table.Schema = parts[0]
+	case s.isPostgreSQL():
+		rules.FoldBare = strings.ToLower
+	case s == sourceOracle:
+		rules.FoldBare = strings.ToUpper
 	}
-	return table
-}
-
-func unquote(name string, source sourceType) string {
-	switch quote := name[:1]; {
-	case quote == "`" || quote == `"` || quote == "[":
-		closing := name[len(name)-1:]
-		return strings.ReplaceAll(name[1:len(name)-1], closing+closing, closing)
-	case source.isPostgreSQL():
-		return strings.ToLower(name)
-	case source == sourceOracle:
-		return strings.ToUpper(name)
-	}
-	return name
+	return rules
 }

@@ -51,7 +51,8 @@ type Effect struct {
 	// Renames are the steps from or to the table's name, in order. A swap has both.
 	Renames []Rename
 	// Tables is for an event that names only a database, as those of DTS may. It
-	// lists the tables that the statement names, and Renames then has every step.
+	// lists the tables that the statement names, or none if any is unknown. Renames
+	// then has every step.
 	Tables []Name
 	// Shape is the table afterwards. It is nil if the table is gone, or if the
 	// source does not know.

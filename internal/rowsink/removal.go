@@ -3,21 +3,52 @@ package rowsink
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/mysql/schema"
 )
+
+// removal is what a statement does to a table's rows without any row event.
+type removal uint8
+
+const (
+	noRows removal = iota
+	// allRows leaves the table empty or gone.
+	allRows
+	// unknownRows is all else that a sink cannot follow: a partition that goes, a
+	// table that changes its name, a database that takes unnamed tables with it.
+	unknownRows
+)
+
+// removalOf takes it that an online schema change leaves the same rows under the same name.
+func (s *Sink) removalOf(msg *service.Message, e *change.Event) removal {
+	effect := schema.EffectOf(e)
+	isReal := func(name change.Name) bool { return !s.isShadow(name.Table) }
+	// DTS may name only the database, and then any table in the statement counts.
+	takesRowsAway := func(step change.Rename) bool {
+		return (e.Table == "" || strings.EqualFold(step.From.Table, e.Table)) && isReal(step.From) && isReal(step.To)
+	}
+	flag, _ := msg.MetaGet(change.MetaRemovesRows)
+	switch removesAll := effect.Action.RemovesAllRows() && !effect.DropsDatabase; {
+	case e.Op == change.Truncate && !effect.RemovesRows, removesAll && e.Table != "":
+		return allRows
+	case removesAll && len(effect.Tables) > 0 && !slices.ContainsFunc(effect.Tables, isReal):
+		return noRows
+	case effect.RemovesRows, flag == "true", slices.ContainsFunc(effect.Renames, takesRowsAway):
+		return unknownRows
+	}
+	return noRows
+}
 
 // statement acts on a truncate or ddl event. first is its batch's first message.
 func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i image) error {
-	removed := removalOf(i.event, s.isShadow)
-	if flag, _ := i.msg.MetaGet(change.MetaRemovesRows); flag == "true" && removed == noRows {
-		removed = unknownRows
-	}
+	removed := s.removalOf(i.msg, i.event)
 	if removed == noRows {
 		p.skipped = append(p.skipped, "ddl")
 		return nil
@@ -40,7 +71,7 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 	// The stored position must come right before the statement. Otherwise a restart
 	// would write again some of the rows that the operator has just removed.
 	if !sameSource(first, i.msg) {
-		return plugin.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
+		return message.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
 	}
 	fix := fmt.Sprintf("bring the copy in line yourself, or accept the difference, and restart with %s: %s on the output", fieldOnTruncate, truncateIgnore)
 	if canClear {
@@ -61,7 +92,7 @@ func (s *Sink) clear(ctx context.Context, i image, what string) error {
 
 // sameSource is also true behind a stock input, where nothing can be sent apart.
 func sameSource(a, b *service.Message) bool {
-	chunkA, indexA, okA := plugin.SourceOf(a)
-	chunkB, indexB, okB := plugin.SourceOf(b)
+	chunkA, indexA, okA := message.SourceOf(a)
+	chunkB, indexB, okB := message.SourceOf(b)
 	return !okA || !okB || indexA == indexB && chunkA.Position(indexA) == chunkB.Position(indexB)
 }

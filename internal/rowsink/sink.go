@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // Place is where a row is kept: the value of each of Layout.Names.
@@ -106,7 +106,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			continue
 		}
 		var err error
-		if e, err = plugin.ReadChange(msg); e.Table != table {
+		if e, err = message.ReadChange(msg); e.Table != table {
 			table, isShadow = e.Table, s.isShadow(e.Table)
 		}
 		switch {
@@ -124,7 +124,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			}
 		}
 		if err != nil {
-			return plugin.Blame(msg, err)
+			return message.Blame(msg, err)
 		}
 	}
 	return s.flush(ctx, &p)
@@ -132,7 +132,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 
 // Pattern matches the first name of every row of the change's table, as for Store.Clear.
 func (s *Sink) Pattern(msg *service.Message) (string, error) {
-	e, err := plugin.ReadChange(msg)
+	e, err := message.ReadChange(msg)
 	if err != nil {
 		return "", err
 	}

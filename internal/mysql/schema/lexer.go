@@ -9,6 +9,9 @@ const (
 	modeOracle             = 1 << 9
 	modeMaxDB              = 1 << 12
 	modeNoBackslashEscapes = 1 << 20
+	// modeStandard reads quotes and comments as databases other than MySQL do.
+	modeStandard      = modeANSIQuotes | modeNoBackslashEscapes | modeTightComments
+	modeTightComments = 1 << 63 // -- needs no space after it; no server has this bit
 	// modesWithoutOptions make the server leave the charset out of a CREATE TABLE that it
 	// writes: POSTGRESQL, ORACLE, MSSQL, DB2, MAXDB, NO_TABLE_OPTIONS, MYSQL323, MYSQL40 and ANSI.
 	modesWithoutOptions = 0b11111<<8 | 1<<14 | 0b111<<16
@@ -125,7 +128,7 @@ func (l *lexer) skipBlanks() bool {
 		switch {
 		case rest[0] <= ' ':
 			l.offset++
-		case rest[0] == '#' || strings.HasPrefix(rest, "--") && l.byteAt(l.offset+2) <= ' ':
+		case rest[0] == '#' || strings.HasPrefix(rest, "--") && (l.byteAt(l.offset+2) <= ' ' || l.mode&modeTightComments != 0):
 			l.offset = l.span(l.offset, func(c byte) bool { return c != '\n' })
 		case strings.HasPrefix(rest, "/*!") || l.mariadb && strings.HasPrefix(rest, "/*M!"):
 			// The version needs no check: a server logs the comments that it

@@ -12,6 +12,8 @@ type alteration struct {
 	name, newName Name
 	// redefines is set if the server writes the definition anew.
 	redefines bool
+	// renames is set even if the names look the same, since a source may give the wrong default database.
+	renames bool
 }
 
 // changesRows reports whether the columns or the values of existing rows may differ afterwards.
@@ -25,6 +27,7 @@ func (p *parser) alterTable(s *Statement) {
 	a := &alteration{name: p.target(s)}
 	a.newName = a.name
 	p.skipWait()
+	s.Form = p.formOfClause()
 	for !p.atEnd() {
 		start := *p
 		p.alterClause(s, a)
@@ -42,7 +45,7 @@ func (p *parser) alterTable(s *Statement) {
 	}
 	s.TargetsUnknown = s.TargetsUnknown || p.err != nil
 	s.ChangesRows = s.Err != nil || a.changesRows()
-	if a.newName != a.name {
+	if a.renames {
 		s.Action, s.Renames = change.Renames, []change.Rename{{From: a.name, To: a.newName}}
 	}
 	a.mayDoNothing = p.mayDoNothing
@@ -59,6 +62,22 @@ func (p *parser) alterTable(s *Statement) {
 			e.dropTable(s.absorbed)
 		}
 	}
+}
+
+// formOfClause only looks ahead.
+func (p *parser) formOfClause() Form {
+	switch ahead := *p; {
+	case ahead.accept("ADD"):
+		ahead.constraintName()
+		if ahead.at("INDEX", "KEY", "UNIQUE", "PRIMARY", "FULLTEXT", "SPATIAL") {
+			return CreateIndex
+		}
+	case ahead.at("DROP INDEX", "DROP KEY"):
+		return DropIndex
+	case ahead.accept("RENAME") && !ahead.at("COLUMN", "INDEX", "KEY", "CONSTRAINT"):
+		return RenameTable
+	}
+	return AlterTable
 }
 
 func (p *parser) alterClause(s *Statement, a *alteration) {
@@ -86,9 +105,9 @@ func (p *parser) alterClause(s *Statement, a *alteration) {
 		change.columnEdits = append(change.columnEdits, p.renamed())
 	case p.accept("RENAME INDEX", "RENAME KEY"):
 		change.indexEdits = append(change.indexEdits, p.renamed())
-	case p.accept("RENAME"):
+	case !p.secondIs("CONSTRAINT") && p.accept("RENAME"):
 		p.accept("TO", "AS", "=")
-		a.newName = p.target(s)
+		a.newName, a.renames = p.target(s), true
 		return
 	case p.accept("CONVERT TO"):
 		if p.dialect.IsMySQL57() {
@@ -125,7 +144,7 @@ func (p *parser) partitionClause(s *Statement, a *alteration) bool {
 		a.redefines = true
 	case p.accept("DROP PARTITION"):
 		a.redefines, s.RemovesRows = true, true
-	case p.accept("TRUNCATE PARTITION", "DISCARD PARTITION", "DISCARD TABLESPACE"):
+	case p.accept("TRUNCATE PARTITION", "DETACH PARTITION", "DISCARD PARTITION", "DISCARD TABLESPACE"):
 		s.RemovesRows = true
 	case p.accept("EXCHANGE PARTITION"):
 		s.RemovesRows, s.AddsRows = true, true

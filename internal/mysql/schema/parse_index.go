@@ -102,7 +102,7 @@ func (p *parser) indexBody(x *indexSpec, change *tableChange) {
 }
 
 func (p *parser) createIndex(s *Statement, replace bool) {
-	s.Kind = DDL
+	s.Kind, s.Form = DDL, CreateIndex
 	var x indexSpec
 	p.indexKind(&x)
 	p.indexHead(&x)
@@ -122,7 +122,7 @@ func (p *parser) createIndex(s *Statement, replace bool) {
 }
 
 func (p *parser) dropIndex(s *Statement) {
-	s.Kind = DDL
+	s.Kind, s.Form = DDL, DropIndex
 	change := &tableChange{indexEdits: []nameEdit{p.dropped()}}
 	change.mayDoNothing = p.mayDoNothing
 	p.expect("ON")

@@ -149,6 +149,9 @@ func (p *parser) number() int64 {
 }
 
 func (p *parser) tableName() Name {
+	if p.query.Foreign != nil {
+		return p.foreignTableName()
+	}
 	name := Name{Database: p.query.Database}
 	p.accept(".")
 	name.Table = p.name()

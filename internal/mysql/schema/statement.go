@@ -17,6 +17,8 @@ type Query struct {
 	// ServerCharset is the default for CREATE DATABASE, or empty if unknown.
 	ServerCharset                string
 	ExplicitDefaultsForTimestamp bool
+	// Foreign is nil if the server is known to be MySQL or MariaDB.
+	Foreign *Foreign
 }
 
 // Kind is what a statement means to a reader of row changes.
@@ -33,9 +35,25 @@ const (
 	DML
 )
 
+// Form tells apart the DDL that foreign formats have names for. An ALTER TABLE whose
+// first clause renames the table, or adds or drops an index, has that form.
+type Form int
+
+// The forms.
+const (
+	OtherForm Form = iota
+	CreateTable
+	AlterTable
+	RenameTable
+	DropTable
+	CreateIndex
+	DropIndex
+)
+
 // Statement is a parsed Query.
 type Statement struct {
 	Kind Kind
+	Form Form
 	// Targets are the tables or databases that DDL or Truncate may change, or
 	// the tables that DML names and may write.
 	Targets []Name
@@ -65,8 +83,11 @@ func (s *Statement) Op() change.Op {
 // EffectOn is the effect for the event of one table or database. It has no Shape.
 func (s *Statement) EffectOn(name Name) *change.Effect {
 	effect := s.Effect
+	if s.Action == change.Renames && s.TargetsUnknown {
+		effect.RemovesRows = true // any table may have lost its name
+	}
 	if name.Table == "" {
-		effect.Tables = slices.DeleteFunc(slices.Clone(s.Targets), func(target Name) bool { return target.Table == "" })
+		effect.Tables = slices.DeleteFunc(slices.Clone(s.Targets), func(target Name) bool { return target.Table == "" || s.TargetsUnknown })
 		return &effect
 	}
 	// Only the table's own name is compared, and in any case, since the statement may
@@ -102,7 +123,7 @@ func Parse(q Query, d Dialect) *Statement {
 		p.renameTables(s)
 	case p.accept("TRUNCATE TABLE", "TRUNCATE"):
 		s.Kind, s.Action = Truncate, change.Empties
-		p.target(s)
+		p.targets(s)
 	case p.acceptMariaDB("OPTIMIZE TABLE", "OPTIMIZE TABLES"):
 		p.optimize(s)
 	default:
@@ -139,6 +160,15 @@ func (p *parser) target(s *Statement) Name {
 	return name
 }
 
+func (p *parser) targets(s *Statement) {
+	for more := true; more; more = p.accept(",") {
+		p.target(s)
+	}
+}
+
+// acceptSequence is for MariaDB, where a sequence is a table with rows. Elsewhere it is not.
+func (p *parser) acceptSequence() bool { return p.query.Foreign == nil && p.accept("SEQUENCE") }
+
 func (p *parser) create(s *Statement) {
 	replace := p.accept("OR REPLACE")
 	action := change.Creates
@@ -148,9 +178,9 @@ func (p *parser) create(s *Statement) {
 	p.accept("ONLINE", "OFFLINE")
 	switch {
 	case p.accept("TABLE", "EXTERNAL TABLE"):
-		s.Action = action
+		s.Form, s.Action = CreateTable, action
 		p.createTable(s)
-	case p.accept("SEQUENCE"):
+	case p.acceptSequence():
 		s.Action = action
 		p.createSequence(s)
 	case p.accept("DATABASE", "SCHEMA"):
@@ -168,7 +198,7 @@ func (p *parser) alter(s *Statement) {
 	switch {
 	case p.accept("TABLE"):
 		p.alterTable(s)
-	case p.accept("SEQUENCE"):
+	case p.acceptSequence():
 		s.Kind = DDL
 		p.condition()
 		p.target(s)
@@ -179,12 +209,13 @@ func (p *parser) alter(s *Statement) {
 
 func (p *parser) drop(s *Statement) {
 	switch {
-	case p.accept("TABLE", "TABLES", "SEQUENCE"):
+	case p.accept("TABLE", "TABLES"):
+		s.Form = DropTable
+		fallthrough
+	case p.acceptSequence():
 		s.Kind, s.Action = DDL, change.Drops
 		p.condition()
-		for more := true; more; more = p.accept(",") {
-			p.target(s)
-		}
+		p.targets(s)
 		p.skipWait()
 		p.accept("RESTRICT", "CASCADE")
 		p.expectEnd()
@@ -205,7 +236,7 @@ func (p *parser) drop(s *Statement) {
 }
 
 func (p *parser) renameTables(s *Statement) {
-	s.Kind, s.Action = DDL, change.Renames
+	s.Kind, s.Form, s.Action = DDL, RenameTable, change.Renames
 	ifExists := p.condition()
 	for more := true; more; more = p.accept(",") {
 		from := p.target(s)
