@@ -172,7 +172,7 @@ func (l *Lane[C]) wait(until time.Time) {
 
 func (l *Lane[C]) send(a *attempt[C]) {
 	if err := a.batch.Send(l.closing); err != nil {
-		l.giveUp(a.ticket, fmt.Errorf("the pipeline did not take it: %w", err))
+		l.machine.giveUp(time.Now(), fmt.Errorf("the pipeline did not take it: %w", err))
 		return
 	}
 	now := time.Now()
@@ -188,16 +188,9 @@ func (l *Lane[C]) awaitAck(t *Ticket) {
 	case <-l.added:
 	case <-l.abandoning.Done():
 		if len(t.acked) == 0 { // otherwise the next call takes the answer
-			l.giveUp(t, fmt.Errorf("the output did not answer: %w", context.Cause(l.abandoning)))
+			l.machine.giveUp(time.Now(), fmt.Errorf("the output did not answer: %w", context.Cause(l.abandoning)))
 		}
 	}
-}
-
-// giveUp fails the ticket, so that Sluice's components drop what is left of the batch.
-func (l *Lane[C]) giveUp(t *Ticket, cause error) {
-	t.Fail(cause, NoSuspect, nil)
-	l.machine.close()
-	l.machine.answered(time.Now(), nil)
 }
 
 // writeLetter gives the letter a ticket, so that a processor which fails on it holds it back.

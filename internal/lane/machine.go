@@ -187,6 +187,14 @@ func (m *machine[C]) answered(now time.Time, nack error) {
 	}
 }
 
+// giveUp ends the lane with no answer to the batch in flight. It fails the ticket, so
+// that Sluice's components drop what is left of the batch.
+func (m *machine[C]) giveUp(now time.Time, cause error) {
+	m.inFlight.ticket.Fail(cause, NoSuspect, nil)
+	m.close()
+	m.answered(now, nil)
+}
+
 func (m *machine[C]) unsyncedFiles(now time.Time) action[C] {
 	m.unsynced.syncBegan = now
 	return action[C]{kind: syncFiles, files: m.unsynced.files}

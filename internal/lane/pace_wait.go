@@ -66,7 +66,8 @@ func (w *fixedWait) leap(limit int, isFlat bool) int {
 		w.rest--
 		return limit
 	}
-	if factor = min(factor, int(longestLeap/w.last.took)); factor < 2 {
+	factor = min(factor, int(longestLeap/w.last.took))
+	if factor < 2 {
 		return limit
 	}
 	w.leaptFrom, w.tookBefore = limit, w.last.took
