@@ -32,7 +32,7 @@ type Lane[C Chunk] struct {
 func newLane[C Chunk](ctx context.Context, config Config[C], totals *totals, lease Lease) *Lane[C] {
 	l := &Lane[C]{abandoning: ctx, added: make(chan struct{}, 1), done: make(chan struct{}), shrunk: make(chan struct{})}
 	l.closing, l.close = context.WithCancel(ctx)
-	l.machine = newMachine(config, &link{lease: lease, closing: l.closing.Done()}, totals, time.Now())
+	l.machine = newMachine(config, &link{lease: lease, closing: l.closing}, totals, time.Now())
 	return l
 }
 

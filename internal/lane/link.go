@@ -4,9 +4,6 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/sluice/sluice/internal/failure"
 )
 
 // link is what components can reach of a lane, through its tickets.
@@ -14,7 +11,7 @@ type link struct {
 	lease Lease // or nil
 	// retrying is nil where nothing is retried in place: for Group.Send and a dead letter.
 	retrying func(position string, cause error)
-	closing  <-chan struct{}
+	closing  context.Context
 	stride   atomic.Int64
 
 	mu   sync.Mutex // guards memo
@@ -47,26 +44,3 @@ func (l *link) forget(below int64) {
 
 // PreferMultiplesOf tells the lane that a component works on count messages at once.
 func (t *Ticket) PreferMultiplesOf(count int) { t.link.stride.Store(int64(count)) }
-
-// Persist retries work in place, for a component whose retry has to be the very same
-// request. It gives up once the batch has failed elsewhere or the lane is closing, as
-// another process may then be writing.
-func (t *Ticket) Persist(ctx context.Context, position func() string, work func() error) error {
-	for pause := failure.NewBackoff(); ; {
-		err := work()
-		if err == nil || failure.ClassOf(err) != failure.Retry || ctx.Err() != nil || t.link.retrying == nil {
-			return err
-		}
-		t.link.retrying(position(), err)
-		select {
-		case <-time.After(pause.Next(err)):
-		case <-t.link.closing:
-			return err
-		case <-ctx.Done():
-			return err
-		}
-		if t.Err() != nil {
-			return err
-		}
-	}
-}

@@ -251,6 +251,7 @@ func (b *simBatch) Send(context.Context) error { panic("a machine does no I/O") 
 
 // Take sometimes ends the batch early, as a change of a table's shape does.
 func (b *simBatch) Take(run Run[*simChunk]) int {
+	b.check(run.First >= 0 && run.First+run.Count <= run.Chunk.count, "a run lies outside its chunk", run.First, run.Count)
 	if len(b.changes) > 0 && b.random.IntN(20) == 0 {
 		run.Count = b.random.IntN(run.Count)
 	}

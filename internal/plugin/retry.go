@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/status"
 )
@@ -55,15 +56,11 @@ func (r *runner) run(ctx context.Context, batch service.MessageBatch, work func(
 // persist retries work, which has failed with err, and shows that in the status meanwhile.
 func (r *runner) persist(ctx context.Context, err error, work func() error) error {
 	at := LocationOf(r.res)
-	for pause := failure.NewBackoff(); err != nil && failure.ClassOf(err) == failure.Retry && ctx.Err() == nil; {
-		r.res.Logger().Warnf("Failed and will retry: %v", err)
-		r.health.Disconnected(err)
+	defer status.Unwatch(at, &r.health)
+	defer r.health.Recovered()
+	return lane.Persist(ctx, err, work, func(cause error) {
+		r.res.Logger().Warnf("Failed and will retry: %v", cause)
+		r.health.Disconnected(cause)
 		status.Watch(at, &r.health)
-		if pause.Wait(ctx, err) == nil {
-			err = work()
-		}
-	}
-	r.health.Recovered()
-	status.Unwatch(at, &r.health)
-	return err
+	})
 }
