@@ -8,7 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
 )
 
@@ -65,8 +65,9 @@ func RegisterBatchHandler(name string, handler func(context.Context, []Change) e
 	register(name, function{takesBatch: true, call: func(ctx context.Context, batch service.MessageBatch) (err error) {
 		changes := make([]Change, len(batch))
 		for i, msg := range batch {
-			if changes[i], err = readChange(msg); err != nil {
-				return plugin.Blame(msg, err)
+			changes[i], err = readChange(msg)
+			if err != nil {
+				return message.Blame(msg, err)
 			}
 		}
 		return handler(ctx, changes)
@@ -74,7 +75,7 @@ func RegisterBatchHandler(name string, handler func(context.Context, []Change) e
 }
 
 func readChange(msg *service.Message) (Change, error) {
-	e, err := plugin.ReadChange(msg)
+	e, err := message.ReadChange(msg)
 	if err != nil {
 		return Change{}, err
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/gate"
 )
 
 // Skip makes an error that drops the message for this handler alone. Like Retry
@@ -13,7 +13,7 @@ func Skip(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", plugin.ErrSkip, err)
+	return fmt.Errorf("%w: %w", gate.ErrSkip, err)
 }
 
 // Retry makes an error that has the message sent again, with backoff and for as

@@ -9,7 +9,9 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/handler"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
 )
@@ -48,7 +50,7 @@ func register(name string, f function) {
 func (f *function) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	// A skip of several is asked again for each, so that it takes no neighbours along.
 	if f.takesBatch && len(batch) > 1 {
-		if err := f.attempt(ctx, batch); !errors.Is(err, plugin.ErrSkip) {
+		if err := f.attempt(ctx, batch); !errors.Is(err, gate.ErrSkip) {
 			return batch, err
 		}
 	}
@@ -57,10 +59,10 @@ func (f *function) Process(ctx context.Context, batch service.MessageBatch) (ser
 		switch err := f.attempt(ctx, batch[i:i+1]); {
 		case err == nil:
 			kept = append(kept, msg)
-		case errors.Is(err, plugin.ErrSkip):
+		case errors.Is(err, gate.ErrSkip):
 			f.log.Debugf("%v", err)
 		default:
-			return nil, plugin.Blame(msg, err)
+			return nil, message.Blame(msg, err)
 		}
 	}
 	if skipped := len(batch) - len(kept); skipped > 0 {
@@ -75,14 +77,13 @@ func (f *function) attempt(ctx context.Context, batch service.MessageBatch) (err
 			err = failure.Stopf("%s panicked: %v\n%s", f.name, cause, debug.Stack())
 		}
 	}()
-	if err = f.call(ctx, batch); err == nil {
+	err = f.call(ctx, batch)
+	switch {
+	case err == nil:
 		return nil
-	}
-	if ctx.Err() != nil {
+	case ctx.Err() != nil:
 		// The shutdown may be what made it fail, and is no reason to drop the message.
 		return failure.Retryf("%s was interrupted: %s", f.name, err.Error())
-	}
-	switch {
 	case failure.IsClassified(err):
 	case failure.IsOutage(err):
 		err = Retry(err)

@@ -84,7 +84,8 @@ func TestAHandlersErrors(t *testing.T) {
 
 	calls := 0
 	keys, err = handle(t, func([]sluice.Change) error {
-		if calls++; calls < 3 {
+		calls++
+		if calls < 3 {
 			return sluice.Retry(broken)
 		}
 		return nil

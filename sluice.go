@@ -11,12 +11,12 @@ import (
 
 	"github.com/sluice/sluice/cli"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/gate"
 )
 
 // A program that builds its own streams, with a stock input, needs this too:
 // Benthos would write the batch that one of our processors failed on.
-func init() { plugin.Install() }
+func init() { gate.Install() }
 
 // Main runs the `connect` command with every registered plugin, and exits.
 func Main(options ...service.CLIOptFunc) {

@@ -60,7 +60,8 @@ func InputsField() *service.ConfigField {
 func New(conf *service.ParsedConfig, res *service.Resources) (c *Channel, err error) {
 	c = &Channel{name: path.Join(engine.StreamName(res), res.Label()), log: res.Logger(), stop: func() {}}
 	if !plugin.IsInspecting(res) {
-		if c.inputs, err = conf.FieldInputList(fieldInputs); err != nil {
+		c.inputs, err = conf.FieldInputList(fieldInputs)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", fieldInputs, err)
 		}
 	}
@@ -148,7 +149,8 @@ func find(label string) (found []*Channel, names []string, changed <-chan struct
 	registry.Lock()
 	defer registry.Unlock()
 	for c := range registry.open {
-		if names = append(names, c.name); label == "" || c.name == label {
+		names = append(names, c.name)
+		if label == "" || c.name == label {
 			found = append(found, c)
 		}
 	}

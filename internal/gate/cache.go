@@ -61,10 +61,11 @@ func (c *cacheProcessor) ProcessBatch(ctx context.Context, batch service.Message
 func (c *cacheProcessor) apply(ctx context.Context, msg *service.Message, key string, value []byte, ttlText string) (err error) {
 	var ttl *time.Duration
 	if ttlText != "" {
-		ttl = new(time.Duration)
-		if *ttl, err = time.ParseDuration(ttlText); err != nil {
+		parsed, err := time.ParseDuration(ttlText)
+		if err != nil {
 			return fmt.Errorf("ttl must be a duration: %w", err)
 		}
+		ttl = &parsed
 	}
 	isGated := message.StampOf(msg) != nil || scopeOf(ctx) != nil
 	ctx = context.WithoutCancel(ctx)

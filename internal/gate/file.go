@@ -111,10 +111,11 @@ func (*fileOutput) Connect(context.Context) error { return nil }
 func (o *fileOutput) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	paths := make([]string, len(batch))
 	for i, msg := range batch {
-		var err error
-		if paths[i], err = o.path.TryString(msg); err != nil {
+		path, err := o.path.TryString(msg)
+		if err != nil {
 			return fmt.Errorf("path: %w", err)
 		}
+		paths[i] = path
 	}
 	for start, end := 0, 1; start < len(batch); start, end = end, end+1 {
 		for !o.replaces && end < len(batch) && paths[end] == paths[start] {
@@ -137,10 +138,11 @@ func (o *fileOutput) write(ctx context.Context, path string, batch service.Messa
 		if a := message.AttemptOf(batch...); a != nil && a.Sender == nil {
 			mode = 0o600 // a dead letter holds the row as it was read, with nothing left out
 		}
-		if err = o.Close(ctx); err != nil {
+		if err := o.Close(ctx); err != nil {
 			return err
 		}
-		if o.writer, err = appendfile.Open(path, o.delimiter, flag, mode); err != nil {
+		o.writer, err = appendfile.Open(path, o.delimiter, flag, mode)
+		if err != nil {
 			return err
 		}
 		o.openPath = path

@@ -142,8 +142,8 @@ func (g *outputGate) classify(piece service.MessageBatch, err error) error {
 	if httpclient.IsReject(engine.HTTPAnswer(err)) || isBadURL(err) {
 		return reject(piece[0])
 	}
-	if err = withRedirectFix(err); len(piece) == 1 {
-		return message.Blame(piece[0], err)
+	if len(piece) == 1 {
+		return message.Blame(piece[0], withRedirectFix(err))
 	}
-	return err
+	return withRedirectFix(err)
 }

@@ -77,7 +77,8 @@ func (h *Handler) Run(ctx context.Context, batch service.MessageBatch) (result s
 				count = len(batch)
 			}
 			outcomes = done.begin(outcomes[:0], h, batch[:count])
-			if got, skips, err = run(ctx, batch[:count:count]); err != nil {
+			got, skips, err = run(ctx, batch[:count:count])
+			if err != nil {
 				return nil, 0, err
 			}
 			got = done.end(outcomes, batch[:count], got, skips)

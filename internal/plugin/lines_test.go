@@ -20,7 +20,8 @@ func TestArchivedLinesAreTheSameHoweverTheyAreJoined(t *testing.T) {
 	} {
 		writes := 0
 		r := &rig{total: total, write: func(string) error {
-			if writes++; writes%7 == 0 {
+			writes++
+			if writes%7 == 0 {
 				return fmt.Errorf("write %d fails", writes)
 			}
 			return nil

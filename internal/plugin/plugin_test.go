@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/message"
 )
 
 const failsOn777 = `{mapping: 'root = if this.n == 777 { throw("bad row") } else { this }'}`
@@ -137,7 +137,8 @@ func TestRunOfRejectsIsAnOutage(t *testing.T) {
 func TestRetryIsNeverSkipped(t *testing.T) {
 	calls := 0
 	r := &rig{total: 50, process: func(service.MessageBatch) error {
-		if calls++; calls < 6 {
+		calls++
+		if calls < 6 {
 			return failure.Retryf("down")
 		}
 		return nil
@@ -177,9 +178,10 @@ func TestBehindStockInputRetryBlocksAndRejectIsNeverWritten(t *testing.T) {
 	calls := 0
 	r := &rig{process: func(batch service.MessageBatch) error {
 		if content, _ := batch[0].AsBytes(); string(content) == "2" {
-			return plugin.Blame(batch[0], failure.Rejectf("bad"))
+			return message.Blame(batch[0], failure.Rejectf("bad"))
 		}
-		if calls++; calls < 3 {
+		calls++
+		if calls < 3 {
 			return failure.Retryf("down")
 		}
 		return nil
@@ -248,7 +250,7 @@ func TestAStopComesAfterWhatPrecedesItsMessage(t *testing.T) {
 	r := &rig{total: 100, process: func(batch service.MessageBatch) error {
 		for _, msg := range batch {
 			if content, _ := msg.AsBytes(); string(content) == `{"n":50}` {
-				return plugin.Blame(msg, failure.Stopf("no such column"))
+				return message.Blame(msg, failure.Stopf("no such column"))
 			}
 		}
 		return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -63,7 +64,8 @@ func (s source) Run(ctx context.Context, in *plugin.Input) error {
 		if len(s.undecodable) > 0 {
 			chunk.count = step % 2
 		}
-		if next += chunk.count; chunk.count > 0 && s.undecodable[chunk.first] {
+		next += chunk.count
+		if chunk.count > 0 && s.undecodable[chunk.first] {
 			lane.AddRejected(chunk, failure.Rejectf("undecodable"))
 		} else if err := lane.Push(ctx, chunk); err != nil {
 			return err
@@ -110,7 +112,7 @@ func (h handlerProcessor) Process(ctx context.Context, batch service.MessageBatc
 func TestMain(m *testing.M) {
 	watchStops := func(res *service.Resources) {
 		r := current
-		plugin.Supervise(res, plugin.Supervisor{OnStop: func(cause error) {
+		gate.Supervise(res, gate.Supervisor{OnStop: func(cause error) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.stop = cause
@@ -139,7 +141,7 @@ func TestMain(m *testing.M) {
 		func(*service.ParsedConfig, *service.Resources) (service.Output, int, error) {
 			return component{current}, 1, nil
 		})
-	plugin.Install()
+	gate.Install()
 	m.Run()
 }
 

@@ -37,7 +37,8 @@ func TestAnOutageIsNeverAReject(t *testing.T) {
 			requests := 0
 			sink := startServer(t, func(string, string) (int, bool) {
 				statuses := []int{401, 403, 408, 429, 500, 503}
-				if requests++; requests%5 == 0 && requests/5 <= len(statuses) || requests == 11 {
+				requests++
+				if requests%5 == 0 && requests/5 <= len(statuses) || requests == 11 {
 					return statuses[requests/5-1], false
 				}
 				return http.StatusOK, true
@@ -186,7 +187,8 @@ func TestAFunctionFinishesEachChangeOnceThroughOutages(t *testing.T) {
 	} {
 		requests := 0
 		sink := startServer(t, func(string, string) (int, bool) {
-			if requests++; requests%70 == 0 {
+			requests++
+			if requests%70 == 0 {
 				return http.StatusBadGateway, false
 			}
 			return http.StatusOK, true

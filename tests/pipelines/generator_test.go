@@ -310,7 +310,8 @@ func (g *generator) streams(source string, hasTwo bool) []string {
 	} else {
 		output = withProcessors(output, steps...)
 	}
-	if rest += "output: " + output + "\n"; g.oneIn(60) {
+	rest += "output: " + output + "\n"
+	if g.oneIn(60) {
 		g.isRefused, rest = true, rest+"buffer: {memory: {}}\n"
 	}
 	if !hasTwo {

@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 func registerPlugins() {
 	isReachable, calls := false, 0
 	sluice.RegisterSubscriber("print_event", func(_ context.Context, event sluice.Event) error {
-		if calls++; calls%90 == 0 {
+		calls++
+		if calls%90 == 0 {
 			return sluice.Retry(errors.New("busy"))
 		}
 		fmt.Printf("%s\n", event.Fields)

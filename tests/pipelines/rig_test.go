@@ -77,7 +77,8 @@ func (h *history) write(t *testing.T, seed uint64, count, poisonOneIn int) *hist
 			email, h.poison[c] = "NULL", true
 		}
 		statement := fmt.Sprintf("INSERT INTO users (id, n, email) VALUES (%d, %d, %s)", c.id, n, email)
-		if rows[c.id] = n; c.isDelete {
+		rows[c.id] = n
+		if c.isDelete {
 			statement = fmt.Sprintf("DELETE FROM users WHERE id = %d", c.id)
 			delete(rows, c.id)
 		} else if exists {

@@ -7,7 +7,7 @@ import (
 
 	_ "github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/gate"
 )
 
 func TestEveryConfigOfTheManualGetsFullBatches(t *testing.T) {
@@ -23,7 +23,7 @@ func TestEveryConfigOfTheManualGetsFullBatches(t *testing.T) {
 	}
 	judged := 0
 	for _, config := range configs {
-		plan := plugin.PlanOf(engine.ComponentsOf([]byte(config)))
+		plan := gate.PlanOf(engine.ComponentsOf([]byte(config)))
 		require.Empty(t, plan.Slowdowns, config)
 		require.NoError(t, plan.Err(), config)
 		judged += min(len(plan.Components), 1)
