@@ -80,7 +80,7 @@ var replayed *replay
 func (r *replay) Run(ctx context.Context, in *plugin.Input) error {
 	in.ForceForm(r.form)
 	in.Ready()
-	lane := in.NewLane()
+	lane := in.NewLane(nil)
 	for range r.chunks {
 		if err := lane.Push(ctx, r.chunk); err != nil {
 			return err
