@@ -27,9 +27,8 @@ const (
 
 func canalField() *service.ConfigField {
 	return service.NewObjectField(fieldCanal,
-		service.NewStringField(fieldHash).
-			Description("canal's `canal.mq.partitionHash`: rules with commas between, each a table's name or regular expression, then `:$pk$`, `:column^column`, or nothing to hash the table's name. DDL and tables with no rule go to partition 0. If empty, canal's partitioning is off.").
-			Example(`.*\..*:$pk$`).Default(""),
+		fields.NewText(fieldHash, "canal's `canal.mq.partitionHash`: rules with commas between, each a table's name or regular expression, then `:$pk$`, `:column^column`, or nothing to hash the table's name. DDL and tables with no rule go to partition 0. If empty, canal's partitioning is off.").
+			Example(`.*\..*:$pk$`),
 		service.NewBoolField(fieldDatabaseHash).Description("canal's `canal.mq.database.hash`.").Default(true),
 		service.NewIntField(fieldPartitions).Description("canal's `canal.mq.partitionsNum`. 0 means all that the topic has.").Default(0),
 	).Description("Picks the partition as canal does, for messages in canal's flat JSON. A message whose rows belong to several partitions is divided.").Advanced()
@@ -54,7 +53,7 @@ func readCanal(f fields.Reader) partitioner {
 	}
 	rules, err := parseCanalRules(f.String(fieldHash))
 	f.Check(fieldHash, err)
-	return canalPartitioner{rules, f.Bool(fieldDatabaseHash), f.IntAtLeast(fieldPartitions, 0)}.place
+	return canalPartitioner{rules, f.Bool(fieldDatabaseHash), f.IntAtLeast(fieldPartitions, 0)}.assign
 }
 
 func parseCanalRules(text string) (rules []canalRule, err error) {
@@ -69,14 +68,16 @@ func parseCanalRules(text string) (rules []canalRule, err error) {
 		if colon := strings.LastIndexByte(table, ':'); colon > 0 {
 			columns := strings.TrimSpace(table[colon+1:])
 			rule.byPrimaryKey, rule.columns = strings.EqualFold(columns, "$pk$"), strings.FieldsFunc(columns, func(r rune) bool { return r == '^' })
-			if table = strings.TrimSpace(table[:colon]); len(rule.columns) == 0 {
+			table = strings.TrimSpace(table[:colon])
+			if len(rule.columns) == 0 {
 				return nil, fmt.Errorf("rule %q needs $pk$ or columns after its colon", entry)
 			}
 		}
 		if !strings.ContainsAny(table, `*?+|(){}[]\$^`) {
 			table = regexp.QuoteMeta(table)
 		}
-		if rule.table, err = regexp.Compile("(?i)^(?:" + table + ")$"); err != nil {
+		rule.table, err = regexp.Compile("(?i)^(?:" + table + ")$")
+		if err != nil {
 			return nil, fmt.Errorf("rule %q: %w", entry, err)
 		}
 		rules = append(rules, rule)
@@ -115,7 +116,7 @@ func parseFlat(text string) (m flatMessage) {
 	return m
 }
 
-func (c canalPartitioner) place(records []kgo.Record, _ *service.Message, record kgo.Record, count int) ([]kgo.Record, error) {
+func (c canalPartitioner) assign(records []kgo.Record, _ *service.Message, record kgo.Record, count int) ([]kgo.Record, error) {
 	if c.partitions > count {
 		return nil, failure.Stopf("topic %s has %d partitions, fewer than %s.%s", record.Topic, count, fieldCanal, fieldPartitions).
 			WithFix("add partitions, or lower the setting")
@@ -147,16 +148,16 @@ func (c canalPartitioner) place(records []kgo.Record, _ *service.Message, record
 			columns = append(columns, column.Str)
 		}
 	}
-	places := make([]int32, len(rows))
+	partitions := make([]int32, len(rows))
 	for i, row := range rows {
-		places[i] = canalPartition(c.hashRow(m.database, row, columns), count)
+		partitions[i] = canalPartition(c.hashRow(m.database, row, columns), count)
 	}
-	distinct := slices.Clone(places)
+	distinct := slices.Clone(partitions)
 	slices.Sort(distinct)
 	distinct = slices.Compact(distinct)
 	for _, record.Partition = range distinct {
 		if len(distinct) > 1 {
-			record.Value = m.keepRows(text, func(row int) bool { return row < len(places) && places[row] == record.Partition })
+			record.Value = m.keepRows(text, func(row int) bool { return row < len(partitions) && partitions[row] == record.Partition })
 		}
 		records = append(records, record)
 	}

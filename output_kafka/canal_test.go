@@ -14,18 +14,18 @@ func flat(data, old string) string {
 	return fmt.Sprintf(`{"data":%s,"database":"shop","isDdl":false,"old":%s,"pkNames":["id","a.b"],"table":"orders"}`, data, old)
 }
 
-func place(t *testing.T, c canalPartitioner, rules, message string, count int) map[int32]string {
+func assign(t *testing.T, c canalPartitioner, rules, message string, count int) map[int32]string {
 	t.Helper()
 	var err error
 	c.rules, err = parseCanalRules(rules)
 	require.NoError(t, err)
-	records, err := c.place(nil, nil, kgo.Record{Value: []byte(message)}, count)
+	records, err := c.assign(nil, nil, kgo.Record{Value: []byte(message)}, count)
 	require.NoError(t, err)
-	placed := map[int32]string{}
+	assigned := map[int32]string{}
 	for _, record := range records {
-		placed[record.Partition] = string(record.Value)
+		assigned[record.Partition] = string(record.Value)
 	}
-	return placed
+	return assigned
 }
 
 // The partitions in the first four cases are those that canal's own code gives.
@@ -48,7 +48,7 @@ func TestRowsGoWhereCanalSendsThem(t *testing.T) {
 		{usual, `sho..orders:$pk$`, seven, 8, 0},
 		{usual, `.*`, `{"data":null,"database":"shop","isDdl":true,"table":"orders"}`, 6, 0},
 	} {
-		require.Equal(t, map[int32]string{c.want: c.message}, place(t, c.partitioner, c.rules, c.message, c.count), c.rules)
+		require.Equal(t, map[int32]string{c.want: c.message}, assign(t, c.partitioner, c.rules, c.message, c.count), c.rules)
 	}
 }
 
@@ -56,11 +56,11 @@ func TestAMessageOfSeveralRowsIsDivided(t *testing.T) {
 	require.Equal(t, map[int32]string{
 		1: flat(`[{"id":"1"},{"id":"3"}]`, `[{"v":"a"},{"v":"c"}]`),
 		0: flat(`[{"id":"2"}]`, `[{"v":"b"}]`),
-	}, place(t, canalPartitioner{}, `.*:id`, flat(`[{"id":"1"},{"id":"2"},{"id":"3"}]`, `[{"v":"a"},{"v":"b"},{"v":"c"}]`), 2))
+	}, assign(t, canalPartitioner{}, `.*:id`, flat(`[{"id":"1"},{"id":"2"},{"id":"3"}]`, `[{"v":"a"},{"v":"b"},{"v":"c"}]`), 2))
 	require.Equal(t, map[int32]string{
 		1: "\n" + `{ "old": [1], "isDdl": false, "data": [{"id":"1"}] }`,
 		0: "\n" + `{ "old": [2], "isDdl": false, "data": [{"id":"2"}] }`,
-	}, place(t, canalPartitioner{}, `.*:id`, "\n"+`{ "old": [1, 2], "isDdl": false, "data": [ {"id":"1"}, {"id":"2"} ] }`, 2))
+	}, assign(t, canalPartitioner{}, `.*:id`, "\n"+`{ "old": [1, 2], "isDdl": false, "data": [ {"id":"1"}, {"id":"2"} ] }`, 2))
 }
 
 func TestWhatCanalCouldNotPlaceIsRefused(t *testing.T) {
@@ -68,10 +68,10 @@ func TestWhatCanalCouldNotPlaceIsRefused(t *testing.T) {
 		_, err := parseCanalRules(rules)
 		require.Error(t, err, rules)
 	}
-	_, err := canalPartitioner{}.place(nil, nil, kgo.Record{Value: []byte(`{"op":"insert"}`)}, 2)
+	_, err := canalPartitioner{}.assign(nil, nil, kgo.Record{Value: []byte(`{"op":"insert"}`)}, 2)
 	require.ErrorContains(t, err, "change_format")
 	require.Equal(t, failure.Reject, failure.ClassOf(err))
-	_, err = canalPartitioner{partitions: 3}.place(nil, nil, kgo.Record{Value: []byte(flat("null", "null"))}, 2)
+	_, err = canalPartitioner{partitions: 3}.assign(nil, nil, kgo.Record{Value: []byte(flat("null", "null"))}, 2)
 	require.Equal(t, failure.Stop, failure.ClassOf(err))
 }
 
@@ -79,7 +79,7 @@ func FuzzCanalPartitioner(f *testing.F) {
 	f.Add(`.*\..*:$pk$,a.b:c^d`, flat(`[{"id":"1"},{"id":"2"}]`, `[{},{}]`))
 	f.Fuzz(func(t *testing.T, text, message string) {
 		rules, _ := parseCanalRules(text)
-		records, err := canalPartitioner{rules: rules}.place(nil, nil, kgo.Record{Value: []byte(message)}, 3)
+		records, err := canalPartitioner{rules: rules}.assign(nil, nil, kgo.Record{Value: []byte(message)}, 3)
 		require.Equal(t, err != nil, len(records) == 0)
 		for _, record := range records {
 			require.Contains(t, []int32{0, 1, 2}, record.Partition)

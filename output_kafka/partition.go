@@ -14,13 +14,13 @@ import (
 	"github.com/sluice/sluice/internal/kafkaclient"
 )
 
-// partitioner appends a record to records, placed among the count partitions of
+// partitioner appends a record to records, in one of the count partitions of
 // its topic. It must choose the same again on a retry, and is called by several
 // lanes at once.
 type partitioner func(records []kgo.Record, msg *service.Message, record kgo.Record, count int) ([]kgo.Record, error)
 
 func readPartitioner(f fields.Reader) partitioner {
-	number, canal := readText(f, fieldPartition), readCanal(f.Object(fieldCanal))
+	number, canal := f.Interpolated(fieldPartition), readCanal(f.Object(fieldCanal))
 	switch {
 	case number != nil && canal != nil:
 		f.Check(fieldPartition, errors.New("cannot be combined with "+fieldCanal))
@@ -37,10 +37,10 @@ var javaHash = kgo.StickyKeyPartitioner(nil).ForTopic("")
 
 func byKey(records []kgo.Record, msg *service.Message, record kgo.Record, count int) ([]kgo.Record, error) {
 	records = append(records, record)
-	if placed := &records[len(records)-1]; placed.Key != nil {
-		placed.Partition = int32(javaHash.Partition(placed, count))
+	if last := &records[len(records)-1]; last.Key != nil {
+		last.Partition = int32(javaHash.Partition(last, count))
 	} else {
-		placed.Partition = int32(hashOrigin(msg) % uint32(count))
+		last.Partition = int32(hashOrigin(msg) % uint32(count))
 	}
 	return records, nil
 }
@@ -58,7 +58,7 @@ func hashOrigin(msg *service.Message) (sum uint32) {
 
 func byNumber(number *service.InterpolatedString) partitioner {
 	return func(records []kgo.Record, msg *service.Message, record kgo.Record, count int) ([]kgo.Record, error) {
-		text, err := evaluate(fieldPartition, number, msg)
+		text, err := fields.Evaluate(fieldPartition, number, msg)
 		if err != nil {
 			return nil, err
 		}

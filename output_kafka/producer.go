@@ -88,6 +88,8 @@ func (p *producer) retire(ctx context.Context) error {
 	return nil
 }
 
+// Write starts over only if it finds, before it has sent anything, that the client
+// must be replaced. Every failure goes to the lane.
 func (p *producer) Write(ctx context.Context, batch service.MessageBatch) error {
 	for {
 		if err := p.writeOnce(ctx, batch); !errors.Is(err, errResized) {
@@ -115,7 +117,7 @@ func (p *producer) writeOnce(ctx context.Context, batch service.MessageBatch) er
 	return err
 }
 
-func (p *producer) write(ctx context.Context, client *kafkaclient.Client, batch service.MessageBatch, turn sync.Locker) (refused bool, err error) {
+func (p *producer) write(ctx context.Context, client *kafkaclient.Client, batch service.MessageBatch, access sync.Locker) (refused bool, err error) {
 	buffer, _ := p.spare.Get().(*[]kgo.Record)
 	if buffer == nil {
 		buffer = new(make([]kgo.Record, 0, len(batch)))
@@ -129,8 +131,8 @@ func (p *producer) write(ctx context.Context, client *kafkaclient.Client, batch 
 	if p.topics.isResized.Load() {
 		return false, errResized
 	}
-	turn.Lock()
-	defer turn.Unlock()
+	access.Lock()
+	defer access.Unlock()
 	if err := p.send(ctx, client, records); err != nil {
 		client.ForceMetadataRefresh()
 		p.topics.failedAt.Store(time.Now().UnixNano())
@@ -150,12 +152,13 @@ func (p *producer) Check(ctx context.Context) (findings preflight.Findings) {
 		err = client.Do(ctx, "reaching the brokers", client.Ping)
 	}
 	if name, fixed := p.layout.topic.Static(); err == nil && fixed {
-		if _, err = describe(ctx, client, name, false); kafkaclient.IsMissingTopic(err) {
-			findings.Warn(err) // the brokers may create it
-			return findings
-		}
+		_, err = describe(ctx, client, name, false)
 	}
-	findings.Fail(err)
+	if kafkaclient.IsMissingTopic(err) {
+		findings.Warn(err) // the brokers may create it
+	} else {
+		findings.Fail(err)
+	}
 	return findings
 }
 

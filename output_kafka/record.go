@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
 )
@@ -34,7 +35,7 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 	now := started.Truncate(time.Millisecond)
 	var target *topic
 	for _, msg := range batch {
-		name, err := evaluate(fieldTopic, l.topic, msg)
+		name, err := fields.Evaluate(fieldTopic, l.topic, msg)
 		if err == nil && (target == nil || target.name != name) {
 			target, err = lookUp(name, started.Add(-topicMaxAge))
 		}
@@ -44,7 +45,8 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 		longer, err := l.appendRecord(records, msg, target, now)
 		if err != nil && target.seen.Before(started) {
 			// The topic may have been given a higher limit or more partitions, as a reject advises.
-			if target, err = lookUp(name, started); err == nil {
+			target, err = lookUp(name, started)
+			if err == nil {
 				longer, err = l.appendRecord(records, msg, target, now)
 			}
 		}
@@ -56,13 +58,14 @@ func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch,
 	return records, nil
 }
 
-func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target *topic, now time.Time) (_ []kgo.Record, err error) {
-	record := kgo.Record{Topic: target.name, Timestamp: now, Value: kafkaclient.ValueOf(msg), Headers: l.headersOf(msg)}
-	if record.Key, err = l.keyOf(msg); err != nil {
+func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target *topic, now time.Time) ([]kgo.Record, error) {
+	key, err := l.keyOf(msg)
+	if err != nil {
 		return nil, err
 	}
-	first := len(records)
-	if records, err = l.partition(records, msg, record, target.partitions); err != nil {
+	first, record := len(records), kgo.Record{Topic: target.name, Timestamp: now, Key: key, Value: kafkaclient.ValueOf(msg), Headers: l.headersOf(msg)}
+	records, err = l.partition(records, msg, record, target.partitions)
+	if err != nil {
 		return nil, err
 	}
 	for i := first; i < len(records); i++ {
@@ -103,7 +106,7 @@ func sizeOf(record *kgo.Record) int {
 
 func (l *layout) keyOf(msg *service.Message) ([]byte, error) {
 	if l.key != nil {
-		key, err := evaluate(fieldKey, l.key, msg)
+		key, err := fields.Evaluate(fieldKey, l.key, msg)
 		if key == "" {
 			return nil, err
 		}
@@ -129,14 +132,6 @@ func isHeader(msg *service.Message, key string) bool {
 	}
 	header, found := records.Header(index, change.MetaKey)
 	return found && header == key
-}
-
-func evaluate(field string, expression *service.InterpolatedString, msg *service.Message) (string, error) {
-	text, err := expression.TryString(msg)
-	if err != nil {
-		return "", failure.Rejectf("evaluating %s: %w", field, err)
-	}
-	return text, nil
 }
 
 // bytesOf shares text's memory, which the client only reads. It is never nil.

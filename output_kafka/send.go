@@ -24,9 +24,12 @@ func (p *producer) send(ctx context.Context, client *kafkaclient.Client, records
 
 	left := len(records) // the client calls promises one at a time
 	promise := func(record *kgo.Record, err error) {
-		if err != nil {
-			finish(&recordError{record.Topic, record.Partition, err})
-		} else if left--; left == 0 {
+		left--
+		switch {
+		case ctx.Err() != nil: // the outcome is settled
+		case err != nil:
+			finish(p.classify(records, record, client.Explain(err, started)))
+		case left == 0:
 			finish(errAllWritten)
 		}
 	}
@@ -37,16 +40,10 @@ func (p *producer) send(ctx context.Context, client *kafkaclient.Client, records
 	_ = client.Flush(ctx) // only to end the linger: it also waits for other lanes' records
 	<-ctx.Done()
 
-	cause := context.Cause(ctx)
-	switch failed, isOfRecord := errors.AsType[*recordError](cause); {
+	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errAllWritten):
 		return nil
-	case isOfRecord && errors.Is(failed.err, kerr.CorruptMessage) && p.lacksNeededKey(records, failed.topic):
-		// Before 2.4 this is how a broker refuses a record with no key.
-		return failure.Rejectf("%w", failed).WithFix("give every record a key if the topic is compacted, or send those with none to another topic")
-	case isOfRecord:
-		return kafkaclient.Classify(failed.work(), client.Explain(failed.err, started))
-	case errors.Is(cause, context.DeadlineExceeded):
+	case errors.Is(cause, context.DeadlineExceeded) && !failure.IsClassified(cause):
 		return kafkaclient.Classify("writing to topic "+topic, client.Explain(cause, started))
 	default:
 		return cause
@@ -55,17 +52,14 @@ func (p *producer) send(ctx context.Context, client *kafkaclient.Client, records
 
 var errAllWritten = errors.New("all records are written")
 
-type recordError struct {
-	topic     string
-	partition int32
-	err       error
+func (p *producer) classify(records []kgo.Record, failed *kgo.Record, err error) error {
+	work := fmt.Sprintf("writing to topic %s partition %d", failed.Topic, failed.Partition)
+	if errors.Is(err, kerr.CorruptMessage) && p.lacksNeededKey(records, failed.Topic) {
+		// Before 2.4 this is how a broker refuses a record with no key.
+		return failure.Rejectf("%s: %w", work, err).WithFix("give every record a key if the topic is compacted, or send those with none to another topic")
+	}
+	return kafkaclient.Classify(work, err)
 }
-
-func (e *recordError) work() string {
-	return fmt.Sprintf("writing to topic %s partition %d", e.topic, e.partition)
-}
-
-func (e *recordError) Error() string { return e.work() + ": " + e.err.Error() }
 
 // lacksNeededKey reads only fields that the client leaves alone.
 func (p *producer) lacksNeededKey(records []kgo.Record, topic string) bool {

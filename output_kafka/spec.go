@@ -80,8 +80,8 @@ func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Out
 		idempotent: f.Bool(fieldIdempotent),
 		topics:     topics{maxRecordBytes: f.IntAtLeast(fieldMaxRecordBytes, 1024)},
 		layout: layout{
-			topic:      readText(f, fieldTopic),
-			key:        readText(f, fieldKey),
+			topic:      f.Interpolated(fieldTopic),
+			key:        f.Interpolated(fieldKey),
 			partition:  readPartitioner(f),
 			headers:    fields.Get(f, fieldMetadata, (*service.ParsedConfig).FieldMetadataFilter),
 			tombstones: f.Bool(fieldTombstones),
@@ -91,8 +91,4 @@ func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Out
 		f.Check(fieldTopic, errors.New("is empty"))
 	}
 	return p, errors.Join(err, f.Err())
-}
-
-func readText(f fields.Reader, name string) *service.InterpolatedString {
-	return fields.Get(f, name, (*service.ParsedConfig).FieldInterpolatedString)
 }

@@ -1,6 +1,7 @@
 package lineproto
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -25,8 +26,8 @@ func (o *output) Check(ctx context.Context) (findings preflight.Findings) {
 	if o.dataKit != nil {
 		category = o.dataKit.category
 	}
-	if findings.Fail(o.server.admits(ctx, category)); len(findings) > 0 {
-		return findings
+	if err := o.server.admits(ctx, category); err != nil {
+		return preflight.Findings{{Err: err}}
 	}
 	if o.dataKit != nil {
 		if err := o.server.admitsEachCategory(ctx); err != nil {
@@ -48,9 +49,9 @@ func (s *server) admits(ctx context.Context, category string) error {
 		body = []byte("no_point\n") // InfluxDB 3 would create the database for an empty body
 	}
 	said, err := s.post(ctx, category, body)
-	found, isKnown := said.cause()
+	found, isKnown := causes.Find(said.reason)
 	switch {
-	case isKnown && found.class != failure.Reject:
+	case isKnown && found.Class != failure.Reject:
 		return err
 	case wantsPoints.MatchString(said.reason), body != nil && (said.line == 1 || isKnown):
 		return nil
@@ -64,12 +65,8 @@ func (s *server) admitsEachCategory(ctx context.Context) error {
 	var closed []string
 	var first error
 	for _, category := range categories {
-		err := s.admits(ctx, category)
-		if err == nil {
-			continue
-		}
-		if closed = append(closed, category); first == nil {
-			first = err
+		if err := s.admits(ctx, category); err != nil {
+			closed, first = append(closed, category), cmp.Or(first, err)
 		}
 	}
 	if first == nil {

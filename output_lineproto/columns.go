@@ -22,7 +22,7 @@ type columns struct {
 	// names holds the tags, then the fields, then the time if it is named.
 	names        []string
 	tags, fields int
-	places       map[string]int
+	indexes      map[string]int
 }
 
 func readColumns(f fields.Reader) *columns {
@@ -33,24 +33,20 @@ func readColumns(f fields.Reader) *columns {
 		}
 		return nil
 	}
-	c := &columns{names: slices.Concat(tags, values), tags: len(tags), fields: len(values), places: map[string]int{}}
+	c := &columns{names: slices.Concat(tags, values), tags: len(tags), fields: len(values), indexes: map[string]int{}}
 	if at != "" {
 		c.names = append(c.names, at)
 	}
-	for place, name := range c.names {
-		if _, twice := c.places[name]; twice {
+	for index, name := range c.names {
+		if _, twice := c.indexes[name]; twice {
 			f.Check(fieldFieldColumns, fmt.Errorf("the column %q is named twice among the tag, field and time columns", name))
 		}
-		c.places[name] = place
+		c.indexes[name] = index
 	}
 	return c
 }
 
 func (e *encoder) readChange(msg *service.Message) (isPoint bool, err error) {
-	if body, err := msg.AsBytes(); err == nil && len(body) == 0 {
-		e.skips[skipEmpty]++
-		return false, nil
-	}
 	event, err := message.ReadChange(msg)
 	if err != nil {
 		return false, err
@@ -90,7 +86,8 @@ func (e *encoder) fromRow(event *change.Event) error {
 		case i < c.tags:
 			p.Tags = append(p.Tags, point.Tag{Key: name, Value: v.Unescaped().Text})
 		default:
-			if p.Time, err = e.times.Nanoseconds(v.Unescaped()); err != nil {
+			p.Time, err = e.times.Nanoseconds(v.Unescaped())
+			if err != nil {
 				return failure.Rejectf("the column %q: %w", name, err)
 			}
 		}
@@ -102,12 +99,13 @@ func (e *encoder) fromRow(event *change.Event) error {
 func (e *encoder) pick(event *change.Event) (_ []point.Field, err error) {
 	count := len(e.columns.names)
 	e.row = append(e.row[:0], make([]point.Field, count)...)
-	if e.row, err = point.AppendMembers(e.row, event.After); err != nil {
+	e.row, err = point.AppendMembers(e.row, event.After)
+	if err != nil {
 		return nil, failure.Rejectf("the change's after cannot be read: %w", err)
 	}
 	for _, column := range e.row[count:] {
-		if place, named := e.columns.places[column.Key]; named {
-			e.row[place] = column
+		if index, named := e.columns.indexes[column.Key]; named {
+			e.row[index] = column
 		}
 	}
 	return e.row[:count], nil

@@ -57,8 +57,8 @@ func newDataKit(f fields.Reader, res *service.Resources) *dataKit {
 }
 
 func (d *dataKit) categoryOf(msg *service.Message) (string, error) {
-	category, _ := msg.MetaGet(point.MetaCategory)
-	switch category = strings.ToLower(category); {
+	written, _ := msg.MetaGet(point.MetaCategory)
+	switch category := strings.ToLower(written); {
 	case category == "":
 		return d.category, nil
 	case slices.Contains(categories, category):
@@ -70,9 +70,10 @@ func (d *dataKit) categoryOf(msg *service.Message) (string, error) {
 			d.log.Warnf("DataKit has no category %s, so such points go to tracing, as in its own kafkamq", point.Quote(category))
 		})
 		return "tracing", nil
+	default:
+		return "", failure.Rejectf("DataKit takes no writes in the category %s", point.Quote(category)).
+			WithFix("set the handle's X-category, or the metadata %s, to one of %s", point.MetaCategory, strings.Join(categories, ", "))
 	}
-	return "", failure.Rejectf("DataKit takes no writes in the category %s", point.Quote(category)).
-		WithFix("set the handle's X-category, or the metadata %s, to one of %s", point.MetaCategory, strings.Join(categories, ", "))
 }
 
 func (d *dataKit) report(counts amendments) {

@@ -119,7 +119,8 @@ func (r *categoryRules) checkFields(p *point.Point) (size int, err error) {
 		if isText {
 			valueBytes = textBytes(field.Value)
 		}
-		switch count++; {
+		count++
+		switch {
 		case count > dataKitFields:
 			return 0, wouldChange("drop fields: it keeps %d", dataKitFields).WithFix("split the point in a mapping")
 		case hasTag(p, field.Key), slices.Contains(r.addedTags, field.Key):

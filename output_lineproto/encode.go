@@ -5,7 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/message"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -19,7 +21,7 @@ type lines struct {
 	category string
 	text     []byte
 	ends     []int
-	// sources are the places of the points' messages in the batch.
+	// sources are the indexes of the points' messages in the batch.
 	sources []int
 }
 
@@ -31,6 +33,8 @@ type encoder struct {
 	hints   hintCache
 	point   point.Point
 	row     []point.Field
+	// fault is the first that the message at hand has. Its line is then of no use.
+	fault error
 
 	groups []*lines
 	// room and messages are how much to expect, which only the first group reserves.
@@ -43,148 +47,117 @@ func (e *encoder) add(msg *service.Message, index int) error {
 	if isPoint, err := e.read(msg); err != nil || !isPoint {
 		return err
 	}
+	e.fault = nil
 	hints, err := e.hints.of(msg)
-	if err != nil {
-		return err
-	}
-	group, err := e.groupOf(msg)
-	if err != nil {
-		return err
-	}
-	if group.text, err = e.appendLine(group.text, hints); err != nil {
-		return err
-	}
-	if e.dataKit != nil {
-		if err := e.dataKit.check(&e.point, group.category, &e.amendments); err != nil {
-			return err
-		}
+	e.fail(err)
+	group := e.groupOf(msg)
+	group.text = e.appendLine(group.text, hints)
+	if e.dataKit != nil && e.fault == nil {
+		e.fail(e.dataKit.check(&e.point, group.category, &e.amendments))
 	}
 	group.ends, group.sources = append(group.ends, len(group.text)), append(group.sources, index)
-	return nil
+	return e.fault
+}
+
+func (e *encoder) fail(err error) {
+	if e.fault == nil {
+		e.fault = err
+	}
 }
 
 func (e *encoder) read(msg *service.Message) (isPoint bool, err error) {
-	if e.columns != nil {
+	switch body := message.BodyOf(msg); {
+	case len(body) == 0:
+		e.skips[skipEmpty]++ // a tombstone too: points cannot be deleted by key
+	case e.columns != nil:
 		isPoint, err = e.readChange(msg)
-	} else {
-		isPoint, err = e.readPoint(msg)
+	default:
+		if err := e.point.ParseJSON(jsonscan.String(body), e.times.For(msg)); err != nil {
+			return false, failure.Rejectf("the message is not a point: %w", err).WithFix(pointShape)
+		}
+		isPoint = true
 	}
 	if isPoint && e.measurement != nil {
-		if e.point.Measurement, err = e.measurement.TryString(msg); err != nil {
-			err = failure.Rejectf("evaluating %s: %w", fieldMeasurement, err)
-		}
+		e.point.Measurement, err = fields.Evaluate(fieldMeasurement, e.measurement, msg)
 	}
 	return isPoint, err
 }
 
-func (e *encoder) readPoint(msg *service.Message) (isPoint bool, err error) {
-	body, err := msg.AsBytes()
-	if err == nil && len(body) == 0 {
-		e.skips[skipEmpty]++ // a tombstone too: points cannot be deleted by key
-		return false, nil
-	}
-	if err == nil {
-		err = e.point.ParseJSON(jsonscan.String(body), e.times.For(msg))
-	}
-	if err != nil {
-		return false, failure.Rejectf("the message is not a point: %w", err).WithFix(pointShape)
-	}
-	return true, nil
-}
-
 const pointShape = "map it to {measurement, tags, fields, time}, or set " + fieldFieldColumns + " for a change event"
 
-func (e *encoder) groupOf(msg *service.Message) (*lines, error) {
+func (e *encoder) groupOf(msg *service.Message) *lines {
 	var category string
 	if e.dataKit != nil {
 		var err error
-		if category, err = e.dataKit.categoryOf(msg); err != nil {
-			return nil, err
-		}
+		category, err = e.dataKit.categoryOf(msg)
+		e.fail(err)
 	}
 	for _, group := range e.groups {
 		if group.category == category {
-			return group, nil
+			return group
 		}
 	}
 	group := &lines{category: category, text: make([]byte, 0, e.room), ends: make([]int, 0, e.messages), sources: make([]int, 0, e.messages)}
 	e.groups, e.room, e.messages = append(e.groups, group), 0, 0
-	return group, nil
+	return group
 }
 
-func (e *encoder) appendLine(dst []byte, hints hints) (_ []byte, err error) {
-	start := len(dst)
+func (e *encoder) appendLine(dst []byte, hints hints) []byte {
 	if len(e.point.Fields) == 0 {
-		return nil, failure.Rejectf("the message has no fields").WithFix(pointShape)
+		e.fail(failure.Rejectf("the message has no fields").WithFix(pointShape))
 	}
-	if dst, err = e.appendSeries(dst); err != nil {
-		return nil, err
-	}
+	start := len(dst)
+	dst = e.appendSeries(dst)
 	seriesEnd := len(dst)
-	if dst, err = e.appendFields(dst, hints); err != nil {
-		return nil, err
-	}
-	if err := e.bounds.check(&e.point); err != nil {
-		return nil, err
-	}
+	dst = e.appendFields(dst, hints)
+	e.fail(e.bounds.check(&e.point))
 	at := e.point.Time
-	if at == 0 {
+	if at == 0 && e.fault == nil {
 		at = e.stamper.stamp(dst[start:seriesEnd], dst[start:])
 	}
-	return append(strconv.AppendInt(append(dst, ' '), at, 10), '\n'), nil
+	return append(strconv.AppendInt(append(dst, ' '), at, 10), '\n')
 }
 
-func (e *encoder) appendSeries(dst []byte) (_ []byte, err error) {
+func (e *encoder) appendSeries(dst []byte) []byte {
 	p := &e.point
-	if dst, err = e.target.appendName(dst, p.Measurement, asMeasurement); err != nil {
-		return nil, err
-	}
+	dst = e.appendName(dst, p.Measurement, asMeasurement)
 	p.Tags = slices.DeleteFunc(p.Tags, func(tag point.Tag) bool { return tag.Value == "" })
 	slices.SortFunc(p.Tags, func(a, b point.Tag) int { return strings.Compare(a.Key, b.Key) })
 	for i, tag := range p.Tags {
 		if i > 0 && tag.Key == p.Tags[i-1].Key {
-			return nil, failure.Rejectf("the tag %s is given twice", point.Quote(tag.Key))
+			e.fail(failure.Rejectf("the tag %s is given twice", point.Quote(tag.Key)))
 		}
-		if dst, err = e.appendKey(append(dst, ','), tag.Key, asTagKey); err != nil {
-			return nil, err
-		}
-		if dst, err = e.target.appendName(dst, tag.Value, asTagValue); err != nil {
-			return nil, err
-		}
+		dst = e.appendKey(append(dst, ','), tag.Key, asTagKey)
+		dst = e.appendName(dst, tag.Value, asTagValue)
 	}
-	return dst, nil
+	return dst
 }
 
-func (e *encoder) appendFields(dst []byte, hints hints) (_ []byte, err error) {
+func (e *encoder) appendFields(dst []byte, hints hints) []byte {
 	separator := byte(' ')
 	for i := range e.point.Fields {
-		field := &e.point.Fields[i] // settled in place, for the checks that follow
+		field := &e.point.Fields[i] // settled in the point itself, for the checks that follow
 		if field.Kind == point.Null {
 			continue
 		}
-		if err := e.settle(field, hints); err != nil {
-			return nil, err
-		}
+		e.fail(e.settle(field, hints))
 		if field.Kind == point.Null {
 			e.skips[skipTextField]++
 			continue
 		}
-		if dst, err = e.appendKey(append(dst, separator), field.Key, asFieldKey); err != nil {
-			return nil, err
-		}
+		dst = e.appendKey(append(dst, separator), field.Key, asFieldKey)
 		dst, separator = appendValue(dst, field.Value), ','
 	}
 	if separator == ' ' {
-		return nil, failure.Rejectf("the point %s has no field that the server can store: none takes null, and VictoriaMetrics takes no text", point.Quote(e.point.Measurement)).
-			WithFix("add a field in a mapping, or drop the point with deleted()")
+		e.fail(failure.Rejectf("the point %s has no field that the server can store: none takes null, and VictoriaMetrics takes no text", point.Quote(e.point.Measurement)).
+			WithFix("add a field in a mapping, or drop the point with deleted()"))
 	}
-	return dst, nil
+	return dst
 }
 
-func (e *encoder) appendKey(dst []byte, key string, as role) ([]byte, error) {
+func (e *encoder) appendKey(dst []byte, key string, as role) []byte {
 	if e.target.reserves(key, as) {
-		return nil, failure.Rejectf("%s %q is one that the server keeps for itself", as, key).WithFix("rename it in a mapping")
+		e.fail(failure.Rejectf("%s %q is one that the server keeps for itself", as, key).WithFix("rename it in a mapping"))
 	}
-	dst, err := e.target.appendName(dst, key, as)
-	return append(dst, '='), err
+	return append(e.appendName(dst, key, as), '=')
 }

@@ -2,10 +2,11 @@ package lineproto
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/url"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/httpclient"
 )
@@ -20,16 +21,13 @@ func (s *server) influxDB3Limits(ctx context.Context) (limits, error) {
 	if err != nil {
 		return limits{}, err
 	}
-	var databases []struct {
-		Name      string  `json:"database_name"`
-		Retention float64 `json:"retention_period_ns"`
-	}
-	if isTold := json.Unmarshal(text, &databases) == nil; !isTold {
+	databases := gjson.ParseBytes(text)
+	if !databases.IsArray() || !gjson.ValidBytes(text) {
 		return limits{risks: []error{errNoInfluxDB3Retention}}, nil
 	}
-	for _, database := range databases {
-		if database.Name == s.query.Get("db") {
-			return limits{retention: time.Duration(min(database.Retention, float64(longestRetention)))}, nil
+	for _, database := range databases.Array() {
+		if database.Get("database_name").Str == s.query.Get("db") {
+			return limits{retention: time.Duration(min(database.Get("retention_period_ns").Num, float64(longestRetention)))}, nil
 		}
 	}
 	return limits{}, nil

@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/internal/point"
 )
 
-// role is the place of a name in a line, as errors word it.
+// role is what a name stands for in a line, as errors word it.
 type role string
 
 const (
@@ -24,26 +24,26 @@ var needsCare = func() (table [256]bool) {
 	return table
 }()
 
-func (t *target) appendName(dst []byte, name string, as role) ([]byte, error) {
+func (e *encoder) appendName(dst []byte, name string, as role) []byte {
 	plain := name != ""
 	for i := 0; plain && i < len(name); i++ {
 		plain = !needsCare[name[i]]
 	}
 	if plain {
-		return append(dst, name...), nil
+		return append(dst, name...)
 	}
-	if fault := t.faultOf(name, as); fault != "" {
-		return nil, failure.Rejectf("%s %s cannot be written in line protocol: it %s", as, point.Quote(name), fault).
-			WithFix("change it in a mapping, or put the text in a string field")
+	if fault := e.target.faultOf(name, as); fault != "" {
+		e.fail(failure.Rejectf("%s %s cannot be written in line protocol: it %s", as, point.Quote(name), fault).
+			WithFix("change it in a mapping, or put the text in a string field"))
 	}
 	for i := range len(name) {
 		c := name[i]
-		if c == ',' || c == ' ' || c == '=' && as != asMeasurement || c == '\\' && t.doublesBackslash {
+		if c == ',' || c == ' ' || c == '=' && as != asMeasurement || c == '\\' && e.target.doublesBackslash {
 			dst = append(dst, '\\')
 		}
 		dst = append(dst, c)
 	}
-	return dst, nil
+	return dst
 }
 
 // faultOf says why the server would not read a name back as it is.

@@ -80,8 +80,7 @@ func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
 	}
 	if e.columns == nil {
 		for _, msg := range batch {
-			body, _ := msg.AsBytes() // add reports the error
-			e.room += len(body)
+			e.room += len(message.BodyOf(msg))
 		}
 	}
 	e.messages = len(batch)

@@ -2,12 +2,13 @@ package lineproto
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
@@ -22,7 +23,7 @@ var errTooLarge = errors.New("the request is too large")
 type answer struct {
 	// reason leaves out what the server quoted, so that no data can pass for its words.
 	reason string
-	// line is the place in the request of the first point that was refused, from 1, or 0.
+	// line is the number in the request of the first point that was refused, from 1, or 0.
 	line int
 }
 
@@ -30,45 +31,25 @@ var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|` + "`[^`]*`")
 
 // readAnswer knows the JSON of each InfluxDB and of DataKit, and takes any other text as it is.
 func readAnswer(body []byte) answer {
-	type lineFault struct {
-		Line   int    `json:"line_number"`
-		Reason string `json:"error_message"`
-	}
-	var reply struct {
-		Error, Message string
-		Code           string `json:"error_code"`
-		Line           int
-		Data           json.RawMessage
-	}
 	said := answer{reason: string(body)}
-	if len(body) > 0 && json.Unmarshal(body, &reply) == nil {
-		faults := make([]lineFault, 1)
-		if json.Unmarshal(reply.Data, &faults[0]) != nil {
-			_ = json.Unmarshal(reply.Data, &faults) // which may be neither
-		}
-		said = answer{cmp.Or(reply.Code, reply.Error, reply.Message), reply.Line}
-		if len(faults) > 0 && faults[0].Reason != "" {
-			said = answer{faults[0].Reason, faults[0].Line}
+	if reply := gjson.Parse(said.reason); reply.IsObject() && gjson.Valid(said.reason) {
+		said = answer{cmp.Or(reply.Get("error_code").Str, reply.Get("error").Str, reply.Get("message").Str), int(reply.Get("line").Num)}
+		// InfluxDB 3 gives one refused line, or a list of them.
+		if lines := reply.Get("data").Array(); len(lines) > 0 && lines[0].Get("error_message").Str != "" {
+			said = answer{lines[0].Get("error_message").Str, int(lines[0].Get("line_number").Num)}
 		}
 	}
 	said.reason = quoted.ReplaceAllLiteralString(said.reason[:min(len(said.reason), longestReason)], `""`)
 	return said
 }
 
-// cause is a refusal that is known by its words.
-type cause struct {
-	words *regexp.Regexp
-	class failure.Class
-	fix   string
-}
-
-func known(class failure.Class, fix string, words ...string) cause {
-	return cause{regexp.MustCompile("(?i)" + strings.Join(words, "|")), class, fix}
+func known(class failure.Class, fix string, words ...string) failure.Sign {
+	return failure.NewSign("(?i)"+strings.Join(words, "|"), class, fix)
 }
 
 // causes has the faults of the server and the setup first. They come with the same
 // statuses as a bad point does, and often as a "partial write".
-var causes = []cause{
+var causes = failure.Signs{
 	known(failure.Stop, "set "+fieldDatabase+" to a name of ASCII letters, digits, _ and -, which starts with a letter or a digit",
 		"invalid character in database", "^db name ", "invalid (database|namespace) name"),
 	known(failure.Retry, "delete a database that is not needed, or set "+fieldDatabase+" to one that exists", "Adding a new database would exceed"),
@@ -95,15 +76,6 @@ var causes = []cause{
 		"incorrect influx line", `^datakit\.invalidLinePoint`),
 }
 
-func (a answer) cause() (cause, bool) {
-	for _, c := range causes {
-		if c.words.MatchString(a.reason) {
-			return c, true
-		}
-	}
-	return cause{}, false
-}
-
 // judge makes a reject only of a refusal that is known to be a point's fault. Any
 // other is retried, since skipping for it would lose good points.
 func (s *server) judge(reply httpclient.Reply, said answer) error {
@@ -116,15 +88,15 @@ func (s *server) judge(reply httpclient.Reply, said answer) error {
 	mayBeOfAPoint := fault.Class == failure.Reject || reply.OK() ||
 		reply.Status == http.StatusInternalServerError && strings.Contains(said.reason, "partial write")
 	fault.Class = failure.Retry
-	found, isKnown := said.cause()
+	found, isKnown := causes.Find(said.reason)
 	switch {
 	case reply.OK() && isPage: // as from a login screen or a user interface
 		return fault.WithFix("check %s and %s: that is no answer to a write", fieldURL, fieldTarget)
 	case reply.Status == http.StatusRequestEntityTooLarge, mayBeOfAPoint && strings.Contains(said.reason, "data size exceeding -influx.maxRequestSize"):
 		fault.Class, fault.Err = failure.Reject, fmt.Errorf("%w: %w", errTooLarge, fault.Err)
 		return fault.WithFix("raise the server's limit on a request's size, or shorten the point")
-	case isKnown && (mayBeOfAPoint || found.class == failure.Retry):
-		fault.Class, fault.Fix = found.class, found.fix
+	case isKnown && (mayBeOfAPoint || found.Class == failure.Retry):
+		fault.Class, fault.Fix = found.Class, found.Fix
 	case reply.Status == http.StatusNotFound, strings.Contains(said.reason, "unsupported path requested"):
 		return fault.WithFix("check that the database or bucket exists, that %s is right, and that %s ends before /%s", fieldTarget, fieldURL, s.target.path)
 	case mayBeOfAPoint:

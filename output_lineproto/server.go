@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
@@ -28,8 +27,8 @@ type server struct {
 	requests *service.MetricCounter
 }
 
-// write retries here and not through the input, so that an outage of the store
-// does not run the processors, and call a handle, over and over.
+// write has the lane repeat just the request that failed, so that an outage of the
+// store does not run the processors, and call a handle, over and over.
 func (s *server) write(ctx context.Context, batch service.MessageBatch, group *lines) error {
 	start := 0
 	for ends, sources := group.ends, group.sources; len(ends) > 0; {
@@ -62,12 +61,10 @@ func (s *server) post(ctx context.Context, category string, body []byte) (answer
 	if s.gzip {
 		request.ContentEncoding, request.Body = "gzip", compress(body)
 	}
-	reply, err := s.client.Do(ctx, request)
+	reply, err := s.client.DoCounted(ctx, request, s.requests)
 	if err != nil {
-		s.requests.Incr(1, "none")
 		return answer{}, err
 	}
-	s.requests.Incr(1, strconv.Itoa(reply.Status))
 	said := readAnswer(reply.Body)
 	return said, s.judge(reply, said)
 }

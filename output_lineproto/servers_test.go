@@ -1,6 +1,7 @@
 package lineproto
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
@@ -56,6 +58,25 @@ func (p hostilePoint) json(value any, at int64) string {
 		"measurement": p.measurement, "tags": map[string]string{p.tagKey: p.tagValue}, "fields": map[string]any{p.fieldKey: value}, "time": at,
 	})
 	return string(body)
+}
+
+// blankChunk gives empty messages, and has none of a chunk's other methods.
+type blankChunk struct{ lane.Chunk }
+
+func (blankChunk) Message(ctx context.Context, _ int) *service.Message {
+	return service.NewMessage(nil).WithContext(ctx)
+}
+
+// repliesTo makes the points that a handle answers to a pack of count messages from a lane.
+func repliesTo(count int, bodies ...string) service.MessageBatch {
+	attempt := message.NewAttempt(&lane.Ticket{}, nil, message.Plain)
+	attempt.Take(lane.Run[message.Chunk]{Chunk: blankChunk{}, Count: count})
+	pack, _ := attempt.Messages()
+	points := batchOf(bodies...)
+	for i, msg := range points {
+		points[i] = msg.WithContext(message.MergedContext(pack))
+	}
+	return points
 }
 
 // writeAccepted writes together the points that o can encode, so that one which
@@ -159,10 +180,7 @@ func TestInfluxDB(t *testing.T) {
 	t.Run("points with no time, beside one beyond retention", func(t *testing.T) {
 		o := start(t, "recent", " WITH DURATION 1d")
 		const timeless, old = `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":2},"time":1624550216}`
-		batch := batchOf(timeless, timeless, timeless, old)
-		for i, msg := range batch {
-			batch[i] = msg.WithContext(message.MergedContext(batch))
-		}
+		batch := repliesTo(2, timeless, timeless, timeless, old)
 		requireReject(t, o.Write(t.Context(), batch), "beyond retention")
 		require.NoError(t, o.Write(t.Context(), batchOf(timeless, timeless)))
 		require.NoError(t, o.Write(t.Context(), batchOf(timeless)))
@@ -223,7 +241,8 @@ func proxyTo(t *testing.T, address string, paths map[string]string) string {
 	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(behind)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path = paths[r.URL.Path]; r.URL.Path == "" {
+		r.URL.Path = paths[r.URL.Path]
+		if r.URL.Path == "" {
 			http.NotFound(w, r)
 			return
 		}

@@ -38,9 +38,6 @@ const (
 )
 
 func spec() *service.ConfigSpec {
-	names := func(name, description string) *service.ConfigField {
-		return service.NewStringListField(name).Description(description).Default([]string{})
-	}
 	connection := httpclient.Fields("The server's address, without the path of its write API. Every target but `stdout` needs it.")
 	connection[0] = connection[0].Default("")
 	return service.NewConfigSpec().
@@ -69,15 +66,15 @@ func spec() *service.ConfigSpec {
 			service.NewIntField(fieldMaxPointBytes).
 				Description("For DataKit, its `dataway.max_raw_body_size`. It drops a larger point, so that is a reject.").
 				Default(1<<20).Advanced(),
-			names(fieldIntegerFields, "Fields to write as integers."),
-			names(fieldUnsignedFields, "Fields to write as unsigned integers. InfluxDB 1 has none, and gets signed ones.").Advanced(),
-			names(fieldFloatFields, "Fields to write as floats even if that rounds them, or if they are strings, as DECIMAL columns are."),
-			names(fieldStringFields, "Fields to write as strings."),
+			fields.NewTexts(fieldIntegerFields, "Fields to write as integers."),
+			fields.NewTexts(fieldUnsignedFields, "Fields to write as unsigned integers. InfluxDB 1 has none, and gets signed ones.").Advanced(),
+			fields.NewTexts(fieldFloatFields, "Fields to write as floats even if that rounds them, or if they are strings, as DECIMAL columns are."),
+			fields.NewTexts(fieldStringFields, "Fields to write as strings."),
 			service.NewInterpolatedStringField(fieldMeasurement).
 				Description("The measurement of every point. If unset, it is the point's own, or a change's table.").
 				Example("${! @database }_${! @table }").Optional(),
-			names(fieldFieldColumns, "The columns to write as fields. With these, each message must be a change event: an insert, update or snapshot gives a point, and the rest are skipped."),
-			names(fieldTagColumns, "The columns to write as tags."),
+			fields.NewTexts(fieldFieldColumns, "The columns to write as fields. With these, each message must be a change event: an insert, update or snapshot gives a point, and the rest are skipped."),
+			fields.NewTexts(fieldTagColumns, "The columns to write as tags."),
 			fields.NewText(fieldTimeColumn, "The column with the point's time, or `ts_ms` for the time of the commit. If empty, it is the time of the write."),
 			service.NewIntField(fieldMaxBodyBytes).
 				Description("The most bytes in a request, before compression. It falls by itself when the server answers 413.").
@@ -87,11 +84,7 @@ func spec() *service.ConfigSpec {
 		Fields(point.TimeFields()...)
 }
 
-func init() {
-	plugin.RegisterOutput("line_protocol", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
-		return newOutput(conf, res)
-	})
-}
+func init() { plugin.RegisterOutput("line_protocol", spec(), newOutput) }
 
 func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, error) {
 	f := fields.Read(conf)
@@ -101,7 +94,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, err
 		clock: newClock(t.tick()), stdout: os.Stdout,
 		times:       point.ReadTimeFormat(f),
 		declared:    readDeclared(f),
-		measurement: fields.Get(f, fieldMeasurement, (*service.ParsedConfig).FieldInterpolatedString),
+		measurement: f.Interpolated(fieldMeasurement),
 		columns:     readColumns(f),
 	}
 	query := t.readQuery(f)

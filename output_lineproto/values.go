@@ -54,10 +54,11 @@ func (o *output) settle(field *point.Field, hints hints) error {
 		}
 	}
 	if o.target.onlyFloats && (kind == point.String || kind == point.Nested) {
-		if kind = point.Number; !jsonscan.IsNumber(field.Text) {
+		if !jsonscan.IsNumber(field.Text) {
 			field.Kind = point.Null // the server would store 0
 			return nil
 		}
+		kind = point.Number
 	}
 	field.Kind = kind
 	switch kind {
@@ -77,11 +78,9 @@ func (o *output) settleInteger(field *point.Field) error {
 	if o.target.noUnsigned {
 		field.Kind = point.Integer
 	}
-	if jsonscan.IsNumber(field.Text) {
-		if digits, ok := point.Whole(field.Text, field.Kind); ok {
-			field.Text = digits
-			return nil
-		}
+	if digits, ok := point.Whole(field.Text, field.Kind); ok {
+		field.Text = digits
+		return nil
 	}
 	return failure.Rejectf("the field %s is an integer field, but %s is not a whole number in its range", point.Quote(field.Key), point.Quote(field.Text)).
 		WithFix("correct it in a mapping, or list the field in %s or %s instead", fieldFloatFields, fieldStringFields)

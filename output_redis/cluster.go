@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -37,10 +39,11 @@ func (f *fence) keysOn(ctx context.Context, master redis.UniversalClient) iter.S
 // write may name them.
 func (f *fence) formerKeys(ctx context.Context, node server) (keys []any) {
 	for key := range f.keysOn(ctx, node.client) {
+		if len(keys) == formerKeyCount {
+			break
+		}
 		if key != node.fenceKey {
-			if keys = append(keys, key); len(keys) == formerKeyCount {
-				break
-			}
+			keys = append(keys, key)
 		}
 	}
 	return keys
@@ -72,42 +75,38 @@ func (f *fence) servers(ctx context.Context) (servers []server, err error) {
 
 // applyToCluster sends each master its keys, all at once. No key may repeat.
 func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClient, of stream, writes []rowsink.Write) error {
-	type share struct {
-		writes []rowsink.Write
-		err    error
-	}
-	shares := map[*redis.Client]*share{}
+	shares := map[*redis.Client]*[]rowsink.Write{}
 	for _, write := range writes {
 		master, err := cluster.MasterForKey(ctx, write.Place[0])
 		if err != nil {
 			cluster.ReloadState(ctx)
 			return w.client.Classify(err)
 		}
-		s := shares[master]
-		if s == nil {
+		share := shares[master]
+		if share == nil {
 			// Room for a good third, since a cluster seldom has fewer than three masters.
-			s = &share{writes: make([]rowsink.Write, 0, 1+len(writes)*3/8)}
-			shares[master] = s
+			share = new(make([]rowsink.Write, 0, 1+len(writes)*3/8))
+			shares[master] = share
 		}
-		s.writes = append(s.writes, write)
+		*share = append(*share, write)
 	}
-	var sending sync.WaitGroup
-	for master, s := range shares {
-		sending.Go(func() {
-			var node server
-			if node, s.err = w.fence.node(ctx, master); s.err == nil {
-				s.writes, s.err = w.sendScripts(ctx, node, of, s.writes)
+	var sending errgroup.Group
+	for master, share := range shares {
+		sending.Go(func() error {
+			node, err := w.fence.node(ctx, master)
+			if err == nil {
+				*share, err = w.sendScripts(ctx, node, of, *share)
 			}
+			return err
 		})
 	}
-	sending.Wait()
+	if err := sending.Wait(); err != nil {
+		cluster.ReloadState(ctx)
+		return err
+	}
 	var moved []rowsink.Write
-	for _, s := range shares {
-		if s.err != nil {
-			cluster.ReloadState(ctx)
-			return s.err
-		}
-		moved = append(moved, s.writes...)
+	for _, left := range shares {
+		moved = append(moved, *left...)
 	}
 	return w.follow(ctx, of, moved)
 }
@@ -126,7 +125,8 @@ func (w *writer) follow(ctx context.Context, of stream, moved []rowsink.Write) e
 	for _, asking := range []bool{false, true} {
 		for _, node := range nodes {
 			node.asking = asking
-			if moved, err = w.sendScripts(ctx, node, of, moved); err != nil || len(moved) == 0 {
+			moved, err = w.sendScripts(ctx, node, of, moved)
+			if err != nil || len(moved) == 0 {
 				return err
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/redisclient"
 )
 
@@ -50,7 +51,7 @@ type fence struct {
 	key string
 	// template is the output's `key`, which keeps unrelated pipelines apart.
 	template string
-	gates    sync.Map // gateID to *gate
+	sessions sync.Map // of sessionKey to *session
 }
 
 // stream is changes that have one order, whichever process writes them.
@@ -66,8 +67,8 @@ type partition struct {
 }
 
 func partitionOf(msg *service.Message) (p partition) {
-	if number, ok := msg.MetaGetMut("kafka_partition"); ok {
-		topic, _ := msg.MetaGetMut("kafka_topic")
+	if number, ok := msg.MetaGetMut(kafkaclient.MetaPartition); ok {
+		topic, _ := msg.MetaGetMut(kafkaclient.MetaTopic)
 		p.topic, _ = topic.(string)
 		p.number, _ = number.(int64)
 	}

@@ -130,9 +130,9 @@ func (w *writer) asTransaction(commands *pipeline, s server, of stream, p pass, 
 // send writes to one server in one round trip, and again from the first run that
 // was refused. It returns the writes whose keys the node does not have.
 func (w *writer) send(ctx context.Context, s server, of stream, add form, runs []run) (elsewhere []rowsink.Write, err error) {
-	g := w.fence.gate(s, of)
+	own := w.fence.session(s, of)
 	for range maxRefusals {
-		p, err := w.fence.enter(ctx, g, s, of)
+		p, err := w.fence.enter(ctx, own, s, of)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func (w *writer) send(ctx context.Context, s server, of stream, add form, runs [
 			add(commands, s, of, p, &runs[i])
 		}
 		err = commands.send()
-		g.leave(p, err == nil && !slices.ContainsFunc(runs, run.wasRefused))
+		own.leave(p, err == nil && !slices.ContainsFunc(runs, run.wasRefused))
 		if err != nil {
 			w.fence.abandon(of)
 			return nil, w.client.Classify(err)

@@ -16,17 +16,17 @@ const handover = time.Second
 // evictionNotice is time for a consumer that was frozen to hear from its group.
 const evictionNotice = 2 * time.Second
 
-type gateID struct {
+type sessionKey struct {
 	stream   stream
 	fenceKey string
 }
 
-// gate is this process's session for one stream on one server.
-type gate struct {
+// session is this process's right to write one stream to one server.
+type session struct {
 	mu sync.Mutex // guards all below, and is held while a session is opened
 
-	// session is the last one opened, and isOpen whether it is thought to be listed still.
-	session  string
+	// id is from the last opening, and isOpen whether the fence is thought to list it still.
+	id       string
 	isOpen   bool
 	openedAt time.Time
 	// ledAt is when this process last knew the stream to be its own. Within
@@ -54,9 +54,9 @@ type pass struct {
 	alone bool
 }
 
-func (f *fence) gate(s server, of stream) *gate {
-	g, _ := f.gates.LoadOrStore(gateID{of, s.fenceKey}, &gate{})
-	return g.(*gate)
+func (f *fence) session(s server, of stream) *session {
+	own, _ := f.sessions.LoadOrStore(sessionKey{of, s.fenceKey}, &session{})
+	return own.(*session)
 }
 
 type admittedKey struct{}
@@ -67,33 +67,33 @@ func admit(ctx context.Context) context.Context {
 }
 
 // enter opens a session if there is none. Its errors are classified.
-func (f *fence) enter(ctx context.Context, g *gate, s server, of stream) (pass, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !g.isOpen {
-		if err := f.open(ctx, g, s, of); err != nil {
+func (f *fence) enter(ctx context.Context, own *session, s server, of stream) (pass, error) {
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	if !own.isOpen {
+		if err := f.open(ctx, own, s, of); err != nil {
 			return pass{}, err
 		}
 	}
 	// A leader that was paused must not get its batch in with a session that is
 	// newer than its successor's. The retry checks the lease, and keeps the session.
-	if waited := g.openedAt.Sub(ctx.Value(admittedKey{}).(time.Time)); waited > handover {
+	if waited := own.openedAt.Sub(ctx.Value(admittedKey{}).(time.Time)); waited > handover {
 		return pass{}, failure.Retryf("the batch waited %v for a session on Redis %s, and another process may be leading by now",
 			waited.Round(time.Millisecond), f.client.Address)
 	}
-	if len(g.idle) == 0 {
-		g.lines++
-		g.idle = append(g.idle, &line{number: g.lines})
+	if len(own.idle) == 0 {
+		own.lines++
+		own.idle = append(own.idle, &line{number: own.lines})
 	}
-	p := pass{line: g.idle[len(g.idle)-1], session: g.session, issuedAt: time.Now(), alone: time.Since(g.ledAt) > handover}
-	g.idle = g.idle[:len(g.idle)-1]
+	p := pass{line: own.idle[len(own.idle)-1], session: own.id, issuedAt: time.Now(), alone: time.Since(own.ledAt) > handover}
+	own.idle = own.idle[:len(own.idle)-1]
 	return p, nil
 }
 
-func (f *fence) open(ctx context.Context, g *gate, s server, of stream) error {
+func (f *fence) open(ctx context.Context, own *session, s server, of stream) error {
 	asked := time.Now()
-	takeOver, yields := asked.Sub(g.ledAt) > handover, of.isPartition && g.session != ""
-	call := append(s.eval(openScript, of, g.session), rand.Text(), takeOver, yields)
+	takeOver, yields := asked.Sub(own.ledAt) > handover, of.isPartition && own.id != ""
+	call := append(s.eval(openScript, of, own.id), rand.Text(), takeOver, yields)
 	if s.isNode {
 		call = append(call, f.formerKeys(ctx, s)...)
 	}
@@ -102,41 +102,42 @@ func (f *fence) open(ctx context.Context, g *gate, s server, of stream) error {
 	if err := f.sendProbed(commands, s, of); err != nil {
 		return err
 	}
-	if g.session, _ = opened.Text(); g.session == "" {
+	own.id, _ = opened.Text()
+	if own.id == "" {
 		// A group has no lease that delivery could check.
 		wait := failure.Retryf("another process has written this partition to Redis %s, so this one waits to hear whether it is still its own", f.client.Address)
 		wait.After = evictionNotice
 		return wait
 	}
-	g.isOpen, g.openedAt = true, time.Now()
+	own.isOpen, own.openedAt = true, time.Now()
 	if takeOver {
-		g.ledAt = asked
+		own.ledAt = asked
 	}
 	return nil
 }
 
 // leave gives the pass back, with whether Redis honoured it.
-func (g *gate) leave(p pass, honoured bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.idle = append(g.idle, p.line)
+func (own *session) leave(p pass, honoured bool) {
+	own.mu.Lock()
+	defer own.mu.Unlock()
+	own.idle = append(own.idle, p.line)
 	switch {
-	case p.session != g.session || !g.isOpen:
+	case p.session != own.id || !own.isOpen:
 	case !honoured:
-		g.isOpen = false
-	case p.issuedAt.After(g.ledAt):
-		g.ledAt = p.issuedAt
+		own.isOpen = false
+	case p.issuedAt.After(own.ledAt):
+		own.ledAt = p.issuedAt
 	}
 }
 
 // abandon makes the stream's next write end every session, since a write that
 // failed may yet arrive. It does so on all servers, as slots can move meanwhile.
 func (f *fence) abandon(of stream) {
-	for id, value := range f.gates.Range {
-		if g := value.(*gate); id.(gateID).stream == of {
-			g.mu.Lock()
-			g.isOpen, g.ledAt = false, time.Time{}
-			g.mu.Unlock()
+	for id, value := range f.sessions.Range {
+		if own := value.(*session); id.(sessionKey).stream == of {
+			own.mu.Lock()
+			own.isOpen, own.ledAt = false, time.Time{}
+			own.mu.Unlock()
 		}
 	}
 }

@@ -39,7 +39,8 @@ func startSite(t *testing.T, kind string) site {
 	}
 	s.server = testserver.StartRedis(t)
 	s.RedisHolder, s.masters, s.reader = testserver.StartRedisHolder(t, s.server.Addr), []*testserver.Redis{s.server}, s.server.Client
-	if s.url = "redis://" + s.Addr; kind == "sentinel" {
+	s.url = "redis://" + s.Addr
+	if kind == "sentinel" {
 		s.url, s.settings = testserver.StartSentinelOf(t, "main", s.Addr).URL(), s.settings+", master_name: main"
 	}
 	return s

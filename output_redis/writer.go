@@ -60,11 +60,7 @@ func spec() *service.ConfigSpec {
 		Fields(rowsink.Fields("deletes every key that `key` can give for the table, with any text in place of the row's values; in `set` and `hash` modes it still stops at a RENAME or a partition, and in all at DROP DATABASE.")...)
 }
 
-func init() {
-	plugin.RegisterOutput("redis_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
-		return newWriter(conf, res)
-	})
-}
+func init() { plugin.RegisterOutput("redis_writer", spec(), newWriter) }
 
 type writer struct {
 	*rowsink.Sink
@@ -87,7 +83,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	w := &writer{mode: f.Enum(fieldMode, modes...), ttl: f.DurationAtLeast(fieldTTL, 0)}
 	key := rowsink.ReadName(f, fieldKey)
 	layout := rowsink.Layout{
-		Mapping: fields.Get(f, fieldValue, (*service.ParsedConfig).FieldBloblang),
+		Mapping: f.Mapping(fieldValue),
 		Escape:  globEscaper.Replace, Disposable: w.mode == modeInvalidate, OnlyDeletes: w.mode == modeInvalidate,
 	}
 	layout.Names[0] = key

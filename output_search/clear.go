@@ -55,7 +55,8 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 				placeIndex: hit.Get("_index").Str, placeID: hit.Get("_id").Str, placeRouting: hit.Get("_routing").Str,
 			}})
 		}
-		if err = w.Apply(ctx, deletes); err != nil || deletes == nil {
+		err = w.Apply(ctx, deletes)
+		if err != nil || deletes == nil {
 			break
 		}
 		page, err = w.call(ctx, http.MethodPost, "_search/scroll", nil, fmt.Sprintf(`{"scroll":%q,"scroll_id":%s}`, scrollKeep, scroll))

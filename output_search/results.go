@@ -23,12 +23,12 @@ const fixURL = "set url to the address of Elasticsearch or OpenSearch, without a
 // one by one inside a 200, so only its size can be a message's fault.
 func (w *writer) requestFailure(reply httpclient.Reply) error {
 	fault := w.client.Failure(reply)
-	known, found := findRefusal(causesOf(gjson.GetBytes(reply.Body, "error")))
+	known, found := refusals.Find(causesOf(gjson.GetBytes(reply.Body, "error")))
 	switch {
 	case reply.Status == http.StatusRequestEntityTooLarge:
 		fault.Fix = "raise http.max_content_length on the server, lower " + fieldMaxRequestBytes + ", or leave out large columns with " + fieldDocument
-	case found && known.class == failure.Retry && reply.Status != http.StatusUnauthorized:
-		fault.Class, fault.Fix = failure.Retry, known.fix
+	case found && known.Class == failure.Retry && reply.Status != http.StatusUnauthorized:
+		fault.Class, fault.Fix = failure.Retry, known.Fix
 	case fault.Class == failure.Reject:
 		fault.Class, fault.Fix = failure.Retry, fixURL
 	}
@@ -42,7 +42,8 @@ func (w *writer) readItems(reply []byte, items []item) error {
 	var stale int64
 	count := 0
 	gjson.Get(jsonscan.String(reply), "items").ForEach(func(_, entry gjson.Result) bool {
-		if count++; count > len(items) {
+		count++
+		if count > len(items) {
 			return false
 		}
 		it, result := items[count-1], entry.Get("*")
@@ -99,10 +100,10 @@ func (it item) checkConflict(reason string) error {
 func (w *writer) itemFailure(it item, status int64, cause gjson.Result) *failure.Error {
 	causes := causesOf(cause)
 	fault := failure.Retryf("%s answered %d for %s: %s", w.client.Peer(), status, it, w.client.Quote(strings.ReplaceAll(causes, "\n", ": ")))
-	known, found := findRefusal(causes)
+	known, found := refusals.Find(causes)
 	switch {
-	case found && (known.class != failure.Reject || it.write.Action != rowsink.Delete):
-		fault.Class, fault.Fix = known.class, known.fix
+	case found && (known.Class != failure.Reject || it.write.Action != rowsink.Delete):
+		fault.Class, fault.Fix = known.Class, known.Fix
 	case status == http.StatusBadRequest:
 		fault.Fix = fixUnknown
 	}

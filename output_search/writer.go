@@ -55,9 +55,7 @@ func spec() *service.ConfigSpec {
 			service.NewInterpolatedStringField(fieldRouting).
 				Description("The value that chooses the shard, in place of the id.").
 				Example("${! this.after.customer }").Optional().Advanced(),
-			service.NewStringField(fieldPipeline).
-				Description("An ingest pipeline for each document. It must not change the index or the id, since deletes do not pass through it.").
-				Default("").Advanced(),
+			fields.NewText(fieldPipeline, "An ingest pipeline for each document. It must not change the index or the id, since deletes do not pass through it.").Advanced(),
 			service.NewBoolField(fieldExternalVersion).
 				Description("Send a change's metadata `version`, where it has one, as the document's external version, so that a write that arrives late cannot replace a newer one.").
 				Default(true).Advanced(),
@@ -74,11 +72,7 @@ func spec() *service.ConfigSpec {
 		Fields(rowsink.Fields("deletes every document in the table's index, and keeps the index; it still stops at a RENAME, a partition or DROP DATABASE.")...)
 }
 
-func init() {
-	plugin.RegisterOutput("search_writer", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
-		return newWriter(conf, res)
-	})
-}
+func init() { plugin.RegisterOutput("search_writer", spec(), newWriter) }
 
 type writer struct {
 	*rowsink.Sink
@@ -129,7 +123,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	}
 	w.Sink = rowsink.New(f, res, rowsink.Layout{
 		Names:   [...]*rowsink.Name{placeIndex: w.index, placeID: id, placeRouting: rowsink.ReadName(f, fieldRouting)},
-		Mapping: fields.Get(f, fieldDocument, (*service.ParsedConfig).FieldBloblang),
+		Mapping: f.Mapping(fieldDocument),
 		Escape:  escapeIndex, Patches: w.patches,
 	}, w)
 	if f.Err() != nil {

@@ -78,12 +78,14 @@ func TestALargeBatchIsSharedOutWithEachDocumentInOrder(t *testing.T) {
 		var results []string
 		for lines := range slices.Chunk(strings.Fields(string(body)), 2) {
 			id := gjson.Get(lines[0], "index._id").Str
-			if requestOf[id] = cmp.Or(requestOf[id], requests); requestOf[id] != requests {
+			requestOf[id] = cmp.Or(requestOf[id], requests)
+			if requestOf[id] != requests {
 				t.Errorf("%s is in two requests", id)
 			}
 			got[id], results = append(got[id], gjson.Get(lines[1], "n").Int()), append(results, accepted)
 		}
-		if results[0] = failed(400, "document_parsing_exception", notALong); requests == 3 {
+		results[0] = failed(400, "document_parsing_exception", notALong)
+		if requests == 3 {
 			results[0] = failed(429, "", "")
 		}
 		fmt.Fprintf(w, `{"items":[%s]}`, strings.Join(results, ","))

@@ -28,7 +28,8 @@ func (p *changeFilter) Process(ctx context.Context, batch service.MessageBatch) 
 	result := make(service.MessageBatch, 0, len(chosen))
 	if p.hasHandlers {
 		for stage := range stages(chosen) {
-			if result, err = handle(ctx, result, stage, &skips); err != nil {
+			result, err = runStage(ctx, result, stage, &skips)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -51,7 +52,8 @@ func (p *changeFilter) choose(batch service.MessageBatch, skips *skips) (_ []cho
 			continue
 		}
 		earlier := len(chosen)
-		if chosen, err = s.choose(chosen, p.rules, msg); err != nil {
+		chosen, err = s.choose(chosen, p.rules, msg)
+		if err != nil {
 			return nil, message.Blame(msg, err)
 		}
 		if len(chosen) == earlier {

@@ -111,7 +111,8 @@ func TestADerivedStoreEqualsTheFilteredTable(t *testing.T) {
 		// The handlers write to a store each. Rules a and b also share one.
 		written := map[string]store{"a": {}, "b": {}, "dear": {}, "shared": {}}
 		write := func(stores map[string]store, msg *service.Message) {
-			if stores[meta(msg, "rule")].apply(t, msg); meta(msg, "rule") != "dear" {
+			stores[meta(msg, "rule")].apply(t, msg)
+			if meta(msg, "rule") != "dear" {
 				stores["shared"].apply(t, msg)
 			}
 		}
@@ -122,7 +123,8 @@ func TestADerivedStoreEqualsTheFilteredTable(t *testing.T) {
 		untilFailure := random.IntN(3000)
 		r.onCall = func(batch service.MessageBatch) error {
 			for _, msg := range batch {
-				if untilFailure--; untilFailure == 0 {
+				untilFailure--
+				if untilFailure == 0 {
 					return errors.New("down")
 				}
 				write(written, msg)

@@ -33,7 +33,7 @@ func stages(chosen []choice) iter.Seq[[]choice] {
 				continue
 			}
 			id := row{c.table.name, c.key}
-			earlier, statement := seen[id], isStatement(c.op)
+			earlier, statement := seen[id], !c.op.IsRow()
 			if i > start && (statement || afterStatement || earlier != nil && !slices.EqualFunc(earlier, copies, sameRule)) {
 				if !yield(chosen[start:i]) {
 					return
@@ -53,8 +53,8 @@ func stages(chosen []choice) iter.Seq[[]choice] {
 type call struct {
 	rule  *rule
 	batch service.MessageBatch
-	// places has each message's index in the stage.
-	places []int
+	// indexes has each message's index in the stage.
+	indexes []int
 	// run counts the changes of table before the call's last message.
 	run int
 	op  change.Op
@@ -74,40 +74,40 @@ func callsOf(stage []choice) (calls []*call) {
 			current = &call{rule: c.rule, run: run, op: c.op}
 			open[c.rule], calls = current, append(calls, current)
 		}
-		current.batch, current.places = append(current.batch, c.msg), append(current.places, i)
+		current.batch, current.indexes = append(current.batch, c.msg), append(current.indexes, i)
 	}
 	return calls
 }
 
-// placed is a message's context, which tells where its results belong.
-type placed struct {
+// indexed is a message's context, which tells where its results belong.
+type indexed struct {
 	context.Context
 	call  *call
-	place int
+	index int
 }
 
-func (p *placed) Value(key any) any {
+func (p *indexed) Value(key any) any {
 	if key == p.call {
 		return p
 	}
 	return p.Context.Value(key)
 }
 
-// handle runs a stage's handlers, and appends their results in source order.
-func handle(ctx context.Context, result service.MessageBatch, stage []choice, skips *skips) (service.MessageBatch, error) {
+// runStage runs a stage's handlers, and appends their results in source order.
+func runStage(ctx context.Context, result service.MessageBatch, stage []choice, skips *skips) (service.MessageBatch, error) {
 	type output struct {
 		msg   *service.Message
-		place int
+		index int
 	}
 	calls := callsOf(stage)
-	interleaved := slices.ContainsFunc(calls, func(c *call) bool { return c.places[len(c.places)-1]-c.places[0] >= len(c.places) })
+	interleaved := slices.ContainsFunc(calls, func(c *call) bool { return c.indexes[len(c.indexes)-1]-c.indexes[0] >= len(c.indexes) })
 	outputs := make([]output, 0, len(stage))
 	for _, c := range calls {
 		hasHandler := !c.rule.handler.IsEmpty()
 		if interleaved && hasHandler {
-			contexts := make([]placed, len(c.batch))
+			contexts := make([]indexed, len(c.batch))
 			for i, msg := range c.batch {
-				contexts[i] = placed{msg.Context(), c, c.places[i]}
+				contexts[i] = indexed{msg.Context(), c, c.indexes[i]}
 				c.batch[i] = msg.WithContext(&contexts[i])
 			}
 		}
@@ -116,18 +116,18 @@ func handle(ctx context.Context, result service.MessageBatch, stage []choice, sk
 			return nil, fmt.Errorf("rule %s: %w", c.rule.name, err)
 		}
 		skips[skippedByHandler] += skipped
-		place := c.places[0]
+		index := c.indexes[0]
 		for i, msg := range handled {
 			if !hasHandler {
-				place = c.places[i]
-			} else if from, ok := msg.Context().Value(c).(*placed); ok {
-				place = max(place, from.place) // the handler's own order stands
+				index = c.indexes[i]
+			} else if from, ok := msg.Context().Value(c).(*indexed); ok {
+				index = max(index, from.index) // the handler's own order stands
 			}
-			outputs = append(outputs, output{msg, place})
+			outputs = append(outputs, output{msg, index})
 		}
 	}
 	if interleaved {
-		slices.SortStableFunc(outputs, func(a, b output) int { return cmp.Compare(a.place, b.place) })
+		slices.SortStableFunc(outputs, func(a, b output) int { return cmp.Compare(a.index, b.index) })
 	}
 	for _, o := range outputs {
 		result = append(result, o.msg)

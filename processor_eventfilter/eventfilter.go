@@ -3,6 +3,7 @@
 package eventfilter
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"sync"
@@ -68,7 +69,7 @@ func copyOf(msg *service.Message, last bool) *service.Message {
 }
 
 // readList builds each entry of a list of rules or subscriptions, and names
-// those that have no name by their place.
+// those that have no name by their index.
 func readList[T any](conf *service.ParsedConfig, field string, build func(i int, name string, f fields.Reader) T) ([]T, error) {
 	entries, err := conf.FieldObjectList(field)
 	if err != nil {
@@ -80,15 +81,13 @@ func readList[T any](conf *service.ParsedConfig, field string, build func(i int,
 	built, taken := make([]T, len(entries)), map[string]bool{}
 	for i, entry := range entries {
 		f := fields.Read(entry)
-		name := f.String(fieldName)
-		if name == "" {
-			name = strconv.Itoa(i)
-		}
+		name := cmp.Or(f.String(fieldName), strconv.Itoa(i))
 		if taken[name] {
 			f.Check(fieldName, fmt.Errorf("%q is used twice: give each its own", name))
 		}
 		taken[name] = true
-		if built[i] = build(i, name, f); f.Err() != nil {
+		built[i] = build(i, name, f)
+		if f.Err() != nil {
 			return nil, fmt.Errorf("%s.%d.%w", field, i, f.Err())
 		}
 	}

@@ -11,12 +11,13 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // copyFor makes a rule's copy of the change at hand.
 func (s *selector) copyFor(v verdict, last bool) *service.Message {
 	e, msg := &s.event, copyOf(s.msg, last)
-	if v.op != e.Op || v.keeps != nil && !isStatement(v.op) {
+	if v.op != e.Op || v.keeps != nil && v.op.IsRow() {
 		msg.SetBytes(s.rewrite(v))
 	}
 	msg.MetaSetMut(MetaRule, v.nameMeta)
@@ -66,8 +67,7 @@ func (s *selector) rewrite(v verdict) []byte {
 	}
 	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.Start, b.Start) })
 
-	body, _ := s.msg.AsBytes() // it never fails
-	text, copied := s.text[:0], uint32(0)
+	body, text, copied := message.BodyOf(s.msg), s.text[:0], uint32(0)
 	for _, edit := range edits {
 		text, copied = append(append(text, body[copied:edit.Start]...), edit.text...), edit.End
 		if edit.row != nil {
@@ -91,11 +91,11 @@ func (s *selector) completedAfter() *image {
 		}
 	}
 	if shape := s.event.Shape; shape != nil {
-		place := map[string]int{}
+		index := map[string]int{}
 		for i, column := range shape.Columns {
-			place[column.Name] = i
+			index[column.Name] = i
 		}
-		slices.SortStableFunc(members, func(a, b jsonscan.Member) int { return cmp.Compare(place[a.Name], place[b.Name]) })
+		slices.SortStableFunc(members, func(a, b jsonscan.Member) int { return cmp.Compare(index[a.Name], index[b.Name]) })
 	}
 	row, texts := &image{members: members}, make([]string, len(members))
 	for i, member := range members {

@@ -34,9 +34,6 @@ const (
 )
 
 func init() {
-	list := func(name, description string) *service.ConfigField {
-		return service.NewStringListField(name).Description(description).Default([]string{})
-	}
 	opNames := strings.Join(change.OpNames[:], ", ")
 	rule := slices.Concat(
 		[]*service.ConfigField{
@@ -47,11 +44,11 @@ func init() {
 			condition.NewField(fieldWhere).
 				Description("A Bloblang condition on the row. An update of a row that stops satisfying it becomes a delete, and of one that starts to an insert, whatever `changed` says. Comparisons of DECIMAL and 64-bit values are exact.").
 				Example(`this.status == "live" && this.price >= 9.99`),
-			engine.LintRule(list(fieldOps, "The operations to take, as they are after `where`: "+opNames+". `insert` also takes `snapshot`. The default is all."),
+			engine.LintRule(fields.NewTexts(fieldOps, "The operations to take, as they are after `where`: "+opNames+". `insert` also takes `snapshot`. The default is all."),
 				fmt.Sprintf(`root = if this.type() == "string" && !%q.split(", ").contains(this.lowercase()) { [ "%%q is not one of %s".format(this) ] }`, opNames, opNames)),
-			list(fieldChanged, "An update passes only if one of these columns changed."),
-			list(fieldColumns, "The only columns to keep in `before` and `after`. `key` is always kept whole."),
-			list(fieldExcludeColumns, "Columns to drop from `before` and `after`."),
+			fields.NewTexts(fieldChanged, "An update passes only if one of these columns changed."),
+			fields.NewTexts(fieldColumns, "The only columns to keep in `before` and `after`. `key` is always kept whole."),
+			fields.NewTexts(fieldExcludeColumns, "Columns to drop from `before` and `after`."),
 			fields.NewEnum(fieldLevel, levelBatch, levelTable, levelOperation).
 				Description("What the processors get at once: the rule's changes in the whole batch, in each run of one table, or in each run of one table and operation.").
 				Default(levelBatch),
@@ -97,13 +94,7 @@ func readRule(index int, name string, f fields.Reader) *rule {
 	if len(r.columns) > 0 && len(r.exclude) > 0 {
 		f.Check(fieldExcludeColumns, errors.New("cannot be used with columns: list what to keep or what to drop"))
 	}
-	if source := f.String(fieldWhere); strings.TrimSpace(source) != "" {
-		var err error
-		if r.where, err = condition.Compile(source, condition.Rows); err == nil {
-			r.whereUntyped, err = condition.Compile(source, condition.UntypedRows)
-		}
-		f.Check(fieldWhere, err)
-	}
+	r.where, r.whereUntyped = condition.Read(f, fieldWhere, condition.Rows), condition.Read(f, fieldWhere, condition.UntypedRows)
 	ops := f.Strings(fieldOps)
 	if len(ops) == 0 {
 		ops = change.OpNames[:]

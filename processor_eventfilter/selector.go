@@ -1,6 +1,7 @@
 package eventfilter
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -52,7 +53,8 @@ type choice struct {
 // choose appends the copies of msg, deletes first.
 func (s *selector) choose(chosen []choice, rules []*rule, msg *service.Message) (_ []choice, err error) {
 	s.msg = msg
-	if s.event, err = message.ReadChange(msg); err != nil {
+	s.event, err = message.ReadChange(msg)
+	if err != nil {
 		return nil, err
 	}
 	s.findPlan(rules)
@@ -93,7 +95,8 @@ func (s *selector) findPlan(rules []*rule) {
 	if s.plan != nil && s.plan.name == name {
 		return
 	}
-	if s.plan = s.plans[name]; s.plan != nil {
+	s.plan = s.plans[name]
+	if s.plan != nil {
 		return
 	}
 	if s.plans == nil || len(s.plans) >= maxPlans {
@@ -104,12 +107,10 @@ func (s *selector) findPlan(rules []*rule) {
 	s.plans[name] = s.plan
 }
 
-func isStatement(op change.Op) bool { return op == change.Truncate || op == change.DDL }
-
 // readRows scans the rows, and checks that they have each column that is named.
 func (s *selector) readRows() error {
 	e, t := &s.event, s.plan
-	if isStatement(e.Op) {
+	if !e.Op.IsRow() {
 		return nil
 	}
 	if !e.HasOwnShape() {
@@ -124,13 +125,12 @@ func (s *selector) readRows() error {
 			WithFix("put change_filter before any processor that reshapes the event")
 	}
 	key := ""
-	if e.Partial = e.Partial || e.Before == "" && (e.Op == change.Update || e.Op == change.Delete); e.Partial {
+	e.Partial = e.Partial || e.Before == "" && (e.Op == change.Update || e.Op == change.Delete)
+	if e.Partial {
 		key = e.Key
 	}
-	for _, err := range [...]error{s.key.read(t, key), s.before.read(t, e.Before), s.after.read(t, e.After)} {
-		if err != nil {
-			return failure.Rejectf("a row of %v cannot be read: %w", t.name, err)
-		}
+	if err := cmp.Or(s.key.read(t, key), s.before.read(t, e.Before), s.after.read(t, e.After)); err != nil {
+		return failure.Rejectf("a row of %v cannot be read: %w", t.name, err)
 	}
 	for slot := unmentioned + 1; slot < len(t.mentions); slot++ {
 		if s.before.values[slot] == "" && s.after.values[slot] == "" {
@@ -179,21 +179,19 @@ func (s *selector) checkColumn(m mention) error {
 // judge applies where, and then changed.
 func (s *selector) judge(r *boundRule) (op change.Op, taken bool, err error) {
 	op = s.event.Op
-	if isStatement(op) {
+	if !op.IsRow() {
 		return op, true, nil
 	}
 	was, is := true, true
 	if r.where != nil && (op == change.Update || op == change.Delete) {
-		if was, err = s.satisfies(r, &s.before); err != nil {
-			return op, false, err
-		}
+		was, err = s.satisfies(r, &s.before)
 	}
-	if r.where != nil && op != change.Delete {
-		if is, err = s.satisfies(r, &s.after); err != nil {
-			return op, false, err
-		}
+	if r.where != nil && op != change.Delete && err == nil {
+		is, err = s.satisfies(r, &s.after)
 	}
 	switch {
+	case err != nil:
+		return op, false, err
 	case op != change.Update:
 		return op, was && is, nil
 	case was && is:

@@ -73,7 +73,8 @@ func (e *event) read(body []byte, slots map[string]int) (err error) {
 		e.fields[slot] = ""
 	}
 	e.filled = e.filled[:0]
-	if e.Members, err = jsonscan.Members(e.Members[:0], jsonscan.String(body)); err != nil {
+	e.Members, err = jsonscan.Members(e.Members[:0], jsonscan.String(body))
+	if err != nil {
 		return err
 	}
 	for i := range e.Members {

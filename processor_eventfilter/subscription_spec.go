@@ -53,9 +53,9 @@ root = if this.type() == "array" && this.any(v -> ["null", "object", "array"].co
 				Default([]string{"@event_name"}),
 			service.NewObjectListField(fieldSubscriptions,
 				service.NewStringField(fieldName).Description("The name in metadata and metrics. The default is the place in the list, from 0.").Optional(),
-				service.NewStringListField(fieldEvents).Description("The event names to take, compared exactly. The default is all.").Default([]string{}),
-				service.NewStringListField(fieldFields).Description("Fields that must be present.").Default([]string{}),
-				service.NewStringListField(fieldOptionalFields).Description("Fields to keep if they are present.").Default([]string{}),
+				fields.NewTexts(fieldEvents, "The event names to take, compared exactly. The default is all."),
+				fields.NewTexts(fieldFields, "Fields that must be present."),
+				fields.NewTexts(fieldOptionalFields, "Fields to keep if they are present."),
 				valuesField(fieldValues).
 					Description("For each field, the values of which it must have one. Numbers compare by exact value, and never equal a string.").
 					Example(map[string]any{"channel": []any{"web", "app"}}),
@@ -85,14 +85,16 @@ func newSubscriptions(conf *service.ParsedConfig, res *service.Resources) (plugi
 		matched: res.Metrics().NewCounter("sluice_subscription_matches_total", MetaSubscription, MetaEventName),
 	}
 	f := fields.Read(conf)
-	if p.nameFields = f.Strings(fieldNameFields); len(p.nameFields) == 0 {
+	p.nameFields = f.Strings(fieldNameFields)
+	if len(p.nameFields) == 0 {
 		f.Check(fieldNameFields, errors.New("is empty, so no message would have a name: list at least one field"))
 	}
 	for _, field := range p.nameFields {
 		p.nameSlots = append(p.nameSlots, p.slot(field))
 	}
 	var written struct{ Subscriptions []writtenValues }
-	if f.Check(fieldSubscriptions, engine.Source(res).Decode(&written)); f.Err() != nil {
+	f.Check(fieldSubscriptions, engine.Source(res).Decode(&written))
+	if f.Err() != nil {
 		return nil, f.Err()
 	}
 	var err error
@@ -134,12 +136,8 @@ func (p *subscriptions) readSubscription(name string, f fields.Reader, written w
 	}
 	addValueRules(fieldValues, written.Allowed)
 	addValueRules(fieldWithoutValues, written.Rejected)
-	if source := f.String(fieldFilter); strings.TrimSpace(source) != "" {
-		var err error
-		if s.filter, err = condition.Compile(source, condition.Events); err != nil {
-			f.Check(fieldFilter, err)
-			return s
-		}
+	s.filter = condition.Read(f, fieldFilter, condition.Events)
+	if s.filter != nil {
 		for _, field := range s.filter.Fields {
 			s.filterSlots = append(s.filterSlots, mention(field))
 		}
@@ -150,14 +148,15 @@ func (p *subscriptions) readSubscription(name string, f fields.Reader, written w
 // readValues takes a list, or one value by itself.
 func readValues(node *yaml.Node) (values []jsonscan.Value, err error) {
 	items := []*yaml.Node{node}
-	if configtext.Resolve(node).Kind == yaml.SequenceNode {
-		items = configtext.Resolve(node).Content
+	if list := configtext.Resolve(node); list.Kind == yaml.SequenceNode {
+		items = list.Content
 	}
-	values = make([]jsonscan.Value, len(items))
-	for i, item := range items {
-		if values[i], err = readValue(configtext.Resolve(item)); err != nil {
+	for _, item := range items {
+		value, err := readValue(configtext.Resolve(item))
+		if err != nil {
 			return nil, err
 		}
+		values = append(values, value)
 	}
 	return values, nil
 }
@@ -186,7 +185,7 @@ func (p *subscriptions) buildRoutes() {
 		r := &route{label: label}
 		for _, s := range p.all {
 			if len(s.events) == 0 || takes(s) {
-				r.stops = append(r.stops, stop{s, r})
+				r.recipients = append(r.recipients, recipient{s, r})
 			}
 		}
 		return r

@@ -32,25 +32,26 @@ type subscriptions struct {
 
 // route lists the subscriptions that take one event name.
 type route struct {
-	label    string
-	nameMeta any // nil for the route of all other names
-	stops    []stop
+	label      string
+	nameMeta   any // nil for the route of all other names
+	recipients []recipient
 }
 
-type stop struct {
+// recipient is a subscription on one route, which is what matches are counted by.
+type recipient struct {
 	*subscription
 	route *route
 }
 
 // offers are the copies made of one batch, in order, and whom each is for.
 type offers struct {
-	copies service.MessageBatch
-	stops  []*stop
-	skips  skips
+	copies     service.MessageBatch
+	recipients []*recipient
+	skips      skips
 }
 
 func (p *subscriptions) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	o := offers{copies: make(service.MessageBatch, 0, len(batch)), stops: make([]*stop, 0, len(batch))}
+	o := offers{copies: make(service.MessageBatch, 0, len(batch)), recipients: make([]*recipient, 0, len(batch))}
 	e := p.events.take()
 	if e.fields == nil {
 		e.fields = make([]string, len(p.slots))
@@ -64,8 +65,8 @@ func (p *subscriptions) Process(ctx context.Context, batch service.MessageBatch)
 	// what another did with an earlier message.
 	result := make(service.MessageBatch, 0, len(o.copies))
 	for start, end := 0, 0; start < len(o.copies); start = end {
-		s := o.stops[start].subscription
-		for end < len(o.copies) && o.stops[end].subscription == s {
+		s := o.recipients[start].subscription
+		for end < len(o.copies) && o.recipients[end].subscription == s {
 			end++
 		}
 		handled, skipped, err := s.handler.Run(ctx, o.copies[start:end:end])
@@ -84,8 +85,7 @@ func (p *subscriptions) offer(o *offers, e *event, msg *service.Message) {
 		o.skips[skippedTombstone]++
 		return
 	}
-	body, _ := msg.AsBytes() // it never fails
-	if err := e.read(body, p.slots); err != nil {
+	if err := e.read(message.BodyOf(msg), p.slots); err != nil {
 		reason := skippedInvalidJSON
 		if errors.Is(err, jsonscan.ErrArray) {
 			reason = skippedMissingName
@@ -103,27 +103,27 @@ func (p *subscriptions) offer(o *offers, e *event, msg *service.Message) {
 		r = p.otherRoute
 	}
 	e.Message = msg
-	first, failed := len(o.stops), false
-	for i := range r.stops {
-		s := &r.stops[i]
+	first, failed := len(o.recipients), false
+	for i := range r.recipients {
+		s := &r.recipients[i]
 		if matches, err := s.matches(e); err != nil {
 			failed = true
 			p.skip(o, skippedFilterError, msg, "the filter of subscription %s failed: %v", s.name, err)
 		} else if matches {
-			o.stops = append(o.stops, s)
+			o.recipients = append(o.recipients, s)
 		}
 	}
-	if len(o.stops) == first && !failed {
+	if len(o.recipients) == first && !failed {
 		o.skips[skippedUnmatched]++
 	}
 	nameMeta := r.nameMeta
-	for i := first; i < len(o.stops); i++ {
+	for i := first; i < len(o.recipients); i++ {
 		if nameMeta == nil {
 			nameMeta = name
 		}
-		projected := copyOf(msg, i == len(o.stops)-1)
-		projected.SetBytes(o.stops[i].project(e))
-		projected.MetaSetMut(MetaSubscription, o.stops[i].nameMeta)
+		projected := copyOf(msg, i == len(o.recipients)-1)
+		projected.SetBytes(o.recipients[i].project(e))
+		projected.MetaSetMut(MetaSubscription, o.recipients[i].nameMeta)
 		projected.MetaSetMut(MetaEventName, nameMeta)
 		o.copies = append(o.copies, projected)
 	}
@@ -145,8 +145,8 @@ func (p *subscriptions) skip(o *offers, reason skipReason, msg *service.Message,
 
 func (p *subscriptions) count(o *offers) {
 	o.skips.addTo(p.skipped)
-	counts := map[*stop]int64{}
-	for _, s := range o.stops {
+	counts := map[*recipient]int64{}
+	for _, s := range o.recipients {
 		counts[s]++
 	}
 	for s, count := range counts {

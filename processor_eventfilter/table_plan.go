@@ -26,7 +26,7 @@ type tablePlan struct {
 	slots    map[string]int
 	mentions []mention
 	// layout is the columns of the last row, which saves looking up the next one's.
-	layout []placedColumn
+	layout []columnSlot
 
 	// shape is the last one seen, and decimal marks its DECIMAL columns by slot.
 	shape   *change.Table
@@ -39,7 +39,7 @@ type mention struct {
 	rule          *rule
 }
 
-type placedColumn struct {
+type columnSlot struct {
 	name string
 	slot int
 }
@@ -94,11 +94,11 @@ func (t *tablePlan) slotOf(column string) int { return t.slots[strings.ToLower(c
 // slotAt is slotOf for a row's column i, asked in order.
 func (t *tablePlan) slotAt(i int, column string) int {
 	if i == len(t.layout) {
-		t.layout = append(t.layout, placedColumn{})
+		t.layout = append(t.layout, columnSlot{})
 	} else if t.layout[i].name == column {
 		return t.layout[i].slot
 	}
-	t.layout[i] = placedColumn{strings.Clone(column), t.slotOf(column)}
+	t.layout[i] = columnSlot{strings.Clone(column), t.slotOf(column)}
 	return t.layout[i].slot
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -31,27 +30,28 @@ func (e exchange) send(p pack, body []byte) (service.MessageBatch, error) {
 		return nil, message.Blame(p.messages[0], err)
 	}
 	head, tail := p.cut(len(p.items) / 2)
-	if points, err = e.send(head, e.packing.body(head.items)); err != nil {
+	points, err = e.send(head, e.packing.body(head.items))
+	if err != nil {
 		return nil, err
 	}
 	rest, err := e.send(tail, e.packing.body(tail.items))
 	return append(points, rest...), err
 }
 
-// persist retries here and not through the input, which would send the handle
-// other packs, and again those that it has answered.
+// persist has the lane repeat just this request. A retry of the batch would send the
+// handle other packs, and again those that it has answered.
 func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err error) {
-	var crashes int
+	var crashes int // answers of 500 in a row
 	err = plugin.Persist(e.retrying, e.res, p.messages[0], func() error {
 		reply, err := e.post(body)
-		if crashes++; reply.Status != http.StatusInternalServerError {
-			crashes = 0
+		if reply.Status == http.StatusInternalServerError {
+			crashes++
+			return e.judgeCrash(p, reply, crashes)
 		}
+		crashes = 0
 		switch {
 		case err != nil:
 			return err
-		case crashes > 0:
-			return e.judgeCrash(p, reply, crashes)
 		case !reply.OK():
 			return e.client.Failure(reply)
 		case e.readsReplies:
@@ -87,11 +87,5 @@ func (e exchange) post(body []byte) (httpclient.Reply, error) {
 	case <-e.retrying.Done():
 		return httpclient.Reply{}, e.retrying.Err()
 	}
-	reply, err := e.client.Do(e.requesting, httpclient.Request{ContentType: "application/json", Body: body})
-	status := "none"
-	if err == nil {
-		status = strconv.Itoa(reply.Status)
-	}
-	e.requests.Incr(1, status)
-	return reply, err
+	return e.client.DoCounted(e.requesting, httpclient.Request{ContentType: "application/json", Body: body}, e.requests)
 }

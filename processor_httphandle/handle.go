@@ -4,8 +4,9 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -52,32 +53,25 @@ func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (servi
 	return points, err
 }
 
-// sendAll starts each pack when there is room for it. A pack keeps its place
+// sendAll starts each pack when there is room for it. A pack keeps that room
 // through retries, so with one thread the handle sees the input's order.
 func (h *handle) sendAll(ctx context.Context, packs []pack) (service.MessageBatch, error) {
 	// After a failure, requests that are out run to their end: a handle that is
 	// not thread-safe would still be busy with one that we had hung up on.
-	retrying, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
+	running, retrying := errgroup.WithContext(ctx)
+	running.SetLimit(cap(h.slots))
 	results := make([]service.MessageBatch, len(packs))
-	places := make(chan struct{}, cap(h.slots))
-	var running sync.WaitGroup
 	for i, p := range packs {
 		body := h.packing.body(p.items) // ready while the packs before it are out
-		places <- struct{}{}
-		if retrying.Err() != nil {
-			break
-		}
-		running.Go(func() {
-			defer func() { <-places }()
-			var err error
-			if results[i], err = (exchange{h, ctx, retrying}).send(p, body); err != nil {
-				giveUp(err)
+		running.Go(func() error {
+			err := retrying.Err()
+			if err == nil {
+				results[i], err = exchange{h, ctx, retrying}.send(p, body)
 			}
+			return err
 		})
 	}
-	running.Wait()
-	if err := context.Cause(retrying); err != nil {
+	if err := running.Wait(); err != nil {
 		return nil, err
 	}
 	return slices.Concat(results...), nil

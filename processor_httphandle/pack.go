@@ -54,13 +54,13 @@ func hasSpanHeader(b []byte) bool {
 // origin is a Kafka topic, or a database and table.
 type origin struct{ name, table string }
 
-func originOf(msg *service.Message) (o origin) {
-	var fromKafka bool
-	if o.name, fromKafka = msg.MetaGet(kafkaclient.MetaTopic); !fromKafka {
-		o.name, _ = msg.MetaGet(change.MetaDatabase)
-		o.table, _ = msg.MetaGet(change.MetaTable)
+func originOf(msg *service.Message) origin {
+	if topic, fromKafka := msg.MetaGet(kafkaclient.MetaTopic); fromKafka {
+		return origin{name: topic}
 	}
-	return o
+	database, _ := msg.MetaGet(change.MetaDatabase)
+	table, _ := msg.MetaGet(change.MetaTable)
+	return origin{database, table}
 }
 
 func (o origin) topic() string {
@@ -80,7 +80,8 @@ func (p packing) split(all pack) (packs []pack) {
 	for len(all.items) > 0 {
 		count, size := 1, len("[")+all.items[0].size()
 		for ; !p.raw && count < min(len(all.items), p.maxCount); count++ {
-			if size += all.items[count].size(); size > p.maxBytes {
+			size += all.items[count].size()
+			if size > p.maxBytes {
 				break
 			}
 		}

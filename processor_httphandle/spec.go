@@ -62,11 +62,7 @@ func spec() *service.ConfigSpec {
 		Fields(point.TimeFields()...)
 }
 
-func init() {
-	plugin.RegisterProcessor("http_handle", spec(), func(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
-		return newHandle(conf, res)
-	})
-}
+func init() { plugin.RegisterProcessor("http_handle", spec(), newHandle) }
 
 func newHandle(conf *service.ParsedConfig, res *service.Resources) (*handle, error) {
 	client, err := httpclient.New(conf, httpclient.Options{Peer: "the handle"})
@@ -84,7 +80,7 @@ func newHandle(conf *service.ParsedConfig, res *service.Resources) (*handle, err
 		readsReplies:    f.Bool(fieldIsResponsePoint),
 		skipsUnreadable: f.Bool(fieldSkipUnreadable),
 		times:           point.ReadTimeFormat(f),
-		pipeline:        fields.Get(f, fieldPipeline, (*service.ParsedConfig).FieldBloblang),
+		pipeline:        f.Mapping(fieldPipeline),
 		attemptsOn500:   f.IntAtLeast(fieldAttemptsOn500, 1),
 		slots:           make(chan struct{}, max(f.IntAtLeast(fieldThreads, 1), 1)),
 		skipped:         plugin.NewSkipCounter(res),

@@ -60,32 +60,37 @@ func (w *Writer) Append(records [][]byte) error {
 		if !bytes.HasSuffix(record, w.delimiter) {
 			end = w.delimiter
 		}
-		var err error
-		if len(record) >= flushAt {
-			err = w.write(w.buffer, record, end)
-		} else if w.buffer = append(append(w.buffer, record...), end...); len(w.buffer) >= flushAt || i == len(records)-1 {
-			err = w.write(w.buffer)
+		var parts [][]byte
+		if len(record) >= flushAt { // too large to be worth copying
+			parts = [][]byte{record, end}
+		} else {
+			w.buffer = append(append(w.buffer, record...), end...)
 		}
-		if err != nil {
+		if parts == nil && len(w.buffer) < flushAt && i < len(records)-1 {
+			continue
+		}
+		if err := w.flush(parts...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// write takes parts that together are whole records, and empties the buffer.
-func (w *Writer) write(parts ...[]byte) error {
-	w.buffer = w.buffer[:0]
+// flush writes the buffer and then more, which together are whole records.
+func (w *Writer) flush(more ...[]byte) error {
+	parts := append([][]byte{nil, w.buffer}, more...)
 	if w.isTorn {
-		parts = append([][]byte{w.delimiter}, parts...)
+		parts[0] = w.delimiter
 	}
+	w.buffer = w.buffer[:0]
 	written := 0
 	for _, part := range parts {
 		if len(part) == 0 {
 			continue
 		}
 		n, err := w.file.Write(part)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			if written > 0 && !w.takeBack(int64(written)) {
 				w.isTorn = true
 			}

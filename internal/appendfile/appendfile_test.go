@@ -19,7 +19,8 @@ func TestRecordsOfAnySizeEndInOneDelimiter(t *testing.T) {
 			records := make([][]byte, 1+random.IntN(5))
 			for i := range records {
 				body := bytes.Repeat([]byte{'a' + byte(i)}, []int{0, 9, flushAt / 2, flushAt}[random.IntN(4)])
-				if records[i], want = body, append(append(want, body...), delimiter...); random.IntN(2) == 0 {
+				records[i], want = body, append(append(want, body...), delimiter...)
+				if random.IntN(2) == 0 {
 					records[i] = append(body, delimiter...)
 				}
 			}

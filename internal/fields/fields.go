@@ -7,7 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/failure"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -42,7 +45,7 @@ func (r Reader) Check(name string, err error) {
 func (r Reader) Has(name string) bool { return r.conf.Contains(name) }
 
 // Get reads a field with one of ParsedConfig's methods, as in
-// Get(r, "filter", (*service.ParsedConfig).FieldBloblang).
+// Get(r, "headers", (*service.ParsedConfig).FieldStringMap).
 func Get[T any](r Reader, name string, read func(*service.ParsedConfig, ...string) (T, error)) (value T) {
 	if r.Has(name) {
 		var err error
@@ -61,6 +64,25 @@ func (r Reader) String(name string) string { return Get(r, name, (*service.Parse
 // Strings reads a list of strings.
 func (r Reader) Strings(name string) []string {
 	return Get(r, name, (*service.ParsedConfig).FieldStringList)
+}
+
+// Mapping reads a Bloblang mapping.
+func (r Reader) Mapping(name string) *bloblang.Executor {
+	return Get(r, name, (*service.ParsedConfig).FieldBloblang)
+}
+
+// Interpolated reads text with Bloblang expressions in it.
+func (r Reader) Interpolated(name string) *service.InterpolatedString {
+	return Get(r, name, (*service.ParsedConfig).FieldInterpolatedString)
+}
+
+// Evaluate works out the named field's text for a message. A failure is a reject.
+func Evaluate(name string, field *service.InterpolatedString, msg *service.Message) (string, error) {
+	text, err := field.TryString(msg)
+	if err != nil {
+		return "", failure.Rejectf("evaluating %s: %w", name, err)
+	}
+	return text, nil
 }
 
 // IntAtLeast reads an integer that may not be below least.
@@ -98,6 +120,11 @@ func (r Reader) DurationAtLeast(name string, least time.Duration) time.Duration 
 // NewText is a string field that is empty by default.
 func NewText(name, description string) *service.ConfigField {
 	return service.NewStringField(name).Description(description).Default("")
+}
+
+// NewTexts is a list of strings that is empty by default.
+func NewTexts(name, description string) *service.ConfigField {
+	return service.NewStringListField(name).Description(description).Default([]string{})
 }
 
 // NewDuration is service.NewDurationField with a lint rule, so that a mistyped

@@ -15,11 +15,9 @@ const (
 // NewTableFilter returns the fields that Reader.TableFilter reads.
 func NewTableFilter() []*service.ConfigField {
 	return []*service.ConfigField{
-		service.NewStringListField(Tables).
-			Description("The tables to follow, as `database.table` with `*` for any text and in any letter case, or as a `/regular expression/` on that name. The default is all but the system schemas.").
-			Example([]string{"shop.*", `/^shard_\d+\.orders$/`}).Default([]string{}),
-		service.NewStringListField(ExcludeTables).
-			Description("Tables to leave out, in the same form.").Default([]string{}),
+		NewTexts(Tables, "The tables to follow, as `database.table` with `*` for any text and in any letter case, or as a `/regular expression/` on that name. The default is all but the system schemas.").
+			Example([]string{"shop.*", `/^shard_\d+\.orders$/`}),
+		NewTexts(ExcludeTables, "Tables to leave out, in the same form."),
 	}
 }
 

@@ -13,8 +13,11 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
 )
@@ -95,6 +98,17 @@ func (c *Client) Do(ctx context.Context, r Request) (Reply, error) {
 		return Reply{}, failure.Rejectf("the reply of %s is over the limit of %d MiB", c.peer, MaxReplyBytes>>20).WithFix("have it send less")
 	}
 	return reply, nil
+}
+
+// DoCounted is Do, and counts the request under its status, or under "none".
+func (c *Client) DoCounted(ctx context.Context, r Request, requests *service.MetricCounter) (Reply, error) {
+	reply, err := c.Do(ctx, r)
+	status := "none"
+	if err == nil {
+		status = strconv.Itoa(reply.Status)
+	}
+	requests.Incr(1, status)
+	return reply, err
 }
 
 func (c *Client) address(r Request) string {

@@ -30,9 +30,9 @@ const (
 func Fields(about string) []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewStringField(fieldURL).Description(about + " A user and password in it are sent as Basic authentication.").Secret(),
-		service.NewStringField(fieldUser).Description("The user for Basic authentication.").Default(""),
-		service.NewStringField(fieldPassword).Description("The user's password.").Default("").Secret(),
-		service.NewStringField(fieldToken).Description("A token for the `Authorization` header, without `Bearer` or `Token` before it.").Default("").Secret(),
+		fields.NewText(fieldUser, "The user for Basic authentication."),
+		fields.NewText(fieldPassword, "The user's password.").Secret(),
+		fields.NewText(fieldToken, "A token for the `Authorization` header, without `Bearer` or `Token` before it.").Secret(),
 		service.NewStringMapField(fieldHeaders).Description("Headers to add to every request.").Default(map[string]any{}).Secret().Advanced(),
 		service.NewTLSField(fieldTLS).Description("TLS settings for an `https` URL.").Advanced(),
 		fields.NewDuration(fieldTimeout).Description("How long one request may take, with its reply. After that it is sent again.").Default("60s"),

@@ -117,17 +117,14 @@ func (s *scanner) value(i int) (end int, err error) {
 			if at(text, i) == '"' {
 				nameEnd = stringEnd(text, i)
 			}
-			if i = nameEnd; i < 0 {
-				return 0, invalidAt(^i)
+			if nameEnd < 0 {
+				return 0, invalidAt(^nameEnd)
 			}
+			i = s.next(nameEnd)
 			if at(text, i) != ':' {
-				if i = s.dropSpace(i); at(text, i) != ':' {
-					return 0, invalidAt(i)
-				}
+				return 0, invalidAt(i)
 			}
-			if i++; at(text, i) <= ' ' {
-				i = s.dropSpace(i)
-			}
+			i = s.next(i + 1)
 			if len(outer) == 1 {
 				member.start, member.nameEnd, member.value = start, nameEnd, i
 			}
@@ -140,9 +137,7 @@ func (s *scanner) value(i int) (end int, err error) {
 			if len(outer) == MaxDepth {
 				return 0, errTooDeep
 			}
-			if i++; at(text, i) <= ' ' {
-				i = s.dropSpace(i)
-			}
+			i = s.next(i + 1)
 			if at(text, i) != first+2 { // for both kinds of bracket
 				closer, outer = first+2, append(outer, closer)
 				continue
@@ -165,9 +160,7 @@ func (s *scanner) value(i int) (end int, err error) {
 			if len(outer) == 1 && closer == '}' && s.out == nil {
 				s.members = append(s.members, Member{Unquote(text[member.start:member.nameEnd]), text[member.start:i], text[member.value:i]})
 			}
-			if at(text, i) <= ' ' {
-				i = s.dropSpace(i)
-			}
+			i = s.next(i)
 			if at(text, i) != closer {
 				break
 			}
@@ -179,10 +172,16 @@ func (s *scanner) value(i int) (end int, err error) {
 		if at(text, i) != ',' {
 			return 0, invalidAt(i)
 		}
-		if i++; at(text, i) <= ' ' {
-			i = s.dropSpace(i)
-		}
+		i = s.next(i + 1)
 	}
+}
+
+// next is dropSpace with a shortcut for no space, and is small enough to be inlined.
+func (s *scanner) next(i int) int {
+	if i < len(s.text) && s.text[i] > ' ' {
+		return i
+	}
+	return s.dropSpace(i)
 }
 
 // shortRun is copied whole, whatever part of it is wanted, which saves a call.

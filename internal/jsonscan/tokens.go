@@ -42,7 +42,8 @@ func stringEnd(text string, i int) int {
 		case c == '"':
 			return i + 1
 		case c == '\\':
-			if i = escapeEnd(text, i); i < 0 {
+			i = escapeEnd(text, i)
+			if i < 0 {
 				return i
 			}
 		case c < ' ':
@@ -90,7 +91,8 @@ func numberEnd(text string, i int) int {
 		i = digitsEnd(text, i+1)
 	}
 	if at(text, i)|0x20 == 'e' {
-		if i++; at(text, i) == '+' || at(text, i) == '-' {
+		i++
+		if at(text, i) == '+' || at(text, i) == '-' {
 			i++
 		}
 		i = digitsEnd(text, i)

@@ -125,8 +125,8 @@ func (d *decimal) digit(i int) byte {
 	if i < len(d.whole) {
 		return d.whole[i]
 	}
-	if i -= len(d.whole); i < len(d.fraction) {
-		return d.fraction[i]
+	if rest := i - len(d.whole); rest < len(d.fraction) {
+		return d.fraction[rest]
 	}
 	return '0'
 }

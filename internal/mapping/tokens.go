@@ -74,7 +74,8 @@ func (l *lexer) until(closer string, depth int) (list Tokens, err error) {
 		case t.Is(")", "]", "}", `"`, "'"):
 			return nil, fmt.Errorf("it has a stray %s (strings go in double quotes)", text)
 		case t.Closer() != "":
-			if t.Inside, err = l.until(t.Closer(), depth+1); err != nil {
+			t.Inside, err = l.until(t.Closer(), depth+1)
+			if err != nil {
 				return nil, err
 			}
 		case t.Is(".", "&&", "||"):

@@ -49,7 +49,7 @@ type Processor interface {
 }
 
 // RegisterProcessor registers a processor whose failures reach the input.
-func RegisterProcessor(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (Processor, error)) {
+func RegisterProcessor[P Processor](name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (P, error)) {
 	safety.Trust(engine.Processor, name, 0)
 	service.MustRegisterBatchProcessor(name, spec,
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
@@ -104,7 +104,7 @@ type Output interface {
 
 // RegisterOutput registers an output whose failures reach the input. Its spec
 // gains max_in_flight.
-func RegisterOutput(name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (Output, error)) {
+func RegisterOutput[O Output](name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (O, error)) {
 	safety.Trust(engine.Output, name, 0)
 	spec.Field(service.NewIntField(fieldMaxInFlight).
 		Description("The most batches written at once. Sluice's inputs send one at a time for each ordered stream, so behind them this limits only " +

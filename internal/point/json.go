@@ -17,12 +17,13 @@ func (p *Point) ParseJSON(text string, times TimeFormat) error {
 // EachJSON reads an array of points. visit may not keep its argument.
 func EachJSON(text string, times TimeFormat, visit func(*Point) error) error {
 	s := scanner{cursor: newCursor(text)}
-	if s.peek(); s.at == len(s.text) {
+	if s.atEnd() {
 		return s.err
 	}
 	var p Point
 	for more, n := s.open('[', ']', "an array of points"), 1; more; more, n = s.more(']'), n+1 {
-		if s.point(&p, times); s.err != nil {
+		s.point(&p, times)
+		if s.err != nil {
 			return fmt.Errorf("point %d: %w", n, s.err)
 		}
 		s.fail(visit(&p))
@@ -119,13 +120,12 @@ func (s *scanner) typedFields(p *Point) {
 func (s *scanner) typed(key string, v Value) Value {
 	result, ok := v, true
 	switch key {
-	case "i", "u":
-		if result.Kind = Integer; key == "u" {
-			result.Kind = Unsigned
-		}
-		if ok = jsonscan.IsNumber(v.Text); ok {
-			result.Text, ok = Whole(v.Text, result.Kind)
-		}
+	case "i":
+		result.Kind = Integer
+		result.Text, ok = Whole(v.Text, Integer)
+	case "u":
+		result.Kind = Unsigned
+		result.Text, ok = Whole(v.Text, Unsigned)
 	case "f":
 		result.Kind, ok = Number, jsonscan.IsNumber(v.Text)
 	case "b":

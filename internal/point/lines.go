@@ -20,7 +20,8 @@ func EachLine(text string, times TimeFormat, visit func(*Point) error) error {
 			r.until("\n")
 			continue
 		}
-		if r.point(&p, times); r.err != nil {
+		r.point(&p, times)
+		if r.err != nil {
 			return fmt.Errorf("line %d: %w", strings.Count(r.text[:start], "\n")+1, r.err)
 		}
 		r.fail(visit(&p))
@@ -70,7 +71,8 @@ func (r *lineReader) point(p *Point, times TimeFormat) {
 		p.Time, err = times.Nanoseconds(Value{Number, r.until(" \t\r\n")})
 		r.fail(err)
 	}
-	if r.skip(" \t\r"); !r.take('\n') && r.at < len(r.text) {
+	r.skip(" \t\r")
+	if !r.take('\n') && r.at < len(r.text) {
 		r.expected("the end of the line")
 	}
 }
@@ -118,7 +120,8 @@ func (r *lineReader) value() Value {
 	array := []byte{'['}
 	for more := !r.take(']'); more; {
 		array = r.scalar().appendJSON(array)
-		if more = r.take(','); more {
+		more = r.take(',')
+		if more {
 			array = append(array, ',')
 		} else if !r.take(']') {
 			r.expected("a comma or ]")
@@ -149,7 +152,8 @@ func (r *lineReader) quoted() string {
 			r.at = min(r.at+1, len(r.text)-1)
 		case '"':
 			text := r.text[start:r.at]
-			if r.at++; strings.IndexByte(text, '\\') >= 0 {
+			r.at++
+			if strings.IndexByte(text, '\\') >= 0 {
 				return unescapeString.Replace(text)
 			}
 			return text

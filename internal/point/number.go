@@ -4,6 +4,8 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 // exact reads a JSON number without rounding. It is nil for one so long or so
@@ -17,8 +19,11 @@ func exact(number string) *big.Rat {
 }
 
 // Whole returns the digits of a JSON number that has no fraction, such as 20.0
-// or 2e3, and whether it fits a 64-bit integer of the given kind.
+// or 2e3, and whether it is one that fits a 64-bit integer of the given kind.
 func Whole(number string, kind Kind) (digits string, ok bool) {
+	if !jsonscan.IsNumber(number) {
+		return "", false
+	}
 	if fits(number, kind) {
 		return number, true
 	}

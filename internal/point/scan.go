@@ -12,7 +12,7 @@ import (
 // MaxDepth is how deep a field's own arrays and objects may nest.
 const MaxDepth = 200
 
-// cursor is a place in a text, with the first fault. A fault moves it to the
+// cursor is an offset in a text, with the first fault. A fault moves it to the
 // end, which ends every loop.
 type cursor struct {
 	text string
@@ -61,6 +61,8 @@ func (s *scanner) peek() byte {
 	return 0
 }
 
+func (s *scanner) atEnd() bool { return s.peek() == 0 && s.at == len(s.text) }
+
 func (s *scanner) take(c byte) bool {
 	if s.peek() != c {
 		return false
@@ -70,7 +72,7 @@ func (s *scanner) take(c byte) bool {
 }
 
 func (s *scanner) end() error {
-	if s.peek(); s.at < len(s.text) {
+	if !s.atEnd() {
 		s.expected("the end of the JSON")
 	}
 	return s.err
@@ -138,7 +140,8 @@ func (s *scanner) value() Value {
 }
 
 func (s *scanner) skipNested(opener byte) {
-	if s.depth++; s.depth > MaxDepth {
+	s.depth++
+	if s.depth > MaxDepth {
 		s.fail(fmt.Errorf("it nests deeper than the limit of %d", MaxDepth))
 	}
 	closer := opener + 2 // for both kinds of bracket

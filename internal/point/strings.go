@@ -45,16 +45,17 @@ func (s *scanner) string() Value {
 
 // unicodeEscape has no length for half a surrogate pair, which UTF-8 cannot hold.
 func unicodeEscape(text string) (r rune, length int) {
-	if r = codeUnit(text); r < 0 {
+	first := codeUnit(text)
+	if first < 0 {
 		return 0, 0
 	}
-	if !utf16.IsSurrogate(r) {
-		return r, 6
+	if !utf16.IsSurrogate(first) {
+		return first, 6
 	}
-	if r = utf16.DecodeRune(r, codeUnit(text[6:])); r == utf8.RuneError {
-		return 0, 0
+	if pair := utf16.DecodeRune(first, codeUnit(text[6:])); pair != utf8.RuneError {
+		return pair, 12
 	}
-	return r, 12
+	return 0, 0
 }
 
 func codeUnit(text string) rune {
@@ -96,7 +97,8 @@ func (v Value) AppendUnescaped(dst []byte, forQuoting bool) []byte {
 		}
 		keepsBackslash := forQuoting && (r == '"' || r == '\\')
 		if !keepsBackslash || length > 2 {
-			if dst = append(dst, text[copied:i]...); keepsBackslash {
+			dst = append(dst, text[copied:i]...)
+			if keepsBackslash {
 				dst = append(dst, '\\')
 			}
 			dst, copied = utf8.AppendRune(dst, r), i+length

@@ -50,9 +50,9 @@ func Fields() []*service.ConfigField {
 			Description("`redis://[user:password@]host:port[/database]`, or `rediss://` for TLS. For Sentinel and Cluster, add further addresses as `?addr=host:port&addr=host:port`; a password in a Sentinel URL is the sentinels' own.").
 			Example("redis://localhost:6379").Secret(),
 		fields.NewEnum(fieldKind, kinds...).Description("What the URL leads to.").Default(kindSingle),
-		service.NewStringField(fieldMasterName).Description("The name under which the sentinels know the master.").Default(""),
-		service.NewStringField(fieldUser).Description("The ACL user on the servers that hold the data.").Default(""),
-		service.NewStringField(fieldPassword).Description("That user's password. Unlike one in the URL, it needs no escaping.").Default("").Secret(),
+		fields.NewText(fieldMasterName, "The name under which the sentinels know the master."),
+		fields.NewText(fieldUser, "The ACL user on the servers that hold the data."),
+		fields.NewText(fieldPassword, "That user's password. Unlike one in the URL, it needs no escaping.").Secret(),
 		fields.NewDuration(fieldTimeout).Description("How long to wait for a connection or an answer.").Default("5s").Advanced(),
 		service.NewTLSToggledField(fieldTLS).Description("TLS settings. Giving any of them turns TLS on, as `rediss://` does."),
 	}

@@ -16,16 +16,14 @@ const FixDirect = "set `kind: cluster` and give the address of the cluster's nod
 
 // code matches an error by its first words. Redis 6 quotes those of a script's
 // command after a colon, as an aborted transaction does.
-func code(pattern string) *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|^ERR |: -?)(?:` + pattern + `)\b`)
-}
+func code(pattern string) string { return `(?:^|^ERR |: -?)(?:` + pattern + `)\b` }
 
 var (
 	// denied matches an ACL's refusal, which each version words anew within a script.
 	denied = regexp.MustCompile(`NOPERM|ACL failure in script|user executing the script can't`)
 	// unsupported matches a command that a server has renamed, or that a proxy does not pass on.
 	unsupported = regexp.MustCompile(`(?i)(unknown|unsupported) (redis )?command|not support|command .*(not allowed|is disabled)$`)
-	wrongType   = code("WRONGTYPE")
+	wrongType   = regexp.MustCompile(code("WRONGTYPE"))
 	// sharded matches keys that one command may not have together.
 	sharded = regexp.MustCompile(`CROSSSLOT|in (the )?same slot|non local key|^MOVED `)
 )
@@ -33,31 +31,27 @@ var (
 // verdicts lists the answers of a server that may need a person, and the first
 // match counts. Any other is a retry. None is a reject, since Redis has no
 // opinion on a value.
-var verdicts = []struct {
-	sign  *regexp.Regexp
-	class failure.Class
-	fix   string
-}{
-	{code("WRONGPASS"), failure.Stop, "correct the user and password"},
-	{code("NOAUTH"), failure.Stop, "set password"},
-	{denied, failure.Stop, "grant this user the command and the key with ACL SETUSER"},
-	{code("DB index is out of range"), failure.Stop, "correct the database number in the URL"},
-	{code("This instance has cluster support disabled"), failure.Stop, "remove `kind: cluster`"},
-	{wrongType, failure.Stop, "something else uses that key: choose another"},
-	{code("bad lua script"), failure.Stop, "a proxy refuses the script: set its script_check_enable to 0, or " + FixDirect},
-	{regexp.MustCompile(`number of keys can't be negative or zero|numkeys must be bigger than zero`), failure.Stop, FixDirect},
+var verdicts = failure.Signs{
+	failure.NewSign(code("WRONGPASS"), failure.Stop, "correct the user and password"),
+	failure.NewSign(code("NOAUTH"), failure.Stop, "set password"),
+	failure.NewSign(denied.String(), failure.Stop, "grant this user the command and the key with ACL SETUSER"),
+	failure.NewSign(code("DB index is out of range"), failure.Stop, "correct the database number in the URL"),
+	failure.NewSign(code("This instance has cluster support disabled"), failure.Stop, "remove `kind: cluster`"),
+	failure.NewSign(wrongType.String(), failure.Stop, "something else uses that key: choose another"),
+	failure.NewSign(code("bad lua script"), failure.Stop, "a proxy refuses the script: set its script_check_enable to 0, or "+FixDirect),
+	failure.NewSign(`number of keys can't be negative or zero|numkeys must be bigger than zero`, failure.Stop, FixDirect),
 
-	{code("OOM"), failure.Retry, "free memory on the server, or raise its maxmemory"},
-	{code("READONLY|MASTERDOWN"), failure.Retry, "unless a failover is under way, give the master's address"},
-	{code("MISCONF"), failure.Retry, "the server cannot save its data: free its disk, or see its log"},
-	{code("NOREPLICAS"), failure.Retry, "bring back the server's replicas, or lower its min-replicas-to-write"},
-	{code("LOADING"), failure.Retry, "wait until the server has loaded its data"},
-	{code("BUSY"), failure.Retry, "wait for the script that holds the server, or end it with SCRIPT KILL"},
-	{regexp.MustCompile(`CLUSTERDOWN|while the cluster is down`), failure.Retry, "bring back the cluster's failed masters, and give every slot a master"},
-	{code("max number of clients"), failure.Retry, "close other connections, or raise the server's maxclients"},
-	{code("Protocol error: invalid bulk length"), failure.Retry, "raise the server's proto-max-bulk-len"},
+	failure.NewSign(code("OOM"), failure.Retry, "free memory on the server, or raise its maxmemory"),
+	failure.NewSign(code("READONLY|MASTERDOWN"), failure.Retry, "unless a failover is under way, give the master's address"),
+	failure.NewSign(code("MISCONF"), failure.Retry, "the server cannot save its data: free its disk, or see its log"),
+	failure.NewSign(code("NOREPLICAS"), failure.Retry, "bring back the server's replicas, or lower its min-replicas-to-write"),
+	failure.NewSign(code("LOADING"), failure.Retry, "wait until the server has loaded its data"),
+	failure.NewSign(code("BUSY"), failure.Retry, "wait for the script that holds the server, or end it with SCRIPT KILL"),
+	failure.NewSign(`CLUSTERDOWN|while the cluster is down`, failure.Retry, "bring back the cluster's failed masters, and give every slot a master"),
+	failure.NewSign(code("max number of clients"), failure.Retry, "close other connections, or raise the server's maxclients"),
+	failure.NewSign(code("Protocol error: invalid bulk length"), failure.Retry, "raise the server's proto-max-bulk-len"),
 
-	{unsupported, failure.Stop, "allow the command on the server or its proxy, or use a Redis that has it"},
+	failure.NewSign(unsupported.String(), failure.Stop, "allow the command on the server or its proxy, or use a Redis that has it"),
 }
 
 // says reports whether err is an answer of the server that matches sign.
@@ -100,11 +94,9 @@ func (c *Client) Classify(err error) error {
 		return err
 	}
 	classified := &failure.Error{Err: serverError{c.Address, err}}
-	for _, verdict := range verdicts {
-		if says(err, verdict.sign) {
-			classified.Class, classified.Fix = verdict.class, verdict.fix
-			break
-		}
+	if answer, isAnswer := errors.AsType[redis.Error](err); isAnswer {
+		verdict, _ := verdicts.Find(Words(answer))
+		classified.Class, classified.Fix = verdict.Class, verdict.Fix
 	}
 	if c.IsSharded(err) {
 		classified.Class, classified.Fix = failure.Stop, FixDirect

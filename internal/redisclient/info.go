@@ -31,12 +31,13 @@ func (c *Client) Info(ctx context.Context) (map[string]map[string]string, error)
 		masters[address] = info
 		return err
 	}
-	var err error
 	if cluster := c.Cluster(); cluster != nil {
-		err = cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		return masters, c.Classify(cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
 			return ask(ctx, master.Options().Addr, master)
-		})
-	} else if err = ask(ctx, c.Address, c.Redis()); Mode(masters[c.Address]) == kindSentinel {
+		}))
+	}
+	err := ask(ctx, c.Address, c.Redis())
+	if Mode(masters[c.Address]) == kindSentinel {
 		return nil, failure.Stopf("%s is a Redis sentinel, which holds no data", c.Address).WithFix("set `kind: sentinel` and master_name")
 	}
 	return masters, c.Classify(err)

@@ -2,32 +2,30 @@ package safety
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/mapping"
 )
 
 // Texts returns every string in a component's config.
-func Texts(c engine.Component) (texts []string) {
-	var collect func(value any)
-	collect = func(value any) {
+func Texts(c engine.Component) []string { return textsOf(c.Config, c.List, c.Text) }
+
+func textsOf(values ...any) (texts []string) {
+	for _, value := range values {
 		switch value := value.(type) {
 		case string:
 			texts = append(texts, value)
 		case []any:
-			for _, item := range value {
-				collect(item)
-			}
+			texts = append(texts, textsOf(value...)...)
 		case map[string]any:
-			for _, item := range value {
-				collect(item)
-			}
+			texts = append(texts, textsOf(slices.Collect(maps.Values(value))...)...)
 		}
 	}
-	collect([]any{c.Config, c.List, c.Text})
 	return texts
 }
 
@@ -82,20 +80,14 @@ func PolicyField(c engine.Component) string {
 	return field
 }
 
-// Linger is a batch policy as the input applies it: a batch with less than Count
-// messages and Bytes bytes waits until Period has passed since the last.
-type Linger struct {
-	Count, Bytes int
-	Period       time.Duration
-}
-
-func lingerOf(c engine.Component) Linger {
+// lingerOf is a component's batch policy as the lane applies it.
+func lingerOf(c engine.Component) lane.Linger {
 	policy := object(c.Config[PolicyField(c)])
 	if text(policy["check"]) != "" {
-		return Linger{} // only a processed message can tell, and waiting could be wrong
+		return lane.Linger{} // only a processed message can tell, and waiting could be wrong
 	}
 	period, _ := time.ParseDuration(text(policy["period"]))
-	return Linger{Count: number(policy["count"]), Bytes: number(policy["byte_size"]), Period: period}
+	return lane.Linger{Count: number(policy["count"]), Bytes: number(policy["byte_size"]), Period: period}
 }
 
 // childrenOf tells the processors of a batch policy from a component's other children.

@@ -17,24 +17,24 @@ type judge struct {
 	inHandler bool
 }
 
-func (j judge) list(components []engine.Component) (effects, *sharing) {
+func (j judge) list(components []engine.Component) (footprint, *sharing) {
 	return combine(inSequence, j.each(components)...)
 }
 
-func (j judge) each(components []engine.Component) (parts []effects) {
+func (j judge) each(components []engine.Component) (parts []footprint) {
 	for _, c := range components {
 		parts = append(parts, j.component(c))
 	}
 	return parts
 }
 
-func (j judge) component(c engine.Component) effects {
+func (j judge) component(c engine.Component) footprint {
 	if refusal := Refusal(c); refusal != nil {
 		j.Refusals = append(j.Refusals, refusal)
 	}
 	switch c.Kind {
 	case engine.Buffer:
-		return effects{}
+		return footprint{}
 	case engine.Processor:
 		return j.processor(c)
 	}
@@ -43,10 +43,13 @@ func (j judge) component(c engine.Component) effects {
 	}
 	batching, children := childrenOf(c)
 	processors := slices.Concat(c.Processors, batching)
-	var own effects
+	var own footprint
 	if c.Kind == engine.Input {
 		own = j.input(c, children)
-	} else if own = j.output(c, children); len(processors) > 0 {
+	} else {
+		own = j.output(c, children)
+	}
+	if c.Kind != engine.Input && len(processors) > 0 {
 		own.traits |= selects
 	}
 	all, shared := combine(inSequence, append(j.each(processors), own)...)
@@ -54,21 +57,21 @@ func (j judge) component(c engine.Component) effects {
 	return all
 }
 
-func (j judge) resource(c engine.Component) effects {
+func (j judge) resource(c engine.Component) footprint {
 	name := componentName{c.Kind, c.Text}
 	target, found := j.resources(c.Kind, c.Text)
 	if !found {
 		j.Missing = append(j.Missing, c)
 	}
 	if !found || slices.Contains(j.following, name) {
-		return effects{}
+		return footprint{}
 	}
 	j.Components = append(j.Components, target)
 	j.following = append(slices.Clip(j.following), name)
 	return j.component(target)
 }
 
-func (j judge) input(c engine.Component, children []engine.Component) effects {
+func (j judge) input(c engine.Component, children []engine.Component) footprint {
 	switch {
 	case IsOurs(c):
 		j.Sources = append(j.Sources, c)
@@ -77,7 +80,7 @@ func (j judge) input(c engine.Component, children []engine.Component) effects {
 				j.deadLetter(child)
 			}
 		}
-		return effects{}
+		return footprint{}
 	case c.Name == "resource":
 		return j.resource(c)
 	case c.Name == "inproc":
@@ -100,7 +103,7 @@ func (j judge) deadLetter(c engine.Component) {
 	j.Refusals, j.Missing = append(j.Refusals, letters.Refusals...), append(j.Missing, letters.Missing...)
 }
 
-func (j judge) output(c engine.Component, children []engine.Component) effects {
+func (j judge) output(c engine.Component, children []engine.Component) footprint {
 	if c.Name == "resource" {
 		return j.resource(c)
 	}
@@ -140,11 +143,11 @@ var batchDependent = map[string]string{
 	"while":        "put it inside a for_each",
 }
 
-func (j judge) processor(c engine.Component) effects {
+func (j judge) processor(c engine.Component) footprint {
 	if c.Name == "resource" {
 		return j.resource(c)
 	}
-	own := effects{traits: ownTraits(c)}
+	own := footprint{traits: ownTraits(c)}
 	if s, has := storeOf(c); has {
 		own.stores = []Store{s}
 	}
@@ -200,7 +203,7 @@ func (j judge) takeOver(below *Plan) {
 
 // handlers judges one of Sluice's processors, which keeps its handlers in order
 // among themselves. A handler that is not batchwise gets one message at a time.
-func (j judge) handlers(c engine.Component, all effects) effects {
+func (j judge) handlers(c engine.Component, all footprint) footprint {
 	j.inHandler = true
 	for _, steps := range listsOf(c.Children) {
 		handler, shared := j.list(steps)

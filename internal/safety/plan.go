@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/lane"
 )
 
 // FieldAllowUnsafe is the field with which one of Sluice's inputs turns the plan off.
@@ -22,7 +23,7 @@ type Plan struct {
 	OneAtATime bool
 	// Catches is set if a processor's failure may yet be handled further on.
 	Catches bool
-	Linger  Linger
+	Linger  lane.Linger
 	Traits  Traits
 
 	// Sources are Sluice's inputs. Borrows is set if changes may also come from elsewhere.

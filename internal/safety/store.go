@@ -109,8 +109,8 @@ func (s Store) mayShareWith(other Store, related relation) bool {
 	return s.Names.Overlaps(other.Names)
 }
 
-// effects are the traits and stores of some components together.
-type effects struct {
+// footprint is the traits and stores of some components together.
+type footprint struct {
 	traits Traits
 	stores []Store
 }
@@ -119,7 +119,7 @@ type effects struct {
 type sharing struct{ first, second engine.Component }
 
 // combine also returns the first store that two of the parts may share, or nil.
-func combine(related relation, parts ...effects) (all effects, shared *sharing) {
+func combine(related relation, parts ...footprint) (all footprint, shared *sharing) {
 	for _, part := range parts {
 		for _, earlier := range all.stores {
 			for _, later := range part.stores {

@@ -91,7 +91,7 @@ func Learn(name, value string) {
 		rememberLiteral(value)
 		return
 	}
-	if name = strings.ToLower(name); !strings.Contains(value, "://") && !strings.Contains(name, "dsn") && !strings.Contains(name, "url") {
+	if lower := strings.ToLower(name); !strings.Contains(value, "://") && !strings.Contains(lower, "dsn") && !strings.Contains(lower, "url") {
 		return
 	}
 	if parts := login.FindStringSubmatch(value); parts != nil && !strings.HasPrefix(parts[2], "//") && !strings.Contains(parts[2], "${") {

@@ -188,7 +188,8 @@ func (c *Condition) logic(list mapping.Tokens, joints []int) (node, error) {
 	start := 0
 	for i, end := range append(joints, len(list)) {
 		var err error
-		if terms[i], err = c.compile(list[start:end]); err != nil {
+		terms[i], err = c.compile(list[start:end])
+		if err != nil {
 			return nil, err
 		}
 		decidedBy[i], start = list.At(start-1).Is("||"), end+1

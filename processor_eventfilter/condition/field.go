@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/fields"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -27,4 +28,14 @@ func init() {
 // number beyond int64.
 func NewField(name string) *service.ConfigField {
 	return engine.LintRule(service.NewStringField(name), `root = this.string().sluice_condition_faults()`).Optional()
+}
+
+// Read compiles a field of NewField. It is nil if the field is blank.
+func Read(f fields.Reader, name string, dialect Dialect) *Condition {
+	if strings.TrimSpace(f.String(name)) == "" {
+		return nil
+	}
+	compiled, err := Compile(f.String(name), dialect)
+	f.Check(name, err)
+	return compiled
 }

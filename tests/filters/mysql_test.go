@@ -60,7 +60,8 @@ output: {stdout: {}}`, server.DSN(), database, start, rules).Start().Succeeds()
 		store, id := stores[event.Get("rule").Str], event.Get("key.id").Raw
 		_, stored := store[id]
 		require.Equal(t, event.Get("op").Str != "insert", stored, line)
-		if store[id] = event.Get("after.price").Str; event.Get("op").Str == "delete" {
+		store[id] = event.Get("after.price").Str
+		if event.Get("op").Str == "delete" {
 			delete(store, id)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
-// readings are numbered points. Those at the bad places conflict with the type of the rest.
+// readings are numbered points. Those at the bad indexes conflict with the type of the rest.
 func readings(count int, bad ...int) (values, good []string) {
 	for n := range count {
 		value := strconv.Itoa(n)

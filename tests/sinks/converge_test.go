@@ -72,7 +72,8 @@ func (s *shop) awaitCopies(process *testbinary.Process, copies ...func() map[str
 	for _, read := range copies {
 		var got rows
 		for deadline := time.Now().Add(testbinary.Patience); time.Now().Before(deadline) && !process.Exited(); time.Sleep(50 * time.Millisecond) {
-			if got = jsonRows(read()); maps.Equal(want, got) {
+			got = jsonRows(read())
+			if maps.Equal(want, got) {
 				break
 			}
 		}

@@ -78,7 +78,8 @@ func TestALateRedisWriteLosesAfterATimeoutAKillOrALostCheckpoint(t *testing.T) {
 
 	for _, losesCheckpoint := range []bool{false, true} {
 		held = s.holdChanges(c, process)
-		if process.Kill(); losesCheckpoint {
+		process.Kill()
+		if losesCheckpoint {
 			require.NoError(t, os.RemoveAll(filepath.Join(pipeline.Dir, "state")))
 		}
 		process = pipeline.Start().AwaitReady()

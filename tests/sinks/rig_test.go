@@ -81,7 +81,8 @@ func jsonRows(documents map[string]string) rows {
 	for id, document := range documents {
 		var values []string
 		gjson.Parse(document).ForEach(func(_, value gjson.Result) bool {
-			if values = append(values, value.String()); value.Type == gjson.Null {
+			values = append(values, value.String())
+			if value.Type == gjson.Null {
 				values[len(values)-1] = "NULL"
 			}
 			return true

@@ -65,7 +65,8 @@ func (h *canalHandler) OnRow(event *canal.RowsEvent) error {
 		if err != nil {
 			return err
 		}
-		if h.left--; h.left == 0 {
+		h.left--
+		if h.left == 0 {
 			h.done <- nil
 		}
 	}

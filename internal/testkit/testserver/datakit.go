@@ -52,7 +52,8 @@ func (s *DataKit) write(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for _, p := range points {
-			if adjust(&p, category); uploadSize(p) <= 1<<20 {
+			adjust(&p, category)
+			if uploadSize(p) <= 1<<20 {
 				s.keep(category, []point.Point{p})
 			}
 		}
@@ -128,7 +129,8 @@ func uploadSize(p point.Point) int {
 		size += len(tag.Key) + 13 + len(tag.Value)
 	}
 	for _, field := range p.Fields {
-		if size += len(field.Key) + 13; field.Kind == point.String {
+		size += len(field.Key) + 13
+		if field.Kind == point.String {
 			size += len(field.Text)
 		} else {
 			size += 8

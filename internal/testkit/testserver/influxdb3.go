@@ -144,9 +144,9 @@ func (s *InfluxDB3) apply(database string, points []point.Point, hasUnparsed, is
 	if s.catalog[database] == nil && len(s.catalog) >= s.settings.Databases {
 		return nil, 0, fmt.Errorf("Adding a new database would exceed limit of %d databases", s.settings.Databases) //nolint:staticcheck // the server's words
 	}
-	draft, otherTables := tables{}, 0
+	changed, otherTables := tables{}, 0
 	for name, columns := range s.catalog[database] {
-		draft[name] = maps.Clone(columns)
+		changed[name] = maps.Clone(columns)
 	}
 	for name, other := range s.catalog {
 		if name != database {
@@ -155,7 +155,7 @@ func (s *InfluxDB3) apply(database string, points []point.Point, hasUnparsed, is
 	}
 	var good []point.Point
 	for i, p := range points {
-		if fault := s.admit(draft, otherTables, p); fault != "" {
+		if fault := s.admit(changed, otherTables, p); fault != "" {
 			faults = append(faults, lineError{fault, i + 1, p.Measurement[:min(len(p.Measurement), 20)]})
 		} else {
 			good = append(good, p)
@@ -170,7 +170,8 @@ func (s *InfluxDB3) apply(database string, points []point.Point, hasUnparsed, is
 	if len(faults) > 0 && !isPartial {
 		return faults, 0, nil
 	}
-	if s.catalog[database] = draft; len(good) == 0 {
+	s.catalog[database] = changed
+	if len(good) == 0 {
 		return faults, 0, nil
 	}
 	s.counts.Flushed++
@@ -182,17 +183,17 @@ func (s *InfluxDB3) apply(database string, points []point.Point, hasUnparsed, is
 
 var fieldTypes = map[point.Kind]string{point.Number: "float", point.Integer: "integer", point.Unsigned: "uinteger", point.Bool: "boolean", point.String: "string"}
 
-func (s *InfluxDB3) admit(draft tables, otherTables int, p point.Point) (fault string) {
+func (s *InfluxDB3) admit(changed tables, otherTables int, p point.Point) (fault string) {
 	if slices.ContainsFunc(p.Fields, func(f point.Field) bool { return len(f.Text) > 1<<20 }) {
 		return "String is greater than 1MB"
 	}
-	if count := otherTables + len(draft); draft[p.Measurement] == nil && count >= s.settings.Tables {
+	if count := otherTables + len(changed); changed[p.Measurement] == nil && count >= s.settings.Tables {
 		return fmt.Sprintf("Update to schema would exceed number of tables limit: attempted to create table but already have %d table(s) (limit: %d)", count, s.settings.Tables)
 	}
-	if draft[p.Measurement] == nil {
-		draft[p.Measurement] = map[string]string{"time": "timestamp"}
+	if changed[p.Measurement] == nil {
+		changed[p.Measurement] = map[string]string{"time": "timestamp"}
 	}
-	columns := draft[p.Measurement]
+	columns := changed[p.Measurement]
 	column := func(name, kind string) string {
 		switch stored := columns[name]; {
 		case stored == "" && len(columns) >= s.settings.Columns:
@@ -204,12 +205,14 @@ func (s *InfluxDB3) admit(draft tables, otherTables int, p point.Point) (fault s
 		return ""
 	}
 	for _, tag := range p.Tags {
-		if fault = column(tag.Key, "tag"); fault != "" {
+		fault = column(tag.Key, "tag")
+		if fault != "" {
 			return fault
 		}
 	}
 	for i, field := range p.Fields {
-		if fault = column(field.Key, "field::"+fieldTypes[field.Kind]); fault != "" {
+		fault = column(field.Key, "field::"+fieldTypes[field.Kind])
+		if fault != "" {
 			return fault
 		}
 		if slices.ContainsFunc(p.Fields[:i], func(f point.Field) bool { return f.Key == field.Key }) {

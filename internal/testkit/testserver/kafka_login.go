@@ -33,7 +33,8 @@ func (k *Kafka) serveLogins(mechanism string, step func(message []byte) (challen
 	k.Fake.ControlKey(kmsg.SASLHandshake.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		k.Fake.KeepControl()
 		response := r.ResponseKind().(*kmsg.SASLHandshakeResponse)
-		if response.SupportedMechanisms = []string{mechanism}; r.(*kmsg.SASLHandshakeRequest).Mechanism != mechanism {
+		response.SupportedMechanisms = []string{mechanism}
+		if r.(*kmsg.SASLHandshakeRequest).Mechanism != mechanism {
 			response.ErrorCode = kerr.UnsupportedSaslMechanism.Code
 		}
 		return response, nil, true
@@ -42,7 +43,8 @@ func (k *Kafka) serveLogins(mechanism string, step func(message []byte) (challen
 		k.Fake.KeepControl()
 		response := r.ResponseKind().(*kmsg.SASLAuthenticateResponse)
 		challenge, isDone, err := step(r.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes)
-		if response.SASLAuthBytes = challenge; err != nil {
+		response.SASLAuthBytes = challenge
+		if err != nil {
 			logins.Refused.Add(1)
 			response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new(err.Error())
 		} else if isDone {

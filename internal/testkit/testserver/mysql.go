@@ -270,7 +270,8 @@ func queryText(tb testing.TB, run func(context.Context, string, ...any) (*sql.Ro
 		require.NoError(tb, rows.Scan(targets...))
 		row := make([]string, len(values))
 		for i, value := range values {
-			if row[i] = value.String; !value.Valid {
+			row[i] = value.String
+			if !value.Valid {
 				row[i] = "NULL"
 			}
 		}

@@ -18,17 +18,17 @@ type pointStore struct {
 }
 
 // Stored returns the points of a database or a category, in the order of their arrival.
-func (s *pointStore) Stored(place string) []point.Point {
+func (s *pointStore) Stored(destination string) []point.Point {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.points[place])
+	return slices.Clone(s.points[destination])
 }
 
-func (s *pointStore) keep(place string, points []point.Point) {
+func (s *pointStore) keep(destination string, points []point.Point) {
 	if s.points == nil {
 		s.points = map[string][]point.Point{}
 	}
-	s.points[place] = append(s.points[place], points...)
+	s.points[destination] = append(s.points[destination], points...)
 }
 
 // readLines returns the points before the first line that cannot be read.

@@ -50,7 +50,8 @@ func startRedis(tb testing.TB, flags, settings []string) *Redis {
 				return err
 			}
 			_ = conn.Close()
-			if err = r.Client.Ping(context.Background()).Err(); redis.IsAuthError(err) {
+			err = r.Client.Ping(context.Background()).Err()
+			if redis.IsAuthError(err) {
 				return nil
 			}
 			return err

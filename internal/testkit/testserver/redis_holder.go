@@ -79,7 +79,8 @@ func (h *RedisHolder) catch(packet []byte) (held *Held, at int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.next != nil {
-		if at = h.next.cut(packet); at >= 0 {
+		at = h.next.cut(packet)
+		if at >= 0 {
 			held, h.next = h.next, nil
 			return held, at
 		}
@@ -112,7 +113,8 @@ func (h *RedisHolder) forward(client net.Conn) {
 			}
 			return
 		}
-		if sent = append(sent, buffer[:n]...); held != nil && held.keep(sent) {
+		sent = append(sent, buffer[:n]...)
+		if held != nil && held.keep(sent) {
 			continue
 		}
 		var at int

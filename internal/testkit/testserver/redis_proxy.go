@@ -95,7 +95,8 @@ func (p RedisProxy) split(links shardLinks, command []string, argsPerKey int) (r
 		parts[p.ShardOf(args[0])] = append(parts[p.ShardOf(args[0])], args...)
 	}
 	for shard, args := range parts {
-		if reply = links.ask(shard, append([]string{command[0]}, args...)); strings.HasPrefix(reply, "-") {
+		reply = links.ask(shard, append([]string{command[0]}, args...))
+		if strings.HasPrefix(reply, "-") {
 			break
 		}
 	}

@@ -54,7 +54,8 @@ func RefuseScriptText(script string) string {
 func inBrackets(text string) string {
 	depth := 0
 	for i, c := range text {
-		if depth += map[rune]int{'(': 1, ')': -1}[c]; depth == 0 {
+		depth += map[rune]int{'(': 1, ')': -1}[c]
+		if depth == 0 {
 			return text[:i]
 		}
 	}

@@ -51,7 +51,8 @@ func (z *ZooKeeper) probe() error {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
 	var first string
-	if _, err = io.WriteString(conn, "srvr"); err == nil {
+	_, err = io.WriteString(conn, "srvr")
+	if err == nil {
 		_, err = fmt.Fscan(conn, &first)
 	}
 	if err == nil && first != "Zookeeper" {
