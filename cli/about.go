@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"runtime/debug"
 	"slices"
 
 	ucli "github.com/urfave/cli/v2"
+
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // release is set by the linker, for builds that have no module version.
@@ -34,12 +35,8 @@ func printVersion(w io.Writer) error {
 	if date != "unknown" {
 		text += " of " + date
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range build.Deps {
-			if module.Path == "github.com/redpanda-data/benthos/v4" {
-				text += ", on Benthos " + module.Version
-			}
-		}
+	if benthos := engine.BenthosVersion(); benthos != "" {
+		text += ", on Benthos " + benthos
 	}
 	_, err := fmt.Fprintf(w, "%s (%s %s/%s)\n", text, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -18,13 +19,14 @@ import (
 
 const envAdminToken = "SLUICE_ADMIN_TOKEN"
 
-var (
-	// reportsOnly goes by a route's description, since users choose the paths of
-	// http_server. Any other route of Benthos's is taken to change state.
-	reportsOnly = regexp.MustCompile(`^(Ping me|Returns the service version|Returns this map of endpoints|Exposes service-wide metrics|Returns 200 OK if)`)
-	// textRoutes answer with configs, or with errors that quote them.
-	textRoutes = regexp.MustCompile(`^/(streams|resources|debug/config)\b|/ready$|/(inputs|outputs)/\{id\}$`)
-)
+// textRoutes answer with configs, or with errors that quote them.
+var textRoutes = regexp.MustCompile(`^/(streams|resources|debug/config)\b|/ready$|/(inputs|outputs)/\{id\}$`)
+
+// onlyReports lists the routes that are open to all. Any other is taken to change state.
+func onlyReports(route engine.Route) bool {
+	isReport := slices.Contains([]string{"/ping", "/version", "/endpoints", "/metrics", "/stats"}, route.Path)
+	return route.Builtin && (isReport || strings.HasSuffix(route.Path, "/ready")) // each stream has its own /ready
+}
 
 // access decides who may use Benthos's HTTP routes.
 type access struct {
@@ -79,7 +81,7 @@ func (a access) guard(route engine.Route, handler http.HandlerFunc) http.Handler
 	if textRoutes.MatchString(route.Path) {
 		handler = redacting(handler)
 	}
-	if reportsOnly.MatchString(route.Description) {
+	if onlyReports(route) {
 		return handler
 	}
 	if !a.allowsOtherSites {

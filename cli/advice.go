@@ -6,8 +6,8 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/xrash/smetrics"
@@ -19,36 +19,28 @@ import (
 // variable is ${NAME} or ${NAME:default}, whose braces are not YAML's.
 var variable = regexp.MustCompile(`\$\{[\w.]+[^}\n]*\}`)
 
-// adviseOn follows a failed command with what Benthos leaves out: the valid
-// choices for a mistyped name or value, and the line of a bad duration. It
-// refuses nothing by itself.
-func adviseOn(operands []string, failure error) error {
-	paths, _ := configPaths(operands)
-	var advice []error
+// withAdvice adds to a command's failure what Benthos leaves out: the valid choices
+// for a mistyped name or value, and the line of a bad duration. The failure is nil
+// if Benthos has printed it.
+func withAdvice(failure error, paths ...string) error {
+	if len(paths) == 0 {
+		return failure
+	}
+	described, _ := configSchema().MarshalJSONV0()
+	schema, _ := specs.Parse(described) // with no schema there is no advice
+	a := advisor{schema: schema, failure: fmt.Sprint(failure), advice: []error{failure}}
 	for _, path := range paths {
-		text := readRegular(path)
 		var document yaml.Node
-		if yaml.Unmarshal(variable.ReplaceAll(text, []byte("VARIABLE")), &document) != nil || len(document.Content) == 0 {
+		if yaml.Unmarshal(variable.ReplaceAll(readRegular(path), []byte("VARIABLE")), &document) != nil || len(document.Content) == 0 {
 			continue
 		}
-		a := advisor{path: path}
+		a.path, a.lints = path, nil
 		if filled, err := readConfig(path); err == nil {
 			a.lints, _ = configSchema().NewStreamConfigLinter().LintYAML(filled)
 		}
-		if failure != nil && strings.Contains(failure.Error(), "duration") {
-			a.durationFailure = failure.Error()
-		}
-		if len(a.lints) == 0 && a.durationFailure == "" {
-			continue
-		}
-		schema, err := configSchema().MarshalJSONV0()
-		if err == nil {
-			a.schema, err = specs.Parse(schema)
-		}
-		a.value("the config", a.schema.Root, document.Content[0])
-		advice = append(append(advice, err), a.advice...)
+		a.value("the config", schema.Root, document.Content[0])
 	}
-	return errors.Join(advice...)
+	return errors.Join(a.advice...)
 }
 
 // configPaths expands operands as `lint` and `streams` do.
@@ -68,17 +60,28 @@ func configPaths(operands []string) ([]string, error) {
 }
 
 type advisor struct {
-	path            string
-	schema          specs.Schema
-	lints           []service.Lint
-	durationFailure string
-	advice          []error
+	schema  specs.Schema
+	failure string
+	advice  []error
+	// path is the file at hand, and lints are what Benthos finds in it.
+	path  string
+	lints []service.Lint
 }
 
-func (a *advisor) linted(node *yaml.Node, text string) bool {
-	return slices.ContainsFunc(a.lints, func(lint service.Lint) bool {
-		return lint.Line == node.Line && strings.Contains(lint.What, text)
-	})
+func (a *advisor) linted(node *yaml.Node, types ...service.LintType) bool {
+	return slices.ContainsFunc(a.lints, func(lint service.Lint) bool { return lint.Line == node.Line && slices.Contains(types, lint.Type) })
+}
+
+// isBadChoice also takes LintMissingEnvVar, which is the type that Benthos gives to this lint by mistake.
+func (a *advisor) isBadChoice(node *yaml.Node, choices []string) bool {
+	isChosen := slices.ContainsFunc(choices, func(choice string) bool { return strings.EqualFold(choice, node.Value) })
+	return len(choices) > 0 && !isChosen && a.linted(node, service.LintInvalidOption, service.LintMissingEnvVar)
+}
+
+// isBadDuration goes by the failure, since Benthos's schema does not tell which fields are durations.
+func (a *advisor) isBadDuration(text string) bool {
+	_, err := time.ParseDuration(text)
+	return err != nil && strings.Contains(a.failure, err.Error())
 }
 
 func (a *advisor) say(node *yaml.Node, format string, args ...any) {
@@ -88,12 +91,10 @@ func (a *advisor) say(node *yaml.Node, format string, args ...any) {
 func (a *advisor) value(name string, field specs.Field, node *yaml.Node) {
 	components := a.schema.OfType(field.Type)
 	switch {
-	case field.Kind != "scalar" && field.Kind != "":
-		isMap := field.Kind == "map"
-		field.Kind = map[string]string{"2darray": "array"}[field.Kind]
+	case !field.IsScalar():
 		for i, item := range node.Content {
-			if !isMap || i%2 == 1 {
-				a.value(name, field, item)
+			if field.IsList() || i%2 == 1 {
+				a.value(name, field.Item(), item)
 			}
 		}
 	case node.Kind == yaml.MappingNode && len(components) > 0:
@@ -101,9 +102,9 @@ func (a *advisor) value(name string, field specs.Field, node *yaml.Node) {
 	case node.Kind == yaml.MappingNode && len(field.Children) > 0:
 		a.object(name, field.Children, node)
 	case node.Kind != yaml.ScalarNode:
-	case a.linted(node, node.Value+" is not a valid option") && len(field.Choices()) > 0:
+	case a.isBadChoice(node, field.Choices()):
 		a.say(node, "%s is one of %s", name, strings.Join(field.Choices(), ", "))
-	case strings.Contains(a.durationFailure, "duration "+strconv.Quote(node.Value)) && field.Type == "string":
+	case field.Type == "string" && a.isBadDuration(node.Value):
 		a.say(node, "%s: %q is not a duration: write a number and one of ms, s, m, h, as in 500ms or 1m30s", name, node.Value)
 	}
 }
@@ -114,13 +115,13 @@ func (a *advisor) component(kind string, components []specs.Field, node *yaml.No
 		common = append(common, specs.Field{Name: "processors", Type: "processor", Kind: "array"})
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		if component, found := fieldNamed(components, pair[0].Value); found {
+		if component, found := specs.Named(components, pair[0].Value); found {
 			a.object("the "+kind, append(common, component), node)
 			return
 		}
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
-		if _, found := fieldNamed(common, pair[0].Value); !found && a.linted(node, pair[0].Value) {
+		if _, found := specs.Named(common, pair[0].Value); !found && a.linted(node, service.LintComponentMissing) {
 			a.say(pair[0], "there is no %s %q%s", kind, pair[0].Value, choicesFor(pair[0].Value, components))
 		}
 	}
@@ -129,19 +130,12 @@ func (a *advisor) component(kind string, components []specs.Field, node *yaml.No
 func (a *advisor) object(name string, fields []specs.Field, node *yaml.Node) {
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0]
-		if field, found := fieldNamed(fields, key.Value); found {
+		if field, found := specs.Named(fields, key.Value); found {
 			a.value(key.Value, field, pair[1])
-		} else if a.linted(key, "field "+key.Value+" ") {
+		} else if a.linted(key, service.LintUnknown) {
 			a.say(key, "%s has no field %q%s", name, key.Value, choicesFor(key.Value, fields))
 		}
 	}
-}
-
-func fieldNamed(fields []specs.Field, name string) (specs.Field, bool) {
-	if i := slices.IndexFunc(fields, func(f specs.Field) bool { return f.Name == name }); i >= 0 {
-		return fields[i], true
-	}
-	return specs.Field{}, false
 }
 
 func choicesFor(typed string, fields []specs.Field) string {

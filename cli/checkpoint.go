@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,62 +20,44 @@ import (
 )
 
 func checkpointCommand() *ucli.Command {
+	const noCheckpoint = "this input stores no checkpoint: its server keeps the position"
 	moveFlags := func() []ucli.Flag {
-		return append(configFlags(), jsonFlag(), &ucli.BoolFlag{Name: "dry-run", Usage: "say what would happen, and change nothing"})
+		return configFlags(jsonFlag(), &ucli.BoolFlag{Name: "dry-run", Usage: "say what would happen, and change nothing"})
 	}
 	return &ucli.Command{
 		Name:  "checkpoint",
 		Usage: "Show, move or import the stored position of a config's input",
 		Subcommands: []*ucli.Command{{
 			Name: "show", Usage: "Print the stored position", ArgsUsage: "CONFIG",
-			Flags:  append(configFlags(), jsonFlag(), &ucli.StringFlag{Name: "as", Usage: "print it as the file of `PRODUCT`: canal or dts"}),
-			Action: showCheckpoint,
+			Flags:  configFlags(jsonFlag(), &ucli.StringFlag{Name: "as", Usage: "print it as the file of `PRODUCT`: canal or dts"}),
+			Action: onSource(noCheckpoint, showCheckpoint),
 		}, {
 			Name: "set", Usage: "Move the stored position of a stopped pipeline", ArgsUsage: "CONFIG POSITION",
 			Description: "POSITION is anything that the input's start_from takes.",
 			Flags:       moveFlags(),
-			Action:      setCheckpoint,
+			Action:      onSource(noCheckpoint, setCheckpoint),
 		}, {
 			Name: "import", Usage: "Go on from where another product stopped", ArgsUsage: "CONFIG FILE",
 			Description: "FILE is canal's meta.dat, Debezium's offset JSON or the DTS SDK's localCheckpointStore; - is standard input.",
 			Flags:       moveFlags(),
-			Action:      importCheckpoint,
+			Action:      onSource(noCheckpoint, importCheckpoint),
 		}, {
 			Name: "adopt", Usage: "Give a config the checkpoint of a stopped pipeline that it replaces", ArgsUsage: "CONFIG",
 			Flags:  configFlags(),
-			Action: adoptCheckpoint,
+			Action: onSource("this input's position belongs to its consumer group, so there is nothing to adopt", adoptCheckpoint),
 		}},
 	}
 }
 
-func editCheckpoint(c *ucli.Context, edit func(editor checkpoint.Editor, args []string) error) error {
-	args, err := operands(c)
+func showCheckpoint(c *ucli.Context, editor checkpoint.Editor, _ []string) error {
+	if c.IsSet("as") {
+		return exportCheckpoint(c, editor)
+	}
+	summary, err := editor.ShowCheckpoint(c.Context)
 	if err != nil {
 		return err
 	}
-	return inspectSource(c, args[0], func(source plugin.Source) error {
-		editor, ok := source.(checkpoint.Editor)
-		if !ok {
-			return errors.New("this input stores no checkpoint: its server keeps the position")
-		}
-		return edit(editor, args)
-	})
-}
-
-func showCheckpoint(c *ucli.Context) error {
-	return editCheckpoint(c, func(editor checkpoint.Editor, _ []string) error {
-		if c.IsSet("as") {
-			return exportCheckpoint(c, editor)
-		}
-		summary, err := editor.ShowCheckpoint(c.Context)
-		if err != nil {
-			return err
-		}
-		if c.Bool("json") {
-			return json.NewEncoder(c.App.Writer).Encode(summary)
-		}
-		return printSummary(c.App.Writer, summary)
-	})
+	return printResult(c, summary, printSummary)
 }
 
 func exportCheckpoint(c *ucli.Context, editor checkpoint.Editor) error {
@@ -91,50 +72,36 @@ func exportCheckpoint(c *ucli.Context, editor checkpoint.Editor) error {
 	return err
 }
 
-func setCheckpoint(c *ucli.Context) error {
-	return editCheckpoint(c, func(editor checkpoint.Editor, args []string) error {
-		move, err := editor.SetCheckpoint(c.Context, args[1], c.Bool("dry-run"))
-		if err != nil {
-			return err
-		}
-		return printMove(c, move)
-	})
-}
-
-func importCheckpoint(c *ucli.Context) error {
-	return editCheckpoint(c, func(editor checkpoint.Editor, args []string) error {
-		importer, ok := editor.(checkpoint.Importer)
-		if !ok {
-			return errors.New("this input cannot import a checkpoint; use `connect checkpoint set`")
-		}
-		file, err := readImport(args[1], c.App.Reader)
-		if err != nil {
-			return err
-		}
-		move, err := importer.ImportCheckpoint(c.Context, file, c.Bool("dry-run"))
-		if err != nil {
-			return fmt.Errorf("importing %s: %w", args[1], err)
-		}
-		return printMove(c, move)
-	})
-}
-
-func adoptCheckpoint(c *ucli.Context) error {
-	args, err := operands(c)
+func setCheckpoint(c *ucli.Context, editor checkpoint.Editor, args []string) error {
+	move, err := editor.SetCheckpoint(c.Context, args[1], c.Bool("dry-run"))
 	if err != nil {
 		return err
 	}
-	return inspectSource(c, args[0], func(source plugin.Source) error {
-		exclusive, ok := source.(plugin.Exclusive)
-		if !ok {
-			return errors.New("this input's position belongs to its consumer group, so there is nothing to adopt")
-		}
-		store, err := exclusive.Checkpoint().Adopt(c.Context)
-		if err == nil {
-			_, err = fmt.Fprintf(c.App.Writer, "The checkpoint in %s now belongs to %s.\n", store, args[0])
-		}
+	return printResult(c, move, printMove)
+}
+
+func importCheckpoint(c *ucli.Context, editor checkpoint.Editor, args []string) error {
+	importer, ok := editor.(checkpoint.Importer)
+	if !ok {
+		return errors.New("this input cannot import a checkpoint; use `connect checkpoint set`")
+	}
+	file, err := readImport(args[1], c.App.Reader)
+	if err != nil {
 		return err
-	})
+	}
+	move, err := importer.ImportCheckpoint(c.Context, file, c.Bool("dry-run"))
+	if err != nil {
+		return fmt.Errorf("importing %s: %w", args[1], err)
+	}
+	return printResult(c, move, printMove)
+}
+
+func adoptCheckpoint(c *ucli.Context, source plugin.Exclusive, args []string) error {
+	store, err := source.Checkpoint().Adopt(c.Context)
+	if err == nil {
+		_, err = fmt.Fprintf(c.App.Writer, "The checkpoint in %s now belongs to %s.\n", store, args[0])
+	}
+	return err
 }
 
 func readImport(path string, from io.Reader) ([]byte, error) {
@@ -153,15 +120,12 @@ func readImport(path string, from io.Reader) ([]byte, error) {
 	return text, err
 }
 
-func printMove(c *ucli.Context, move checkpoint.Move) error {
-	if c.Bool("json") {
-		return json.NewEncoder(c.App.Writer).Encode(move)
-	}
+func printMove(w io.Writer, move checkpoint.Move) error {
 	outcome := "Stored in " + move.To.Store + "."
 	if !move.Applied {
 		outcome = "Dry run: nothing was changed."
 	}
-	_, err := fmt.Fprintf(c.App.Writer, "from: %s\nto:   %s\n%s\n%s\n", positionOf(move.From), positionOf(move.To), move.Effect, outcome)
+	_, err := fmt.Fprintf(w, "from: %s\nto:   %s\n%s\n%s\n", positionOf(move.From), positionOf(move.To), move.Effect, outcome)
 	return err
 }
 

@@ -11,10 +11,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	ucli "github.com/urfave/cli/v2"
 
 	// Benthos's own components.
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
@@ -22,8 +20,8 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -45,30 +43,23 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 	if asksForVersion(args) {
 		return 0, printVersion(os.Stdout)
 	}
+	args, err := loadEnvFiles(args)
+	if err != nil {
+		return 1, err
+	}
 	describeSluice()
-	plugin.Install()
-	command, operands := splitCommand(args)
-	var stopped atomic.Pointer[error]
-	supervisor := plugin.Supervisor{OnStop: func(cause error) {
-		// In streams mode the other streams run on.
-		if command != "streams" && stopped.CompareAndSwap(nil, &cause) {
-			go requestShutdown(time.Second) // behind a stock input or under --watcher, it would run on
-		}
-	}}
-	var loader loader
-	monitor := monitor{loader: &loader}
+	gate.Install()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var p process
 	// Those that come after a custom binary's options cannot be replaced by them.
-	options = slices.Concat(commandOptions(command), options, watchOptions(supervisor), holdSignals(),
-		[]service.CLIOptFunc{engine.OnConfigParse(monitor.serve), engine.OnStreamStart(monitor.started)})
-	code, err := loader.run(ctx, args, options...)
-
-	if command == "lint" {
-		err = errors.Join(err, lintDelivery(operands))
-	}
-	if code != 0 {
-		err = errors.Join(err, adviseOn(operands, err))
-	}
-	if cause := stopped.Load(); cause != nil {
+	code, err := engine.RunCLI(ctx, p.loader.prepare, slices.Concat(baseOptions(args), options, []service.CLIOptFunc{
+		engine.FilterLog(forUser),
+		engine.OnConfigParse(p.configure),
+		engine.OnStreamStart(func(summary *service.RunningStreamSummary) error { return p.start(ctx, summary) }),
+	})...)
+	err = p.loader.finish(code, err)
+	if cause := p.stopped.Load(); cause != nil {
 		err = errors.Join(err, fmt.Errorf("stopped: %w", *cause))
 	}
 	if err != nil {
@@ -77,24 +68,38 @@ func run(ctx context.Context, args []string, options []service.CLIOptFunc) (int,
 	return code, err
 }
 
-func commandOptions(running string) (options []service.CLIOptFunc) {
-	for _, command := range []*ucli.Command{checkpointCommand(), doctorCommand(), snapshotCommand(), statusCommand()} {
-		options = append(options, service.CLIOptAddCommand(command))
-	}
-	if running == "echo" || running == "lint" || running == "test" {
-		options = append(options, engine.PrintTo(redactedWriter{os.Stdout, documentForUser}, redactedWriter{os.Stderr, forUser}))
-	}
-	return options
+// process is what Sluice adds to Benthos's `run` and `streams`.
+type process struct {
+	loader  loader
+	monitor monitor
+	conf    *service.ParsedConfig
+	// stopped is the first failure that stopped the stream of `run`.
+	stopped atomic.Pointer[error]
 }
 
-func watchOptions(supervisor plugin.Supervisor) []service.CLIOptFunc {
-	return []service.CLIOptFunc{
-		engine.FilterLog(forUser),
-		engine.OnConfigParse(func(conf *service.ParsedConfig) error {
-			plugin.Supervise(conf.Resources(), supervisor)
-			return nil
-		}),
+// configure comes before anything is built.
+func (p *process) configure(conf *service.ParsedConfig) error {
+	res, command := conf.Resources(), p.loader.command
+	p.conf, p.monitor.deployer = conf, p.loader.deployer
+	shutDown := command.Shutdown(res.Logger())
+	if command.Name == "run" { // in streams mode the other streams run on
+		engine.SetConfigFile(res, "", command.Config)
+		gate.Supervise(res, gate.Supervisor{OnStop: func(cause error) {
+			p.stopped.CompareAndSwap(nil, &cause)
+			shutDown() // behind a stock input or under --watcher, it would run on
+		}})
 	}
+	return p.monitor.serve(conf, p.loader.listening)
+}
+
+func (p *process) start(ctx context.Context, summary *service.RunningStreamSummary) error {
+	if d := p.loader.deployer; d != nil {
+		if err := d.start(ctx, engine.StreamsOf(summary), p.conf, p.loader.documents); err != nil {
+			return err
+		}
+	}
+	p.monitor.running.Store(summary)
+	return nil
 }
 
 func baseOptions(args []string) []service.CLIOptFunc {
@@ -105,6 +110,11 @@ func baseOptions(args []string) []service.CLIOptFunc {
 		service.CLIOptSetVersion(version()),
 		service.CLIOptSetMainSchemaFrom(configSchema),
 		service.CLIOptSetEnvVarLookup(lookUpAndLearn),
+		service.CLIOptAddCommand(checkpointCommand()),
+		service.CLIOptAddCommand(doctorCommand()),
+		service.CLIOptAddCommand(snapshotCommand()),
+		service.CLIOptAddCommand(statusCommand()),
+		engine.PrintTo(os.Stdout, redactedWriter{os.Stderr, forUser}),
 	}
 }
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"os"
@@ -11,11 +10,12 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
-	ucli "github.com/urfave/cli/v2"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // tape is a source that tells what it was asked, and fails if it is run.
@@ -49,7 +49,7 @@ func init() {
 			name, err := conf.FieldString("name")
 			return tape{name}, err
 		})
-	plugin.Install()
+	gate.Install()
 }
 
 const tapeConfig = "input: {tape: {name: '${TAPE:start}'}}\noutput: {drop: {}}\nhttp: {enabled: false}\nlogger: {level: none}\n"
@@ -60,14 +60,19 @@ func file(t *testing.T, content string) string {
 	return path
 }
 
+// command returns what a command printed.
 func command(t *testing.T, stdin string, args ...string) (string, error) {
-	var out bytes.Buffer
-	app := &ucli.App{
-		Name: "connect", Commands: []*ucli.Command{checkpointCommand(), doctorCommand()},
-		Reader: strings.NewReader(stdin), Writer: &out, ErrWriter: &out,
+	for stream, content := range map[**os.File]string{&os.Stdin: stdin, &os.Stdout: ""} {
+		original := *stream
+		replacement, err := os.OpenFile(file(t, content), os.O_RDWR, 0)
+		require.NoError(t, err)
+		*stream = replacement
+		defer func() { *stream, _ = original, replacement.Close() }()
 	}
-	err := app.RunContext(t.Context(), append([]string{"connect"}, args...))
-	return out.String(), err
+	_, failure := run(t.Context(), append([]string{"connect"}, args...), nil)
+	out, err := os.ReadFile(os.Stdout.Name())
+	require.NoError(t, err)
+	return string(out), failure
 }
 
 func TestCheckpointCommands(t *testing.T) {
@@ -98,8 +103,8 @@ func TestMistakesAreNamed(t *testing.T) {
 	config := file(t, tapeConfig)
 	for want, args := range map[string][]string{
 		"usage: ":                {"checkpoint", "set", config},
-		"unknown flag --dryrun":  {"checkpoint", "set", config, "latest", "--dryrun"},
-		"--as needs a value":     {"checkpoint", "show", config, "--as"},
+		"not defined: -dryrun":   {"checkpoint", "set", config, "latest", "--dryrun"},
+		"needs an argument: -as": {"checkpoint", "show", config, "--as"},
 		"no such file":           {"checkpoint", "show", config + ".absent"},
 		"one of Sluice's inputs": {"checkpoint", "show", file(t, "input: {stdin: {}}")},
 		"not a checkpoint file":  {"checkpoint", "import", config, file(t, strings.Repeat(" ", checkpoint.MaxImportBytes+1))},
@@ -141,10 +146,16 @@ func TestACustomBinarysHooksRunBesideOurs(t *testing.T) {
 	require.Equal(t, []string{"logger", "config"}, calls)
 }
 
-func TestSplitCommand(t *testing.T) {
-	command, files := splitCommand(strings.Fields("connect -c a.yaml --log.level debug lint -r r.yaml --deprecated b.yaml"))
-	require.Equal(t, "lint", command)
-	require.Equal(t, []string{"a.yaml", "b.yaml"}, files)
+func TestLintFindsItsFilesAmongFlags(t *testing.T) {
+	unsafe, safe := file(t, tapeConfig+"buffer: {memory: {}}"), file(t, tapeConfig)
+	for _, args := range [][]string{
+		{"-c", unsafe, "--log.level", "debug", "lint", "--deprecated", safe},
+		{"-c", safe, "lint", "-r", file(t, "cache_resources: []"), "--deprecated", unsafe},
+	} {
+		_, err := command(t, "", args...)
+		require.ErrorContains(t, err, unsafe+": ")
+		require.NotContains(t, err.Error(), safe)
+	}
 }
 
 func TestOnlyALoopbackListenerIsTrusted(t *testing.T) {
@@ -157,7 +168,7 @@ func TestOnlyALoopbackListenerIsTrusted(t *testing.T) {
 }
 
 func TestProgressBars(t *testing.T) {
-	for want, snapshot := range map[string]plugin.Snapshot{
+	for want, snapshot := range map[string]status.Snapshot{
 		"[#######.......................]  25% a.b, 1,000 of about 4,000 rows, 1m30s left": {Table: "a.b", Rows: 1000, TotalRows: 4000, SecondsLeft: 90},
 		"[#############################.]  99% a.b, 50 of about 50 rows":                   {Table: "a.b", Rows: 50, TotalRows: 10},
 		"[##############################] 100% a.b, 0 rows":                                {Table: "a.b", Done: true},

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice/sluice/internal/configtext"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // deployment is a set of streams and resources. Its values never change, so one
@@ -58,24 +58,23 @@ func (d deployment) resourceIDs() []engine.ResourceID {
 // it built the new one, and let two changes overlap.
 type deployer struct {
 	command engine.Command
-	reader  configtext.Reader
 	watcher *watcher
 
 	// started is closed once the fields below are set.
 	started chan struct{}
 	streams engine.Streams
 	log     *service.Logger
-	// patience is how long a stream gets to finish its batches.
-	patience time.Duration
+	// timeout is how long a stream gets to finish its batches.
+	timeout time.Duration
 
 	mu      sync.Mutex // held for the whole of a change
 	current deployment
 }
 
 // newDeployer must come before any file is read, or a save in between is missed.
-func newDeployer(command engine.Command, reader configtext.Reader) (d *deployer, err error) {
+func newDeployer(command engine.Command) (d *deployer, err error) {
 	d = &deployer{
-		command: command, reader: reader, started: make(chan struct{}),
+		command: command, started: make(chan struct{}),
 		current: deployment{streams: map[string]*stream{}, resources: map[engine.ResourceID]*resource{}, stopped: map[string]*stream{}},
 	}
 	if command.Watch {
@@ -88,7 +87,8 @@ func newDeployer(command engine.Command, reader configtext.Reader) (d *deployer,
 // from the documents that it was given.
 func (d *deployer) start(ctx context.Context, streams engine.Streams, conf *service.ParsedConfig, given map[string]configtext.Document) (err error) {
 	d.streams, d.log = streams, conf.Resources().Logger()
-	if d.patience, err = conf.FieldDuration("shutdown_timeout"); err != nil {
+	d.timeout, err = conf.FieldDuration("shutdown_timeout")
+	if err != nil {
 		return err
 	}
 	for path, doc := range given {
@@ -105,21 +105,19 @@ func (d *deployer) start(ctx context.Context, streams engine.Streams, conf *serv
 	first := d.current.clone()
 	var faults []error
 	for _, file := range files {
-		switch file.role {
-		case mainFile:
-			faults = append(faults, d.load(&first, file, given[file.path]))
-		case streamFile:
-			doc, err := readDocument(d.reader, file.path)
-			if err == nil {
-				err = d.load(&first, file, doc)
-			}
-			faults = append(faults, err)
+		if file.role == resourceFile {
+			continue
 		}
+		doc, err := readDocument(d.command.LookUp, file.path)
+		if err == nil {
+			err = d.load(&first, file, doc)
+		}
+		faults = append(faults, err)
 	}
 	if err := errors.Join(faults...); err != nil {
 		return err
 	}
-	if err := d.moveTo(first, d.patience); err != nil {
+	if err := d.moveTo(first, d.timeout); err != nil {
 		return err
 	}
 	close(d.started)
@@ -129,36 +127,80 @@ func (d *deployer) start(ctx context.Context, streams engine.Streams, conf *serv
 	return nil
 }
 
-// undoneError is the failure of a change that had passed its trial, and so had
+// undoneError is the failure of a change that had passed its dry run, and so had
 // stopped what it was to replace.
 type undoneError struct{ error }
 
 // change applies an edit whole, or not at all.
-func (d *deployer) change(patience time.Duration, edit func(*deployment) error) error {
+func (d *deployer) change(timeout time.Duration, edit func(*deployment) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	previous, next := d.current.clone(), d.current.clone()
 	if err := edit(&next); err != nil {
 		return err
 	}
-	if err := d.try(previous, next); err != nil {
+	if err := d.check(previous, next); err != nil {
 		return err
 	}
-	err := d.moveTo(next, patience)
+	err := d.moveTo(next, timeout)
 	if err == nil {
 		return nil
 	}
-	// A trial leaves out stock inputs and subprocesses, which act once they are built.
-	if again := d.moveTo(previous, patience); again != nil {
+	// A dry run leaves out stock inputs and subprocesses, which act once they are built.
+	if again := d.moveTo(previous, timeout); again != nil {
 		err = fmt.Errorf("%w\nwhat ran before could not be put back: %w", err, again)
 	}
 	return &undoneError{err}
 }
 
+// check gives what differs between two deployments a dry run. That reaches no
+// server, so an outage holds up no change.
+func (d *deployer) check(previous, next deployment) error {
+	for _, id := range next.resourceIDs() {
+		if next.resources[id] == previous.resources[id] {
+			continue
+		}
+		idle, err := d.command.Parser.Parse("input: {generate: {mapping: root = 1}}\noutput: {drop: {}}")
+		if err == nil {
+			err = next.faultOf("", &stream{conf: idle}, id)
+		}
+		if err != nil {
+			return inResource(id, err)
+		}
+	}
+	sameResources := maps.Equal(previous.resources, next.resources)
+	for _, name := range next.streamNames() {
+		s := next.streams[name]
+		isNew := s != previous.streams[name]
+		if !isNew && sameResources {
+			continue
+		}
+		// A fault that a stream has already must not block the repair of another's.
+		if err := next.faultOf(name, s); err != nil && (isNew || previous.faultOf(name, s) == nil) {
+			return inStream(name, err)
+		}
+	}
+	return nil
+}
+
+// faultOf gives a stream a dry run beside the deployment's resources, and builds some of those too.
+func (d deployment) faultOf(name string, s *stream, build ...engine.ResourceID) error {
+	var resources []engine.Resource
+	for _, id := range d.resourceIDs() {
+		resources = append(resources, d.resources[id].Resource)
+	}
+	run, err := startDryRun(name, s, resources, build)
+	if err != nil {
+		return err
+	}
+	defer run.sandbox.Close()
+	return run.firstFault()
+}
+
 // moveTo keeps current true to what runs, also when it fails. Nothing starts
 // until all that it replaces has ended.
-func (d *deployer) moveTo(next deployment, patience time.Duration) error {
-	if err := d.stopStreams(next, patience); err != nil {
+func (d *deployer) moveTo(next deployment, timeout time.Duration) error {
+	if err := d.stopStreams(next, timeout); err != nil {
 		return err
 	}
 	d.current.stopped = maps.Clone(next.stopped)
@@ -168,7 +210,8 @@ func (d *deployer) moveTo(next deployment, patience time.Duration) error {
 		if s := next.streams[name]; d.current.streams[name] != s {
 			engine.SetConfigFile(d.streams.Resources(), name, s.file)
 			err := d.streams.Start(name, s.conf)
-			if faults = append(faults, inStream(name, err)); err == nil {
+			faults = append(faults, inStream(name, err))
+			if err == nil {
 				d.current.streams[name] = s
 			}
 		}
@@ -176,17 +219,17 @@ func (d *deployer) moveTo(next deployment, patience time.Duration) error {
 	return errors.Join(faults...)
 }
 
-func (d *deployer) stopStreams(next deployment, patience time.Duration) error {
+func (d *deployer) stopStreams(next deployment, timeout time.Duration) error {
 	names := slices.DeleteFunc(d.current.streamNames(), func(name string) bool { return next.streams[name] == d.current.streams[name] })
 	faults := make([]error, len(names))
 	var stopping sync.WaitGroup
 	for i, name := range names {
 		d.log.With("stream", name).Info("Stopping the stream, to replace or remove it")
-		stopping.Go(func() { faults[i] = d.streams.Stop(name, patience, graceOf(name)) })
+		stopping.Go(func() { faults[i] = inStream(name, d.streams.Stop(name, timeout, graceOf(name))) })
 	}
 	stopping.Wait()
 	for i, name := range names {
-		if faults[i] = inStream(name, faults[i]); faults[i] == nil {
+		if faults[i] == nil {
 			delete(d.current.streams, name)
 		}
 	}
@@ -196,7 +239,7 @@ func (d *deployer) stopStreams(next deployment, patience time.Duration) error {
 // graceOf outlasts the time in which an input of ours stores its position and
 // frees its checkpoint. Some stock inputs never close after a failed write.
 func graceOf(stream string) time.Duration {
-	if slices.ContainsFunc(plugin.Statuses(), func(s plugin.Status) bool { return s.Stream == stream && s.Input != "" }) {
+	if slices.ContainsFunc(status.All(), func(s status.Status) bool { return s.Stream == stream && s.Input != "" }) {
 		return 15 * time.Second
 	}
 	return 2 * time.Second
@@ -205,7 +248,7 @@ func graceOf(stream string) time.Duration {
 func (d *deployer) replaceResources(next deployment) error {
 	var faults []error
 	replace := func(id engine.ResourceID, step func(context.Context) error) bool {
-		ctx, cancel := context.WithTimeout(context.Background(), d.patience)
+		ctx, cancel := context.WithTimeout(context.Background(), d.timeout)
 		defer cancel()
 		delete(d.current.resources, id) // either step closes it first
 		err := step(ctx)

@@ -1,27 +1,33 @@
 package cli
 
 import (
-	"encoding/json"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
+	"github.com/sluice/sluice/internal/safety"
 	"github.com/sluice/sluice/internal/secret"
 )
+
+const checkTimeout = time.Minute
 
 func doctorCommand() *ucli.Command {
 	return &ucli.Command{
 		Name: "doctor", Usage: "Check a config's sources, checkpoint stores, handles and sinks", ArgsUsage: "CONFIG",
 		Description: "It changes nothing, and lists every fault with its fix. The exit code is 1 if there is a fault.",
-		Flags:       append(configFlags(), jsonFlag()),
-		Action:      doctor,
+		Flags:       configFlags(jsonFlag()),
+		Action:      onDryRun(doctor),
 	}
 }
 
@@ -50,41 +56,88 @@ func problemsOf(findings preflight.Findings) []problem {
 	return problems
 }
 
-func doctor(c *ucli.Context) error {
-	args, err := operands(c)
-	if err != nil {
-		return err
-	}
-	var (
-		survey    survey
-		conf      *service.ParsedConfig
-		diagnoses []diagnosis
-	)
-	err = build(c, args[0], plugin.Supervisor{Surveyor: &survey},
-		engine.OnConfigParse(func(parsed *service.ParsedConfig) error {
-			conf = parsed
-			return nil
-		}),
-		engine.OnStreamStart(func(*service.RunningStreamSummary) error {
-			diagnoses = survey.diagnose(c.Context, conf)
-			return errInspected
-		}))
-	if diagnoses == nil {
-		return err
-	}
-
+func doctor(c *ucli.Context, run *dryRun, _ []string) error {
+	diagnoses := diagnose(c.Context, run)
 	faults, warnings := count(diagnoses)
-	if c.Bool("json") {
-		err = json.NewEncoder(c.App.Writer).Encode(diagnoses)
-	} else {
-		err = printDiagnoses(c.App.Writer, diagnoses)
-	}
+	err := printResult(c, diagnoses, printDiagnoses)
 	summary := plural(faults, "fault") + ", " + plural(warnings, "warning")
 	if err == nil && faults > 0 {
 		return errors.New(summary)
 	}
 	fmt.Fprintln(c.App.ErrWriter, summary)
 	return err
+}
+
+// diagnose checks all components at once.
+func diagnose(ctx context.Context, run *dryRun) (diagnoses []diagnosis) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	parts, plan := run.list(), run.plan()
+	checkers, findings := make([]preflight.Checker, len(parts)), make([]preflight.Findings, len(parts))
+	var checks sync.WaitGroup
+	for i, p := range parts {
+		if source, isSource := p.checker.(plugin.SourceChecks); isSource {
+			source.SetPlan(plan)
+		}
+		checkers[i] = p.checks()
+		if checkers[i] != nil {
+			checks.Go(func() { findings[i] = checkers[i].Check(ctx) })
+		}
+	}
+	checks.Wait()
+
+	var ofCaches preflight.Findings
+	for i, p := range parts {
+		if p.Kind == engine.Cache {
+			ofCaches = append(ofCaches, findings[i]...)
+		}
+	}
+	for i, p := range parts {
+		var listed preflight.Findings
+		if p.Kind == engine.Input {
+			listed = ofCaches // an input repeats the faults of its cache
+		}
+		checked := checkers[i] != nil
+		if touchesOutside := p.Kind == engine.Cache || p.Kind != engine.Processor && !slices.Contains(wrappers, p.Name); checked || touchesOutside {
+			diagnoses = append(diagnoses, diagnosis{Path: p.Path, Label: p.Label, Name: p.Name, Checked: checked, Problems: problemsOf(unlisted(findings[i], listed))})
+		}
+	}
+	return append(diagnoses, diagnosis{Path: "ordered delivery", Checked: true, Problems: problemsOf(findingsOf(plan))})
+}
+
+// checks is nil for a component with nothing to check.
+func (p *part) checks() preflight.Checker {
+	switch {
+	case p.unbuilt != nil || p.Name == "resource" && p.unresolved != nil:
+		return checkFunc(func(context.Context) error { return cmp.Or(p.unbuilt, p.unresolved) })
+	case p.checker != nil:
+		return p.checker
+	}
+	return stockChecker(p.Component)
+}
+
+// unlisted leaves out repeats, and findings that only pass on one that is listed elsewhere.
+func unlisted(findings, listed preflight.Findings) (rest preflight.Findings) {
+	for _, finding := range findings {
+		isQuoted := func(other preflight.Finding) bool { return strings.Contains(finding.Err.Error(), other.Err.Error()) }
+		if !slices.ContainsFunc(slices.Concat(rest, listed), isQuoted) {
+			rest = append(rest, finding)
+		}
+	}
+	return rest
+}
+
+func findingsOf(plan *safety.Plan) (findings preflight.Findings) {
+	if !plan.IsStrict() {
+		return nil
+	}
+	for _, refusal := range plan.Refusals {
+		findings.Fail(refusal)
+	}
+	for i := 0; len(plan.Refusals) == 0 && i < len(plan.Slowdowns); i++ {
+		findings.Warn(plan.Slowdowns[i])
+	}
+	return findings
 }
 
 func count(diagnoses []diagnosis) (faults, warnings int) {

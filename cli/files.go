@@ -44,12 +44,16 @@ func readRegular(path string) (text []byte) {
 	return text
 }
 
-func readDocument(reader configtext.Reader, path string) (configtext.Document, error) {
+// readDocument takes an empty path for an empty config.
+func readDocument(variables configtext.Variables, path string) (configtext.Document, error) {
+	if path == "" {
+		return configtext.Document{Root: configtext.Mapping()}, nil
+	}
 	text, err := readFile(path)
 	if err != nil {
 		return configtext.Document{}, err
 	}
-	doc, err := reader.Read(text)
+	doc, err := variables.Read(text)
 	if err != nil {
 		return doc, fmt.Errorf("%s: %w", path, err)
 	}
@@ -58,7 +62,7 @@ func readDocument(reader configtext.Reader, path string) (configtext.Document, e
 
 // readConfig gives a config's text with the environment's variables put in.
 func readConfig(path string) ([]byte, error) {
-	doc, err := readDocument(configtext.Reader{LookUp: os.LookupEnv}, path)
+	doc, err := readDocument(os.LookupEnv, path)
 	return []byte(doc.Text), err
 }
 

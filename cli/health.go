@@ -13,8 +13,8 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/metrics"
-	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // report is the answer of /status.
@@ -23,7 +23,7 @@ type report struct {
 	Ready   bool   `json:"ready"`
 	// Problems say why it is not ready.
 	Problems []string        `json:"problems"`
-	Streams  []plugin.Status `json:"streams"`
+	Streams  []status.Status `json:"streams"`
 }
 
 // withheld stands for a cause, which can quote a row or a sink's answer.
@@ -31,16 +31,18 @@ const withheld = "the cause is in the log, and is shown to callers that send " +
 
 // monitor serves the health routes, and guards the others.
 type monitor struct {
-	loader *loader
-	access access
+	// deployer is nil under `run` with no --watcher.
+	deployer *deployer
+	access   access
 	// hasOurExporter is set if /metrics is served by metrics.Name.
 	hasOurExporter bool
 	// running is nil until the streams are built.
 	running atomic.Pointer[service.RunningStreamSummary]
 }
 
-func (m *monitor) serve(conf *service.ParsedConfig) (err error) {
-	if m.access, err = readAccess(conf); err != nil {
+func (m *monitor) serve(conf *service.ParsedConfig, listening listening) (err error) {
+	m.access, err = readAccess(conf)
+	if err != nil {
 		return err
 	}
 	res := conf.Resources()
@@ -50,20 +52,19 @@ func (m *monitor) serve(conf *service.ParsedConfig) (err error) {
 	engine.RegisterEndpoint(res, "/isready", "Returns 503, with the reason, while a stream makes no progress. Takes ?stream=NAME.", m.afterPruning(m.isReady))
 	engine.RegisterEndpoint(res, "/isalive", "Returns 503 only when a restart could help.", m.isAlive)
 	engine.RegisterEndpoint(res, "/status", "Returns each stream's state as JSON. Takes ?stream=NAME.", m.afterPruning(m.status))
-	return m.loader.listening.start(server, conf)
+	return listening.start(server, conf)
 }
 
 func (m *monitor) guard(route engine.Route, handler http.HandlerFunc) http.HandlerFunc {
-	isReport := reportsOnly.MatchString(route.Description)
 	switch {
 	case route.Public && slices.Contains([]string{"/isready", "/isalive", "/status"}, route.Path):
 		return handler
-	case isReport && (route.Path == "/metrics" || route.Path == "/stats"):
+	case route.Builtin && (route.Path == "/metrics" || route.Path == "/stats"):
 		handler = m.afterPruning(m.withholdingLabels(handler))
-	case isReport && strings.HasSuffix(route.Path, "/ready"):
+	case route.Builtin && strings.HasSuffix(route.Path, "/ready"):
 		handler = m.withholdingErrors(handler)
-	case m.loader.deployer != nil:
-		handler = m.loader.deployer.takeOver(route.Path, handler)
+	case route.Builtin && m.deployer != nil:
+		handler = m.deployer.takeOver(route.Path, handler)
 	}
 	return m.access.guard(route, handler)
 }
@@ -96,16 +97,11 @@ func (m *monitor) withholdingErrors(handler http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (m *monitor) started(summary *service.RunningStreamSummary) error {
-	m.running.Store(summary)
-	return nil
-}
-
 // afterPruning makes up for Benthos telling nobody when a stopped stream is deleted.
 func (m *monitor) afterPruning(handler http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if running := m.running.Load(); running != nil {
-			plugin.ForgetEnded(func(stream string) bool { return !engine.HasStream(running, stream) })
+		if m.deployer != nil && m.running.Load() != nil {
+			status.ForgetEnded(func(stream string) bool { return stream != "" && !m.deployer.streams.Has(stream) })
 		}
 		handler(w, r)
 	}
@@ -129,8 +125,8 @@ func (m *monitor) connectionFailures(withCauses bool) (failures []string) {
 	return failures
 }
 
-func (m *monitor) statuses(r *http.Request) []plugin.Status {
-	statuses := plugin.Statuses()
+func (m *monitor) statuses(r *http.Request) []status.Status {
+	statuses := status.All()
 	if !m.access.mayReadData(r) {
 		for i, s := range statuses {
 			statuses[i] = s.WithCausesAs(withheld)
@@ -145,7 +141,7 @@ func (m *monitor) report(r *http.Request) report {
 	if name := r.URL.Query().Get("stream"); name == "" {
 		result.Problems = append(result.Problems, m.connectionFailures(m.access.mayReadData(r))...)
 	} else {
-		result.Streams = slices.DeleteFunc(result.Streams, func(s plugin.Status) bool { return s.Stream != name })
+		result.Streams = slices.DeleteFunc(result.Streams, func(s status.Status) bool { return s.Stream != name })
 		if len(result.Streams) == 0 {
 			result.Problems = append(result.Problems, fmt.Sprintf("there is no stream %q with one of Sluice's inputs", name))
 		}
@@ -159,7 +155,7 @@ func (m *monitor) report(r *http.Request) report {
 	return result
 }
 
-func problemOf(s plugin.Status) string {
+func problemOf(s status.Status) string {
 	return fmt.Sprintf("%s is %s: %s", s.Name(), s.State, s.Reason)
 }
 

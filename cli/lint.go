@@ -6,21 +6,18 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/safety"
 )
 
 // lintDelivery gives the refusals that `run` would. They depend on the whole
 // config, and a Benthos lint rule sees only its own field. Benthos reports
 // files that cannot be read or parsed.
-func lintDelivery(patterns []string) error {
-	paths, err := configPaths(patterns)
-	if err != nil {
-		return err
-	}
+func lintDelivery(paths []string) error {
 	var plans []*safety.Plan
 	for _, path := range paths {
-		plans = append(plans, planOf(path))
+		text, _ := readConfig(path)
+		plans = append(plans, gate.PlanOf(engine.ComponentsOf(text)))
 	}
 	var refusals []error
 	reached := safety.Reached(plans)
@@ -31,10 +28,3 @@ func lintDelivery(patterns []string) error {
 	}
 	return errors.Join(refusals...)
 }
-
-func planOf(path string) *safety.Plan {
-	text, _ := readConfig(path)
-	return plugin.PlanOf(engine.ComponentsOf(text))
-}
-
-func hasOurInput(path string) bool { return len(planOf(path).Sources) > 0 }

@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"gopkg.in/yaml.v3"
@@ -19,7 +19,6 @@ import (
 type loader struct {
 	// command is as the user gave it.
 	command engine.Command
-	reader  configtext.Reader
 	// documents are those whose resources Benthos was given, by their original paths.
 	documents map[string]configtext.Document
 	// unlinted are the errors of files that `lint` was not given.
@@ -32,61 +31,57 @@ type loader struct {
 	deployer *deployer
 }
 
-// run runs the command in args.
-func (l *loader) run(ctx context.Context, args []string, options ...service.CLIOptFunc) (exitCode int, err error) {
-	if args, err = loadEnvFiles(args); err != nil {
-		return 1, err
-	}
-	watching, stopWatching := context.WithCancel(ctx)
-	defer stopWatching()
-	var conf *service.ParsedConfig
-	// The hooks that come last run first, so any other finds the streams started.
-	options = slices.Concat(baseOptions(args), options, []service.CLIOptFunc{
-		engine.OnConfigParse(func(parsed *service.ParsedConfig) error {
-			conf = parsed
-			if l.command.Name == "run" {
-				engine.SetConfigFile(conf.Resources(), "", l.command.Config)
-			}
-			return nil
-		}),
-		engine.OnStreamStart(func(summary *service.RunningStreamSummary) error {
-			if l.deployer == nil {
-				return nil
-			}
-			return l.deployer.start(watching, engine.StreamsOf(summary), conf, l.documents)
-		}),
-	})
-	exitCode, err = engine.RunCLI(ctx, l.prepare, options...)
-	return exitCode, errors.Join(append(l.unlinted, err, os.RemoveAll(l.testDir))...)
-}
-
 func (l *loader) prepare(command *engine.Command) (err error) {
-	l.command, l.reader, l.documents = *command, configtext.Reader{LookUp: command.LookUp}, map[string]configtext.Document{}
+	l.command, l.documents = *command, map[string]configtext.Document{}
+	if command.Name == "run" || command.Name == "streams" {
+		// Benthos would mix the log with the messages of any output but a bare `stdout`.
+		command.Apply(engine.PrintTo(os.Stderr, os.Stderr))
+	} else {
+		command.Apply(engine.PrintTo(redactedWriter{os.Stdout, documentForUser}, redactedWriter{os.Stderr, forUser}))
+	}
 	if command.Name == "streams" || command.Name == "run" && command.Watch {
-		if l.deployer, err = newDeployer(l.command, l.reader); err != nil {
+		l.deployer, err = newDeployer(l.command)
+		if err != nil {
 			return err
 		}
 		command.Operands, command.Watch = nil, false
 	}
-	if command.Resources, err = service.Globs(service.OSFS(), command.Resources...); err != nil {
+	command.Resources, err = service.Globs(service.OSFS(), command.Resources...)
+	switch {
+	case err != nil:
 		return err
-	}
-	switch command.Name {
-	case "lint":
+	case command.Name == "lint":
 		return l.prepareLint(command)
-	case "test":
+	case command.Name == "test":
 		return l.prepareTests(command)
 	}
 	for i, path := range command.Resources {
-		if command.Resources[i], err = l.pipe(path); err != nil {
+		command.Resources[i], err = l.pipe(path)
+		if err != nil {
 			return err
 		}
 	}
 	return l.prepareMain(command)
 }
 
+// finish adds what Sluice has to say to the outcome of a command.
+func (l *loader) finish(exitCode int, err error) error {
+	err = errors.Join(append(l.unlinted, err, os.RemoveAll(l.testDir))...)
+	paths, _ := configPaths(l.command.Operands) // the command has reported a bad pattern
+	if l.command.Config != "" {
+		paths = append(paths, l.command.Config)
+	}
+	if l.command.Name == "lint" {
+		err = errors.Join(err, lintDelivery(paths))
+	}
+	if exitCode != 0 {
+		err = withAdvice(err, paths...)
+	}
+	return err
+}
+
 func (l *loader) pipe(path string) (string, error) {
-	doc, err := readDocument(l.reader, path)
+	doc, err := readDocument(l.command.LookUp, path)
 	if err != nil {
 		return "", err
 	}
@@ -94,13 +89,11 @@ func (l *loader) pipe(path string) (string, error) {
 	return pipeDocument(path, doc)
 }
 
-func (l *loader) prepareMain(command *engine.Command) (err error) {
+func (l *loader) prepareMain(command *engine.Command) error {
 	path := command.Config
-	written := configtext.Document{Root: &yaml.Node{Kind: yaml.MappingNode}}
-	if path != "" {
-		if written, err = readDocument(l.reader, path); err != nil {
-			return err
-		}
+	written, err := readDocument(command.LookUp, path)
+	if err != nil {
+		return err
 	}
 	doc, err := override(command.Parser, written, command.Overrides)
 	switch {
@@ -123,7 +116,7 @@ func (l *loader) prepareMain(command *engine.Command) (err error) {
 // stream, with no name. That mode takes resources only from files of their own.
 func (l *loader) splitMain(command *engine.Command, doc configtext.Document) (err error) {
 	path := command.Config
-	l.documents[filepath.Clean(path)] = doc
+	l.documents[path] = doc
 	pipe := func(root *yaml.Node) (string, error) {
 		part, err := withRoot(doc, root)
 		if err != nil {
@@ -131,19 +124,23 @@ func (l *loader) splitMain(command *engine.Command, doc configtext.Document) (er
 		}
 		return pipeText(path, part.Text)
 	}
-	resources := &yaml.Node{Kind: yaml.MappingNode}
-	for _, name := range resourceSections {
-		if section := configtext.Get(doc.Root, name); section != nil {
-			resources = configtext.With(resources, name, section)
-		}
-	}
-	resourcePath, err := pipe(resources)
+	resourcePath, err := pipe(withResources(configtext.Mapping(), doc.Root))
 	if err != nil {
 		return err
 	}
 	command.Name, command.Overrides, command.Resources = "streams", nil, append(command.Resources, resourcePath)
 	command.Config, err = pipe(configtext.Without(doc.Root, slices.Concat(streamSections, resourceSections)...))
 	return err
+}
+
+// withResources copies a config, with the resources of another after its own.
+func withResources(config, other *yaml.Node) *yaml.Node {
+	for _, name := range resourceSections {
+		if added := configtext.Get(other, name); added != nil {
+			config = configtext.Appended(config, name, added)
+		}
+	}
+	return config
 }
 
 // override applies the values of --set.
@@ -160,7 +157,7 @@ func override(parser *engine.Parser, doc configtext.Document, overrides []string
 // withRoot makes a document of nodes that were built from another's.
 func withRoot(doc configtext.Document, root *yaml.Node) (configtext.Document, error) {
 	text, err := configtext.Format(root)
-	if skipsLint(doc) {
+	if strings.HasPrefix(doc.Text, lintSwitch) {
 		text = lintSwitch + "\n" + text
 	}
 	return configtext.Document{Text: text, Root: root, Unset: doc.Unset}, err
@@ -178,13 +175,13 @@ func (l *loader) prepareLint(command *engine.Command) error {
 	paths = append(paths, command.Resources...)
 	command.Config, command.Operands, command.Resources = "", nil, nil
 	for _, path := range paths {
-		if filepath.Ext(path) != ".md" { // Benthos puts no variable into a page's snippets
-			if path, err = l.pipe(path); err != nil {
-				l.unlinted = append(l.unlinted, err)
-				continue
-			}
+		if filepath.Ext(path) == ".md" { // Benthos puts no variable into a page's snippets
+			command.Operands = append(command.Operands, path)
+		} else if pipe, err := l.pipe(path); err != nil {
+			l.unlinted = append(l.unlinted, err)
+		} else {
+			command.Operands = append(command.Operands, pipe)
 		}
-		command.Operands = append(command.Operands, path)
 	}
 	return nil
 }

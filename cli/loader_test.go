@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -25,7 +26,7 @@ func init() {
 		witnessed <- engine.ConfigFile(res)
 		return nil, errors.New("witnessed")
 	})
-	plugin.Install()
+	gate.Install()
 }
 
 func TestAStreamKnowsItsConfigFile(t *testing.T) {

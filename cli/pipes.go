@@ -1,13 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/internal/configtext"
@@ -17,10 +16,12 @@ import (
 var substitutes = struct {
 	sync.Mutex
 	originals map[string]string
-	pattern   *regexp.Regexp // nil when out of date
 	// pipes stay open, so that no other file gets the number of one.
 	pipes []*os.File
 }{originals: map[string]string{}}
+
+// substitutePath matches a pipe, or a link to one in the folder of `connect test`.
+var substitutePath = regexp.MustCompile(`/dev/fd/\d+|` + regexp.QuoteMeta(filepath.Join(os.TempDir(), testDirPrefix)) + `\d+/[\w-]+\.yaml`)
 
 // pipeText returns a path from which text can be read once. Benthos reads only
 // paths, and a pipe keeps secrets off the disk and needs no directory to write in.
@@ -52,7 +53,7 @@ func pipeDocument(original string, doc configtext.Document) (string, error) {
 func noteSubstitute(path, original string) {
 	substitutes.Lock()
 	defer substitutes.Unlock()
-	substitutes.originals[path], substitutes.pattern = original, nil
+	substitutes.originals[path] = original
 }
 
 // withOriginalPaths makes a message of Benthos's name the user's files.
@@ -62,12 +63,5 @@ func withOriginalPaths(text string) string {
 	if len(substitutes.originals) == 0 {
 		return text
 	}
-	if substitutes.pattern == nil {
-		paths := slices.Collect(maps.Keys(substitutes.originals))
-		for i, path := range paths {
-			paths[i] = regexp.QuoteMeta(path)
-		}
-		substitutes.pattern = regexp.MustCompile(`(?:` + strings.Join(paths, "|") + `)\b`)
-	}
-	return substitutes.pattern.ReplaceAllStringFunc(text, func(path string) string { return substitutes.originals[path] })
+	return substitutePath.ReplaceAllStringFunc(text, func(path string) string { return cmp.Or(substitutes.originals[path], path) })
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/dustin/go-humanize"
 	ucli "github.com/urfave/cli/v2"
 
-	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/secret"
+	"github.com/sluice/sluice/internal/status"
 )
 
 const (
@@ -45,11 +45,7 @@ func showStatus(c *ucli.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.Bool("json") {
-		err = json.NewEncoder(c.App.Writer).Encode(result)
-	} else {
-		err = printStatus(c.App.Writer, result)
-	}
+	err = printResult(c, result, printStatus)
 	if err == nil && !result.Ready {
 		return errNotReady
 	}
@@ -102,7 +98,7 @@ func printStatus(w io.Writer, result report) error {
 	return table.Flush()
 }
 
-func printStream(w io.Writer, s plugin.Status) {
+func printStream(w io.Writer, s status.Status) {
 	row := func(name, format string, args ...any) { fmt.Fprintf(w, "  "+name+"\t"+format+"\n", args...) }
 	fmt.Fprintf(w, "%s (%s): %s\n", s.Name(), cmp.Or(s.Input, "behind a stock input"), s.State)
 	if s.Position != "" {
@@ -134,7 +130,7 @@ func printStream(w io.Writer, s plugin.Status) {
 	fmt.Fprintln(w)
 }
 
-func progressBar(s plugin.Snapshot) string {
+func progressBar(s status.Snapshot) string {
 	filled := int(max(s.Fraction(), 0) * barWidth)
 	text := fmt.Sprintf("[%s%s] %3.0f%% %s, %s", strings.Repeat("#", filled), strings.Repeat(".", barWidth-filled),
 		100*s.Fraction(), s.Table, humanize.Comma(s.Rows))

@@ -20,6 +20,8 @@ const dialTimeout = 5 * time.Second
 
 type checkFunc func(context.Context) error
 
+var _ preflight.Checker = checkFunc(nil)
+
 func (check checkFunc) Check(ctx context.Context) (findings preflight.Findings) {
 	findings.Fail(check(ctx))
 	return findings

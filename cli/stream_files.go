@@ -62,9 +62,10 @@ func listFiles(command engine.Command) (files []configFile, err error) {
 		files = append(files, configFile{role: resourceFile, path: filepath.Clean(path)})
 	}
 	if command.Name == "run" {
-		return append(files, configFile{role: mainFile, path: filepath.Clean(command.Config)}), nil
+		return append(files, configFile{role: mainFile, path: command.Config}), nil
 	}
-	if paths, err = service.Globs(service.OSFS(), command.Operands...); err != nil {
+	paths, err = service.Globs(service.OSFS(), command.Operands...)
+	if err != nil {
 		return nil, err
 	}
 	taken := map[string]string{}
@@ -108,41 +109,56 @@ func streamFilesIn(operand string) (files []configFile, err error) {
 
 func isYAML(path string) bool { return filepath.Ext(path) == ".yaml" || filepath.Ext(path) == ".yml" }
 
-func skipsLint(doc configtext.Document) bool { return strings.HasPrefix(doc.Text, lintSwitch) }
-
-// lint gives what Benthos's linter would.
-func (d *deployer) lint(doc configtext.Document, role fileRole) (lints []string) {
+// lint gives the faults that Benthos's linter finds.
+func lint(parser *engine.Parser, doc configtext.Document, role fileRole) (faults []string) {
 	if len(doc.Unset) > 0 {
-		lints = append(lints, fmt.Sprintf("(1,1) required environment variables were not set: %v", doc.Unset))
+		faults = append(faults, fmt.Sprintf("(1,1) required environment variables were not set: %v", doc.Unset))
 	}
-	if skipsLint(doc) {
-		return lints
+	lints, _ := parser.Schema(role.sections()...).NewStreamConfigLinter().LintYAML([]byte(doc.Text)) // it has been parsed before
+	for _, lint := range lints {
+		faults = append(faults, lint.Error())
 	}
-	return append(lints, d.command.Parser.Lint(doc.Root, role.sections()...)...)
+	return faults
+}
+
+// parse applies --set to a main file, and refuses what the linter finds. Under
+// --chilled it only logs that.
+func (f configFile) parse(command engine.Command, doc configtext.Document, log *service.Logger) (_ *stream, err error) {
+	if f.role == mainFile {
+		doc, err = override(command.Parser, doc, command.Overrides)
+		if err != nil {
+			return nil, err
+		}
+	}
+	var faults []error
+	for _, fault := range lint(command.Parser, doc, f.role) {
+		if command.Chilled {
+			log.With("lint", f.path+fault).Warn("Config lint error")
+		} else {
+			faults = append(faults, errors.New(f.path+fault))
+		}
+	}
+	if len(faults) > 0 {
+		return nil, fmt.Errorf("linter errors:\n%w", errors.Join(faults...))
+	}
+	conf, err := command.Parser.Parse(doc.Text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	return &stream{conf: conf, root: doc.Root, file: f.path}, nil
 }
 
 // load puts what a file holds into a deployment.
 func (d *deployer) load(into *deployment, file configFile, doc configtext.Document) error {
-	var faults []error
-	for _, lint := range d.lint(doc, file.role) {
-		if d.command.Chilled {
-			d.log.With("lint", file.path+lint).Warn("Config lint error")
-		} else {
-			faults = append(faults, errors.New(file.path+lint))
-		}
-	}
-	if len(faults) > 0 {
-		return fmt.Errorf("linter errors:\n%w", errors.Join(faults...))
-	}
-	conf, err := d.command.Parser.Parse(doc.Text)
+	s, err := file.parse(d.command, doc, d.log)
 	if err != nil {
-		return fmt.Errorf("%s: %w", file.path, err)
+		return err
 	}
 	if file.role != resourceFile {
-		into.streams[file.stream] = &stream{conf: conf, root: doc.Root, file: file.path}
+		into.streams[file.stream] = s
 	}
 	if file.role != streamFile {
-		into.setResources(file.path, conf.Resources())
+		into.setResources(file.path, s.conf.Resources())
 	}
 	return nil
 }

@@ -36,7 +36,9 @@ func (e *lintError) Error() string { return strings.Join(e.Lints, "\n") }
 
 // apiRequest is a request that changes streams or resources.
 type apiRequest struct {
-	*deployer
+	parser    *engine.Parser
+	variables configtext.Variables
+
 	method, path string
 	body         []byte
 	chilled      bool
@@ -76,9 +78,12 @@ func (d *deployer) takeOver(route string, handler http.HandlerFunc) http.Handler
 		}
 		if err == nil {
 			secret.LearnYAML(string(body))
-			request := apiRequest{deployer: d, method: r.Method, path: r.URL.Path, body: body, chilled: r.URL.Query().Get("chilled") == "true", action: action}
+			request := apiRequest{
+				parser: d.command.Parser, variables: d.command.LookUp,
+				method: r.Method, path: r.URL.Path, body: body, chilled: r.URL.Query().Get("chilled") == "true", action: action,
+			}
 			timeout, _ := time.ParseDuration(r.URL.Query().Get("timeout"))
-			err = d.change(cmp.Or(max(timeout, 0), d.patience), func(next *deployment) error { return edit(request, next) })
+			err = d.change(cmp.Or(max(timeout, 0), d.timeout), func(next *deployment) error { return edit(request, next) })
 		}
 		if err != nil {
 			d.log.Warnf("%s %s is not applied: %v", r.Method, r.URL.Path, err)
@@ -120,7 +125,7 @@ func (r apiRequest) editStream(next *deployment) error {
 		delete(next.streams, name)
 		return nil
 	}
-	doc, err := r.reader.Read(r.body)
+	doc, err := r.variables.Read(r.body)
 	if err == nil && r.method == http.MethodPatch {
 		doc, err = withRoot(doc, configtext.Merge(old.root, doc.Root))
 	}
@@ -149,7 +154,7 @@ func (r apiRequest) stopOrStart(next *deployment, name string) error {
 }
 
 func (r apiRequest) setStreams(next *deployment) error {
-	all, err := r.reader.ReadStreams(r.body)
+	all, err := r.variables.ReadStreams(r.body)
 	if err != nil {
 		return err
 	}
@@ -184,13 +189,14 @@ func (r apiRequest) setResource(next *deployment) error {
 	if !slices.Contains(engine.ResourceKinds, id.Kind) {
 		return fmt.Errorf("there are no resources of type %s; fix: use one of %s", id.Kind, strings.Join(engine.ResourceKinds, ", "))
 	}
-	doc, err := r.reader.ReadComponent(id.Kind, r.body)
+	doc, err := r.variables.ReadComponent(id.Kind, r.body)
 	if err != nil {
 		return err
 	}
 	// It is parsed as the one entry of a file. The path may give a label that a file cannot.
-	entries := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{configtext.With(doc.Root, "label", configtext.Text("posted"))}}
-	if doc, err = withRoot(doc, configtext.With(&yaml.Node{Kind: yaml.MappingNode}, id.Kind+"_resources", entries)); err != nil {
+	entries := configtext.List(configtext.With(doc.Root, "label", configtext.Text("posted")))
+	doc, err = withRoot(doc, configtext.With(configtext.Mapping(), id.Kind+"_resources", entries))
+	if err != nil {
 		return err
 	}
 	conf, err := r.parse(doc, resourceFile)
@@ -212,8 +218,8 @@ func (r apiRequest) parseStream(doc configtext.Document) (*stream, error) {
 }
 
 func (r apiRequest) parse(doc configtext.Document, role fileRole) (engine.Config, error) {
-	if lints := r.lint(doc, role); len(lints) > 0 && !r.chilled {
+	if lints := lint(r.parser, doc, role); len(lints) > 0 && !r.chilled {
 		return engine.Config{}, &lintError{lints}
 	}
-	return r.command.Parser.Parse(doc.Text)
+	return r.parser.Parse(doc.Text)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,10 +18,11 @@ import (
 // fileFields name files in a test's messages and conditions.
 var fileFields = []string{"file_content", "file_equals", "file_json_equals", "file_json_contains"}
 
-// prepareTests gives `connect test` a folder of substitutes. Benthos reads a
-// config again for each case, with that case's variables. So each substitute is
-// just one reference, and each case sets it to the whole config on one line. The
-// folder holds those references and links to pipes, and so no secret.
+const testDirPrefix = "sluice-test-"
+
+// prepareTests gives `connect test` a folder of substitutes. Benthos reads a config
+// again for each case, with that case's variables, so each case gets one of its own.
+// The folder holds only links to pipes, and so no secret.
 func (l *loader) prepareTests(command *engine.Command) error {
 	paths, err := configPaths(command.Operands)
 	if err != nil {
@@ -33,16 +33,12 @@ func (l *loader) prepareTests(command *engine.Command) error {
 		paths[i] = filepath.Clean(strings.TrimSuffix(strings.TrimSuffix(path, extension), testSuffix) + extension)
 	}
 	slices.Sort(paths)
-	if l.testDir, err = os.MkdirTemp("", "sluice-test-"); err != nil {
+	l.testDir, err = os.MkdirTemp("", testDirPrefix)
+	if err != nil {
 		return err
 	}
-	suite := testSuite{reader: l.reader, dir: l.testDir, resources: slices.Clone(command.Resources), moved: map[*yaml.Node]bool{}}
-	for i, path := range suite.resources {
-		if command.Resources[i], err = suite.writeReference(fmt.Sprint("resources", i), resourceVariable(i), path); err != nil {
-			return err
-		}
-	}
-	command.Operands = nil
+	suite := testSuite{variables: command.LookUp, dir: l.testDir, resources: command.Resources, moved: map[*yaml.Node]bool{}}
+	command.Operands, command.Resources = nil, nil
 	for i, path := range slices.Compact(paths) {
 		substitute, err := suite.add(fmt.Sprintf("%06d", i), path)
 		if err != nil {
@@ -55,12 +51,8 @@ func (l *loader) prepareTests(command *engine.Command) error {
 	return nil
 }
 
-const targetVariable = "SLUICE_TEST_TARGET"
-
-func resourceVariable(i int) string { return fmt.Sprint("SLUICE_TEST_RESOURCES_", i) }
-
 type testSuite struct {
-	reader    configtext.Reader
+	variables configtext.Variables
 	dir       string
 	resources []string
 	// moved are the file names that lead out of dir. An alias may reach one twice.
@@ -88,16 +80,17 @@ func (s testSuite) add(name, config string) (substitute string, err error) {
 	}
 	cases := &yaml.Node{Kind: written.Kind}
 	for i, c := range written.Content {
-		if c, err = s.rewriteCase(fmt.Sprintf("%s-case%d", name, i), config, c); err != nil {
+		c, err := s.rewriteCase(fmt.Sprintf("%s-case%d.yaml", name, i), config, c)
+		if err != nil {
 			return "", err
 		}
 		cases.Content = append(cases.Content, c)
 	}
-	formatted, err := configtext.Format(configtext.With(&yaml.Node{Kind: yaml.MappingNode}, "tests", cases))
+	formatted, err := configtext.Format(configtext.With(configtext.Mapping(), "tests", cases))
 	if err != nil {
 		return "", err
 	}
-	doc, err := readDocument(s.reader, config) // for the linter
+	doc, err := readDocument(s.variables, config) // for the linter
 	if err != nil {
 		return "", err
 	}
@@ -131,55 +124,46 @@ func (s testSuite) rewriteCase(name, config string, c *yaml.Node) (*yaml.Node, e
 	if file, fragment, hasFile := strings.Cut(pointer, "#"); hasFile {
 		target, pointer = filepath.Join(filepath.Dir(config), strings.TrimPrefix(file, "file:")), fragment
 	}
-	environment, err := s.environmentOf(c, target)
-	if err != nil {
-		return nil, err
+	text, err := s.configOf(c, target)
+	if err == nil {
+		_, err = s.link(name, target, text)
 	}
-	if _, err := s.writeReference(name, targetVariable, target); err != nil {
-		return nil, err
-	}
-	return configtext.With(configtext.With(c, "environment", environment), "target_processors", configtext.Text(name+"#"+pointer)), nil
+	return configtext.With(c, "target_processors", configtext.Text(name+"#"+pointer)), err
 }
 
-// environmentOf adds the configs, as a case's own variables make them, to those.
-func (s testSuite) environmentOf(c *yaml.Node, target string) (*yaml.Node, error) {
+// configOf joins a case's target with the files of resources, under the case's own variables.
+func (s testSuite) configOf(c *yaml.Node, target string) (string, error) {
 	own := map[string]string{}
 	if given := configtext.Get(c, "environment"); given != nil {
 		if err := given.Decode(&own); err != nil {
-			return nil, fmt.Errorf("%s: a test's environment: %w", target, err)
+			return "", fmt.Errorf("%s: a test's environment: %w", target, err)
 		}
 	}
-	reader := configtext.Reader{LookUp: func(name string) (string, bool) {
+	variables := func(name string) (string, bool) {
 		if value, isOwn := own[name]; isOwn {
 			return value, true
 		}
-		return s.reader.LookUp(name)
-	}}
-	files := map[string]string{targetVariable: target}
-	for i, path := range s.resources {
-		files[resourceVariable(i)] = path
+		return s.variables(name)
 	}
-	all := maps.Clone(own)
-	for variable, path := range files {
-		doc, err := readDocument(reader, path)
-		if err == nil {
-			all[variable], err = configtext.Inline(doc.Root)
-		}
+	config, err := readDocument(variables, target)
+	if err != nil {
+		return "", err
+	}
+	for _, path := range s.resources {
+		resources, err := readDocument(variables, path)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
+		config.Root = withResources(config.Root, resources.Root)
 	}
-	environment := &yaml.Node{Kind: yaml.MappingNode}
-	for variable, value := range all {
-		environment = configtext.With(environment, variable, configtext.Text(value))
-	}
-	return environment, nil
+	return configtext.Format(config.Root)
 }
 
 // moveFiles keeps the files of messages and conditions in reach: Benthos looks
 // for them beside the config.
 func (s testSuite) moveFiles(node *yaml.Node, home string) {
-	if node = configtext.Resolve(node); s.moved[node] {
+	node = configtext.Resolve(node)
+	if s.moved[node] {
 		return
 	}
 	if node.Kind == yaml.SequenceNode {
@@ -194,12 +178,6 @@ func (s testSuite) moveFiles(node *yaml.Node, home string) {
 			file.SetString(strings.Repeat("../", strings.Count(s.dir, "/")) + filepath.Join(home, file.Value))
 		}
 	}
-}
-
-func (s testSuite) writeReference(name, variable, original string) (string, error) {
-	path := filepath.Join(s.dir, name)
-	noteSubstitute(path, original)
-	return path, os.WriteFile(path, []byte("${"+variable+"}"), 0o600)
 }
 
 func (s testSuite) link(name, original, text string) (string, error) {

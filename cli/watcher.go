@@ -105,7 +105,8 @@ func (w *watcher) apply(saved []configFile) {
 	w.waiting = nil
 	refusals := map[configFile]error{}
 	for _, file := range slices.Concat(saved, earlier) {
-		if refusals[file] = w.change(file); isHarmless(refusals[file]) {
+		refusals[file] = w.change(file)
+		if isHarmless(refusals[file]) {
 			w.waiting = append(w.waiting, file)
 		}
 	}
@@ -134,7 +135,7 @@ func isHarmless(err error) bool {
 }
 
 func (w *watcher) change(files ...configFile) error {
-	return w.deployer.change(w.deployer.patience, func(next *deployment) error {
+	return w.deployer.change(w.deployer.timeout, func(next *deployment) error {
 		for _, file := range files {
 			if err := w.reload(next, file); err != nil {
 				return err
@@ -157,12 +158,9 @@ func (w *watcher) reload(next *deployment, file configFile) error {
 		}
 		return nil
 	}
-	doc, err := readDocument(d.reader, file.path)
+	doc, err := readDocument(d.command.LookUp, file.path)
 	if err == nil && file.role != resourceFile && len(doc.Root.Content) == 0 {
 		return fmt.Errorf("%s: %w", file.path, errEmptyConfig)
-	}
-	if err == nil && file.role == mainFile {
-		doc, err = override(d.command.Parser, doc, d.command.Overrides)
 	}
 	if err != nil {
 		return err

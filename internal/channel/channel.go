@@ -56,14 +56,11 @@ func InputsField() *service.ConfigField {
 }
 
 // New builds the inputs that InputsField lists, as part of building the stream.
-// An operator's command that only looks at the config must not start them.
 func New(conf *service.ParsedConfig, res *service.Resources) (c *Channel, err error) {
 	c = &Channel{name: path.Join(engine.StreamName(res), res.Label()), log: res.Logger(), stop: func() {}}
-	if !plugin.IsInspecting(res) {
-		c.inputs, err = conf.FieldInputList(fieldInputs)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", fieldInputs, err)
-		}
+	c.inputs, err = conf.FieldInputList(fieldInputs)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", fieldInputs, err)
 	}
 	return c, nil
 }

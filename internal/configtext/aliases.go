@@ -24,7 +24,8 @@ func spellOutProcessors(doc Document) (_ Document, err error) {
 	for _, alias := range aliases {
 		*alias = yaml.Node{Kind: alias.Alias.Kind, Value: alias.Alias.Value, Content: alias.Alias.Content, Line: alias.Line}
 	}
-	if doc.Text, err = Format(doc.Root); err == nil {
+	doc.Text, err = Format(doc.Root)
+	if err == nil {
 		doc.Root, err = parse(doc.Text)
 	}
 	return doc, err

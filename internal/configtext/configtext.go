@@ -38,43 +38,42 @@ type Document struct {
 	Unset []string
 }
 
-// Reader reads configs.
-type Reader struct {
-	// LookUp gives a variable's value.
-	LookUp func(name string) (string, bool)
-}
+// Variables give the value of a name, and read configs with those values.
+type Variables func(name string) (string, bool)
 
 // Read reads a config file, a stream or a file of resources.
-func (r Reader) Read(text []byte) (Document, error) {
-	return r.read(text, topLevel)
+func (lookUp Variables) Read(text []byte) (Document, error) {
+	return lookUp.read(text, topLevel)
 }
 
 // ReadStreams reads a mapping of names to streams.
-func (r Reader) ReadStreams(text []byte) (Document, error) {
-	return r.read(text, func() specs.Field {
+func (lookUp Variables) ReadStreams(text []byte) (Document, error) {
+	return lookUp.read(text, func() specs.Field {
 		return specs.Field{Kind: "map", Type: "object", Children: topLevel().Children}
 	})
 }
 
 // ReadComponent reads one component of a kind such as input or rate_limit.
-func (r Reader) ReadComponent(kind string, text []byte) (Document, error) {
-	return r.read(text, func() specs.Field { return specs.Field{Type: kind} })
+func (lookUp Variables) ReadComponent(kind string, text []byte) (Document, error) {
+	return lookUp.read(text, func() specs.Field { return specs.Field{Type: kind} })
 }
 
 // read asks for the shape only if there are variables, which keeps a start quick.
-func (r Reader) read(text []byte, shape func() specs.Field) (Document, error) {
+func (lookUp Variables) read(text []byte, shape func() specs.Field) (Document, error) {
 	written, err := Decode(text)
 	if err != nil {
 		return Document{}, err
 	}
-	vars := newVariables()
-	doc := Document{Text: vars.markValues(written, r.LookUp)}
+	vars := newReferences()
+	doc := Document{Text: vars.markValues(written, lookUp)}
 	if len(vars.all) > 0 {
-		if doc.Text, doc.Unset, err = r.substitute(doc.Text, vars, shape()); err != nil {
+		doc.Text, doc.Unset, err = substitute(doc.Text, vars, shape())
+		if err != nil {
 			return Document{}, err
 		}
 	}
-	if doc.Root, err = parse(doc.Text); err != nil {
+	doc.Root, err = parse(doc.Text)
+	if err != nil {
 		return Document{}, err
 	}
 	if err := checkKeys(doc.Root, written); err != nil {
@@ -83,7 +82,7 @@ func (r Reader) read(text []byte, shape func() specs.Field) (Document, error) {
 	return spellOutProcessors(doc)
 }
 
-func (r Reader) substitute(marked string, vars *variables, shape specs.Field) (text string, unset []string, err error) {
+func substitute(marked string, vars *references, shape specs.Field) (text string, unset []string, err error) {
 	root, err := vars.parse(marked)
 	if err != nil {
 		return "", nil, err
@@ -95,7 +94,8 @@ func (r Reader) substitute(marked string, vars *variables, shape specs.Field) (t
 	size := len(marked)
 	for _, node := range w.scalars {
 		for _, v := range vars.in(node.Value) {
-			if size += len(v.value); size > MaxBytes {
+			size += len(v.value)
+			if size > MaxBytes {
 				return "", nil, errTooLarge
 			}
 			if v.err != nil {
@@ -128,7 +128,7 @@ func ReadVerbatim(text []byte) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	vars := newVariables()
+	vars := newReferences()
 	root, err := vars.parse(vars.markVerbatim(written))
 	if err != nil {
 		return nil, err

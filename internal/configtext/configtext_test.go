@@ -21,13 +21,13 @@ func init() {
 }
 
 // reader has one variable, V.
-func reader(value string) Reader {
-	return Reader{LookUp: func(name string) (string, bool) {
+func reader(value string) Variables {
+	return func(name string) (string, bool) {
 		if name != "V" {
 			return "", false
 		}
 		return value, true
-	}}
+	}
 }
 
 // probeOf reads the fields of the probe, and checks that what follows them keeps its line.

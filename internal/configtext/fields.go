@@ -39,17 +39,7 @@ var (
 	}
 )
 
-func isList(f specs.Field) bool   { return f.Kind == "array" || f.Kind == "2darray" }
-func isScalar(f specs.Field) bool { return !isList(f) && f.Kind != "map" }
-func isKnown(f specs.Field) bool  { return !isScalar(f) || f.Type != "" && f.Type != "unknown" }
-
-func itemOf(f specs.Field) specs.Field {
-	if isScalar(f) {
-		return specs.Field{}
-	}
-	f.Kind = map[string]string{"2darray": "array"}[f.Kind]
-	return f
-}
+func isKnown(f specs.Field) bool { return !f.IsScalar() || f.Type != "" && f.Type != "unknown" }
 
 // use is what a scalar stands for.
 type use struct {
@@ -62,7 +52,7 @@ type use struct {
 
 // walker finds the use of each scalar that holds a reference.
 type walker struct {
-	vars *variables
+	vars *references
 	// walked tells whether a node's field was known. An anchor in a section that
 	// nothing reads takes the field of its first alias.
 	walked  map[*yaml.Node]bool
@@ -82,7 +72,7 @@ func (w *walker) walk(node *yaml.Node, u use) {
 	switch node.Kind {
 	case yaml.SequenceNode:
 		for _, item := range node.Content {
-			w.walk(item, use{field: itemOf(u.field), key: u.key, inFlowList: node.Style&yaml.FlowStyle != 0 && item.Anchor == ""})
+			w.walk(item, use{field: u.field.Item(), key: u.key, inFlowList: node.Style&yaml.FlowStyle != 0 && item.Anchor == ""})
 		}
 	case yaml.MappingNode:
 		for pair := range slices.Chunk(node.Content, 2) {
@@ -95,7 +85,8 @@ func (w *walker) walk(node *yaml.Node, u use) {
 		}
 	default:
 		if strings.Contains(node.Value, w.vars.prefix) {
-			if w.uses[node] = u; !again {
+			w.uses[node] = u
+			if !again {
 				w.scalars = append(w.scalars, node)
 			}
 		}
@@ -114,7 +105,7 @@ func (w *walker) mayHoldReference(root *yaml.Node) bool {
 
 func (w *walker) child(parent specs.Field, key string) specs.Field {
 	if parent.Kind == "map" {
-		return itemOf(parent)
+		return parent.Item()
 	}
 	if describe, isComponent := componentKinds[parent.Type]; isComponent {
 		view, found := describe(service.GlobalEnvironment(), key)
@@ -126,8 +117,6 @@ func (w *walker) child(parent specs.Field, key string) specs.Field {
 		_ = json.Unmarshal(text, &component) // without a description, the fields are of any type
 		return component.Config
 	}
-	if i := slices.IndexFunc(parent.Children, func(f specs.Field) bool { return f.Name == key }); i >= 0 {
-		return parent.Children[i]
-	}
-	return specs.Field{}
+	child, _ := specs.Named(parent.Children, key)
+	return child
 }

@@ -37,7 +37,8 @@ func Inline(node *yaml.Node) (string, error) { return format(node, false) }
 
 func format(node *yaml.Node, keepLines bool) (string, error) {
 	f := formatter{keepLines: keepLines, line: 1, anchors: map[*yaml.Node]string{}}
-	if f.write(node); f.Len() > MaxBytes {
+	f.write(node)
+	if f.Len() > MaxBytes {
 		return "", errTooLarge
 	}
 	return f.String(), nil

@@ -19,9 +19,15 @@ func Text(value string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: value}
 }
 
+// Mapping makes an empty mapping.
+func Mapping() *yaml.Node { return &yaml.Node{Kind: yaml.MappingNode} }
+
+// List makes a list.
+func List(items ...*yaml.Node) *yaml.Node { return &yaml.Node{Kind: yaml.SequenceNode, Content: items} }
+
 // Get gives the value of a mapping's key, or nil.
 func Get(mapping *yaml.Node, key string) *yaml.Node {
-	if mapping = Resolve(mapping); mapping.Kind == yaml.MappingNode {
+	if mapping := Resolve(mapping); mapping.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(mapping.Content, 2) {
 			if pair[0].Value == key {
 				return Resolve(pair[1])
@@ -34,7 +40,8 @@ func Get(mapping *yaml.Node, key string) *yaml.Node {
 // Without copies a mapping, but for some keys.
 func Without(mapping *yaml.Node, keys ...string) *yaml.Node {
 	rest := &yaml.Node{Kind: yaml.MappingNode, Line: mapping.Line, Column: mapping.Column}
-	if mapping = Resolve(mapping); mapping.Kind != yaml.MappingNode {
+	mapping = Resolve(mapping)
+	if mapping.Kind != yaml.MappingNode {
 		return mapping // for the linter to refuse
 	}
 	for pair := range slices.Chunk(mapping.Content, 2) {
@@ -52,6 +59,14 @@ func With(mapping *yaml.Node, key string, value *yaml.Node) *yaml.Node {
 		result.Content = append(result.Content, Text(key), value)
 	}
 	return result
+}
+
+// Appended copies a mapping, with the items of a list after those that a key has.
+func Appended(mapping *yaml.Node, key string, list *yaml.Node) *yaml.Node {
+	if own := Get(mapping, key); own != nil {
+		list = List(slices.Concat(own.Content, list.Content)...)
+	}
+	return With(mapping, key, list)
 }
 
 // Merge lays patch over a copy of base. Mappings are joined, and anything else

@@ -25,7 +25,7 @@ var blockIndicator = regexp.MustCompile(`(?:^|[ \t])([|>][-+\d]{0,2}[ \t]*(?:#.*
 
 // rewrite puts a replacement in the place of a scalar, and keeps its line breaks.
 // The parser does not tell where a scalar ends, so it is measured from a mark.
-func rewrite(marked string, node *yaml.Node, vars *variables, r replacement) edit {
+func rewrite(marked string, node *yaml.Node, vars *references, r replacement) edit {
 	mark, inValue := vars.firstMark(node.Value)
 	at := strings.Index(marked, mark)
 	before, after := node.Value[:inValue], node.Value[inValue:]
@@ -83,7 +83,7 @@ func doubleQuotedAround(text string, at int) (start, end int) {
 }
 
 // fillBlock keeps a block scalar a block, if no value could change its layout.
-func fillBlock(block string, vars *variables, inserts []string) (filled string, ok bool) {
+func fillBlock(block string, vars *references, inserts []string) (filled string, ok bool) {
 	isUnsafe := func(value string) bool {
 		return value == "" || value != strings.TrimSpace(value) || strings.ContainsFunc(value, func(r rune) bool { return !strconv.IsPrint(r) })
 	}

@@ -28,7 +28,7 @@ var (
 	listItem     = regexp.MustCompile(`\s*("(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|[^,]*?)\s*(?:,|$)`)
 )
 
-func render(node *yaml.Node, u use, vars *variables) (replacement, error) {
+func render(node *yaml.Node, u use, vars *references) (replacement, error) {
 	var r replacement
 	text := vars.replace(node.Value, func(before string, v variable) string {
 		if u.field.Bloblang && inBloblangString(before) {
@@ -46,7 +46,7 @@ func render(node *yaml.Node, u use, vars *variables) (replacement, error) {
 	switch field := u.field; {
 	case isBare && u.inFlowList && (text == "" || strings.Contains(text, ",")):
 		r.yaml, fits = renderItems(text, field)
-	case isScalar(field) && field.Type == "string", !isKnown(field) && !isPlain:
+	case field.IsScalar() && field.Type == "string", !isKnown(field) && !isPlain:
 		r.yaml = renderText(text, isPlain)
 		return r, nil
 	case text == "":
@@ -102,7 +102,7 @@ func renderAny(text string) string {
 // renderItems gives what stands between the brackets of a list. Text is split at
 // commas and not parsed, since *.orders is no YAML.
 func renderItems(text string, item specs.Field) (rendered string, fits bool) {
-	if item.Type != "string" || !isScalar(item) {
+	if item.Type != "string" || !item.IsScalar() {
 		list, fits := renderTyped("["+text+"]", specs.Field{Kind: "array"})
 		return strings.TrimSuffix(strings.TrimPrefix(list, "["), "]"), fits
 	}
@@ -125,13 +125,13 @@ func renderTyped(text string, field specs.Field) (rendered string, fits bool) {
 	node, err := parse(text)
 	switch {
 	case err != nil:
-	case isList(field):
+	case field.IsList():
 		fits = node.Kind == yaml.SequenceNode
-	case isScalar(field) && field.Type == "int":
+	case field.IsScalar() && field.Type == "int":
 		fits = node.Decode(new(int)) == nil
-	case isScalar(field) && field.Type == "float":
+	case field.IsScalar() && field.Type == "float":
 		fits = node.Decode(new(float64)) == nil
-	case isScalar(field) && field.Type == "bool":
+	case field.IsScalar() && field.Type == "bool":
 		fits = node.Decode(new(bool)) == nil
 	default:
 		fits = node.Kind == yaml.MappingNode
@@ -145,13 +145,13 @@ func renderTyped(text string, field specs.Field) (rendered string, fits bool) {
 
 func describe(field specs.Field) string {
 	switch {
-	case isList(field) || field.Type == "string" && isScalar(field) || !isKnown(field):
+	case field.IsList() || field.Type == "string" && field.IsScalar() || !isKnown(field):
 		return "a list"
-	case isScalar(field) && field.Type == "int":
+	case field.IsScalar() && field.Type == "int":
 		return "a whole number"
-	case isScalar(field) && field.Type == "float":
+	case field.IsScalar() && field.Type == "float":
 		return "a number"
-	case isScalar(field) && field.Type == "bool":
+	case field.IsScalar() && field.Type == "bool":
 		return "true or false"
 	}
 	return "a mapping"

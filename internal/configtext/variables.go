@@ -29,30 +29,30 @@ type variable struct {
 	err error
 }
 
-// variables are the references of one text. Each is marked by a word that YAML
+// references are those of one text. Each is marked by a word that YAML
 // reads the same in every style and context.
-type variables struct {
+type references struct {
 	prefix string
 	all    []variable
 }
 
-func newVariables() *variables { return &variables{prefix: "V" + rand.Text()} }
+func newReferences() *references { return &references{prefix: "V" + rand.Text()} }
 
 // markDigits makes all marks the same length.
 const markDigits = 8
 
-func (vs *variables) mark(v variable) string {
+func (vs *references) mark(v variable) string {
 	vs.all = append(vs.all, v)
 	return fmt.Sprintf("%s%0*d", vs.prefix, markDigits, len(vs.all)-1)
 }
 
-func (vs *variables) markVerbatim(text string) string {
+func (vs *references) markVerbatim(text string) string {
 	return reference.ReplaceAllStringFunc(text, func(written string) string {
 		return vs.mark(variable{name: "variable", value: written})
 	})
 }
 
-func (vs *variables) markValues(text string, lookUp func(string) (string, bool)) string {
+func (vs *references) markValues(text string, lookUp func(string) (string, bool)) string {
 	return reference.ReplaceAllStringFunc(text, func(written string) string {
 		inner := written[len("${") : len(written)-len("}")]
 		if strings.HasPrefix(inner, "{") {
@@ -99,7 +99,7 @@ func apply(function, name, value string) (string, error) {
 
 // replace puts with(before, v) in the place of each mark, where before is the
 // marked text that precedes it.
-func (vs *variables) replace(text string, with func(before string, v variable) string) string {
+func (vs *references) replace(text string, with func(before string, v variable) string) string {
 	var result strings.Builder
 	for done := 0; ; {
 		at := strings.Index(text[done:], vs.prefix)
@@ -114,15 +114,15 @@ func (vs *variables) replace(text string, with func(before string, v variable) s
 	}
 }
 
-func (vs *variables) withValues(text string) string {
+func (vs *references) withValues(text string) string {
 	return vs.replace(text, func(_ string, v variable) string { return v.value })
 }
 
-func (vs *variables) withNames(text string) string {
+func (vs *references) withNames(text string) string {
 	return vs.replace(text, func(_ string, v variable) string { return v.name })
 }
 
-func (vs *variables) in(text string) (found []variable) {
+func (vs *references) in(text string) (found []variable) {
 	vs.replace(text, func(_ string, v variable) string {
 		found = append(found, v)
 		return ""
@@ -131,17 +131,17 @@ func (vs *variables) in(text string) (found []variable) {
 }
 
 // firstMark returns the first mark of a text that has one, and its offset.
-func (vs *variables) firstMark(text string) (mark string, offset int) {
+func (vs *references) firstMark(text string) (mark string, offset int) {
 	offset = strings.Index(text, vs.prefix)
 	return text[offset : offset+len(vs.prefix)+markDigits], offset
 }
 
 // isWhole reports whether a scalar is one reference and nothing else.
-func (vs *variables) isWhole(text string) bool {
+func (vs *references) isWhole(text string) bool {
 	return strings.HasPrefix(text, vs.prefix) && len(text) == len(vs.prefix)+markDigits
 }
 
-func (vs *variables) parse(marked string) (*yaml.Node, error) {
+func (vs *references) parse(marked string) (*yaml.Node, error) {
 	root, err := parse(marked)
 	if err != nil {
 		return nil, errors.New(vs.withNames(err.Error()))

@@ -24,33 +24,25 @@ type builds struct {
 	ended           bool
 }
 
+// These say which builds to track.
 type (
-	streamBuildsKey struct{ stream string }
-	allBuildsKey    struct{}
+	// oneStream leaves out resources, which outlive the stream that first uses them.
+	oneStream  struct{ name string }
+	everything struct{}
 )
 
-// trackBuilds leaves out resources, which outlive the stream that first uses them.
-func trackBuilds(res *service.Resources, stream string) *builds {
+func trackBuilds[K oneStream | everything](res *service.Resources, which K) *builds {
 	b := &builds{}
-	res.SetGeneric(streamBuildsKey{stream}, b)
-	return b
-}
-
-func trackAllBuilds(res *service.Resources) *builds {
-	b := &builds{}
-	res.SetGeneric(allBuildsKey{}, b)
+	res.SetGeneric(which, b)
 	return b
 }
 
 func noteBuild(res *service.Resources, c Component, component any) {
-	built, isClosable := component.(closable)
-	if !isClosable {
-		return
+	b, isTracked := res.GetGeneric(everything{})
+	if !isTracked && !strings.Contains(c.Path, "_resources") {
+		b, isTracked = res.GetGeneric(oneStream{StreamName(res)})
 	}
-	if b, isTracked := res.GetGeneric(allBuildsKey{}); isTracked {
-		b.(*builds).add(c.Kind, built)
-	}
-	if b, isTracked := res.GetGeneric(streamBuildsKey{StreamName(res)}); isTracked && !strings.Contains(c.Path, "_resources") {
+	if built, isClosable := component.(closable); isClosable && isTracked {
 		b.(*builds).add(c.Kind, built)
 	}
 }
@@ -60,9 +52,9 @@ func (b *builds) add(kind string, built closable) {
 	defer b.mu.Unlock()
 	switch {
 	case b.ended:
-	case kind == "input":
+	case kind == Input:
 		b.inputs = append(b.inputs, built)
-	case kind == "output":
+	case kind == Output:
 		b.outputs = append(b.outputs, built)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"os"
-	"reflect"
 	"slices"
 	"strconv"
 
@@ -30,43 +29,58 @@ type Command struct {
 	// LookUp gives a variable's value, from wherever the binary takes them.
 	LookUp func(name string) (string, bool)
 	Parser *Parser
+
+	context *ucli.Context
+	builder *service.CLIOptBuilder
 }
 
+// Apply gives Benthos an option that depends on the command.
+func (c *Command) Apply(option service.CLIOptFunc) { option(c.builder) }
+
+// errRanAsStreams ends `run` once `streams` has run in its place.
 var errRanAsStreams = errors.New("ran as streams")
+
+type builderKey struct{}
 
 // RunCLI runs Benthos's CLI, and lets edit change what a command reads.
 func RunCLI(ctx context.Context, edit func(*Command) error, options ...service.CLIOptFunc) (exitCode int, err error) {
-	exitCode, err = service.RunCLIToCode(ctx, append(slices.Clone(options), onCommand(edit))...)
+	if errVersion != nil {
+		return 1, errVersion
+	}
+	defer recoverVersionError(&err)
+	var builder *service.CLIOptBuilder
+	exitCode, err = service.RunCLIToCode(context.WithValue(ctx, builderKey{}, &builder), append(slices.Clone(options), func(b *service.CLIOptBuilder) {
+		builder = b
+		onCommand(b, edit)
+	})...)
 	if errors.Is(err, errRanAsStreams) {
 		return 0, nil
 	}
 	return exitCode, err
 }
 
-func onCommand(edit func(*Command) error) service.CLIOptFunc {
-	return func(builder *service.CLIOptBuilder) {
-		options := field(builder, "opts").Elem()
-		hook := options.FieldByName("CustomRunExtractFn").Addr().Interface().(*func(*ucli.Context) error)
-		earlier := *hook
-		*hook = func(c *ucli.Context) error {
-			if err := earlier(c); err != nil {
-				return err
-			}
-			command := readCommand(c, options)
-			name := command.Name
-			if !slices.Contains([]string{"run", "streams", "lint", "echo", "test"}, name) {
-				return nil
-			}
-			if err := edit(command); err != nil {
-				return err
-			}
-			if err := writeCommand(command, c, options); err != nil || command.Name == name {
-				return err
-			}
-			*hook = func(*ucli.Context) error { return nil }
-			flagsOf(c).Bool("no-api", true, "")
-			return cmp.Or(c.App.Command(command.Name).Action(c), errRanAsStreams)
+// onCommand keeps the hook of a custom binary's service.CLIOptCustomRunFlags.
+func onCommand(builder *service.CLIOptBuilder, edit func(*Command) error) {
+	hook := field(builder, "opts", "CustomRunExtractFn").Addr().Interface().(*func(*ucli.Context) error)
+	earlier := *hook
+	*hook = func(c *ucli.Context) error {
+		if err := earlier(c); err != nil {
+			return err
 		}
+		command := ReadCommand(c)
+		name := command.Name
+		if !slices.Contains([]string{"run", "streams", "lint", "echo", "test"}, name) {
+			return nil
+		}
+		if err := edit(command); err != nil {
+			return err
+		}
+		if err := command.write(); err != nil || command.Name == name {
+			return err
+		}
+		*hook = func(*ucli.Context) error { return nil }
+		command.flagSet().Bool("no-api", true, "")
+		return cmp.Or(c.App.Command(command.Name).Action(c), errRanAsStreams)
 	}
 }
 
@@ -79,16 +93,19 @@ type rootFlags interface {
 	GetChilled(*ucli.Context) bool
 }
 
-func readCommand(c *ucli.Context, options reflect.Value) *Command {
-	flags := options.FieldByName("RootFlags").Interface().(rootFlags)
-	lookUp := options.FieldByName("SecretAccessFn").Interface().(func(context.Context, string) (string, bool))
+// ReadCommand reads a command that RunCLI runs, which may be one of Sluice's own.
+func ReadCommand(c *ucli.Context) *Command {
+	ctx := c.Context
+	builder := *ctx.Value(builderKey{}).(**service.CLIOptBuilder)
+	flags := field(builder, "opts", "RootFlags").Interface().(rootFlags)
+	lookUp := field(builder, "opts", "SecretAccessFn").Interface().(func(context.Context, string) (string, bool))
 	command := &Command{
 		Name: c.Command.Name, Config: flags.GetConfig(c), Operands: c.Args().Slice(),
 		// Copies, since setting a flag writes over its slice.
 		Resources: slices.Clone(flags.GetResources(c)), Overrides: slices.Clone(flags.GetSet(c)),
 		Watch: flags.GetWatcher(c), Chilled: flags.GetChilled(c),
-		LookUp: func(name string) (string, bool) { return lookUp(c.Context, name) },
-		Parser: newParser(options),
+		LookUp: func(name string) (string, bool) { return lookUp(ctx, name) },
+		Parser: newParser(field(builder, "opts")), context: c, builder: builder,
 	}
 	switch {
 	case command.Name == "run" || command.Name == c.App.Name:
@@ -97,7 +114,7 @@ func readCommand(c *ucli.Context, options reflect.Value) *Command {
 		command.Config, command.Operands = command.Operands[0], nil
 	}
 	if command.Name != "lint" && command.Name != "test" {
-		for _, path := range options.FieldByName("ConfigSearchPaths").Interface().([]string) {
+		for _, path := range field(builder, "opts", "ConfigSearchPaths").Interface().([]string) {
 			if _, err := os.Stat(path); err == nil {
 				command.Config = cmp.Or(command.Config, path)
 			}
@@ -106,18 +123,20 @@ func readCommand(c *ucli.Context, options reflect.Value) *Command {
 	return command
 }
 
-func writeCommand(command *Command, c *ucli.Context, options reflect.Value) error {
-	root := options.FieldByName("RootFlags").Elem()
+// write puts the command back into the flags, where Benthos reads it.
+func (c *Command) write() error {
 	for _, name := range []string{"Config", "Resources", "Set", "Watcher"} {
-		root.FieldByName(name).SetZero() // or it would stand in for an empty value
+		field(c.builder, "opts", "RootFlags", name).SetZero() // or it would stand in for an empty value
 	}
 	return errors.Join(
-		c.Set("config", command.Config),
-		c.Set("resources", ucli.NewStringSlice(command.Resources...).Serialize()),
-		c.Set("set", ucli.NewStringSlice(command.Overrides...).Serialize()),
-		c.Set("watcher", strconv.FormatBool(command.Watch)),
-		flagsOf(c).Parse(append([]string{"--"}, command.Operands...)),
+		c.context.Set("config", c.Config),
+		c.context.Set("resources", ucli.NewStringSlice(c.Resources...).Serialize()),
+		c.context.Set("set", ucli.NewStringSlice(c.Overrides...).Serialize()),
+		c.context.Set("watcher", strconv.FormatBool(c.Watch)),
+		c.flagSet().Parse(append([]string{"--"}, c.Operands...)),
 	)
 }
 
-func flagsOf(c *ucli.Context) *flag.FlagSet { return field(c, "flagSet").Interface().(*flag.FlagSet) }
+func (c *Command) flagSet() *flag.FlagSet {
+	return field(c.context, "flagSet").Interface().(*flag.FlagSet)
+}

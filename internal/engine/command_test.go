@@ -50,7 +50,7 @@ func TestACommandsFilesCanBeReadAndReplaced(t *testing.T) {
 		value, _ := command.LookUp("NAME")
 		require.Equal(t, "looked up", value)
 		seen := *command
-		seen.LookUp, seen.Parser = nil, nil
+		seen.LookUp, seen.Parser, seen.context, seen.builder = nil, nil, nil, nil
 		require.Equal(t, Command{Name: "run", Config: "a.yaml", Resources: []string{"b.yaml"}, Overrides: []string{"c=d"}, Watch: true, Chilled: true}, seen)
 		command.Config, command.Resources, command.Overrides = main, []string{resources}, []string{"http.enabled=false"}
 		return nil
@@ -68,9 +68,15 @@ func TestACommandsFilesCanBeReadAndReplaced(t *testing.T) {
 
 func TestTheParserLintsAndOverrides(t *testing.T) {
 	inStreamsMode(t, service.NewEnvironment(), func(parser *Parser, _ Streams) {
-		root := parseYAML(t, "input: {generate: {mapping: root = 1}}\nlogger: {}")
-		require.Empty(t, parser.Lint(root))
-		require.Equal(t, []string{"(2,1) field logger not recognised"}, parser.Lint(root, "input"))
+		const config = "input: {generate: {mapping: root = 1}}\nlogger: {}"
+		lint := func(only ...string) []service.Lint {
+			lints, err := parser.Schema(only...).NewStreamConfigLinter().LintYAML([]byte(config))
+			require.NoError(t, err)
+			return lints
+		}
+		require.Empty(t, lint())
+		require.EqualError(t, service.LintError(lint("input")), "lint errors: (2,1) field logger not recognised")
+		root := parseYAML(t, config)
 		require.True(t, parser.ServesHTTP(root))
 		require.NoError(t, parser.Override(root, []string{"http.enabled=false"}))
 		require.False(t, parser.ServesHTTP(root))
@@ -83,6 +89,7 @@ func TestStreamsAndResourcesAreBuiltInAndOutOfASandbox(t *testing.T) {
 	var files []string
 	require.NoError(t, env.RegisterProcessor("probe", service.NewConfigSpec(),
 		func(_ *service.ParsedConfig, res *service.Resources) (service.Processor, error) {
+			require.Equal(t, "a", StreamName(res))
 			files = append(files, ConfigFile(res))
 			return probe{}, nil
 		}))
@@ -96,9 +103,9 @@ cache_resources: [{label: seen, memory: {}}]`)
 		cache := conf.Resources()[0]
 		require.Equal(t, ResourceID{"cache", "seen"}, cache.ResourceID)
 
-		sandbox, err := streams.NewSandbox(parser, conf.Resources())
+		sandbox, err := NewSandbox("a", conf, conf.Resources())
 		require.NoError(t, err)
-		require.NoError(t, sandbox.Start("a", conf))
+		require.NoError(t, sandbox.Start())
 		require.ErrorContains(t, sandbox.BuildAlone(Component{Kind: "input", Name: "generate", Config: map[string]any{"mapping": "root = 1", "interval": "soon"}}), "soon")
 		sandbox.Close()
 		require.ErrorContains(t, streams.Start("a", conf), "'seen' was not found")

@@ -61,7 +61,7 @@ type describer struct{ res *service.Resources }
 
 // spec returns the config field of a component, or nil if there is no such component.
 func (d describer) spec(kind, name string) any {
-	spec, found := envOf(d.res).GetDocs(name, ofType(aComponentSpec.Type, kind))
+	spec, found := managerOf(d.res).Environment().GetDocs(name, ofType(aComponentSpec.Type, kind))
 	if !found {
 		return nil
 	}
@@ -148,8 +148,8 @@ func (d describer) describe(conf any, path string) (c Component, err error) {
 	read := func(kind, name, label string, plugin any) {
 		if node, ok := plugin.(*yaml.Node); ok {
 			plugin = nil
-			if err = node.Decode(&plugin); err != nil {
-				err = fmt.Errorf("%s: %w", path, err)
+			if failed := node.Decode(&plugin); failed != nil {
+				err = fmt.Errorf("%s: %w", path, failed)
 			}
 		}
 		c = d.component(kind, name, label, path, plugin)

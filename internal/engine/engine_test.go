@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The interceptor is pinned by the tests of package delivery.
+// The interceptor is pinned by the tests of package plugin.
 
 type probe struct{}
 

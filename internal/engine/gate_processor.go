@@ -63,12 +63,15 @@ func (g *gatedProcessor[R, B, P]) Close(ctx context.Context) error { return g.in
 // UnwrapProc lets a workflow find the branch behind a resource.
 func (g *gatedProcessor[R, B, P]) UnwrapProc() R { return g.inner }
 
+// gated is a gatedProcessor, whatever its type parameters.
+type gated interface{ processorGate() ProcessorGate }
+
 func (g *gatedProcessor[R, B, P]) processorGate() ProcessorGate { return g.gate }
 
 // GateOf returns the gate around a child processor, or nil.
 func GateOf(child *service.OwnedProcessor) ProcessorGate {
-	if gated, ok := call(child.XUnwrapper(), "Unwrap").(interface{ processorGate() ProcessorGate }); ok {
-		return gated.processorGate()
+	if processor, ok := invoke(child.XUnwrapper(), "Unwrap")[0].Interface().(gated); ok {
+		return processor.processorGate()
 	}
 	return nil
 }

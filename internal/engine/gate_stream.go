@@ -38,9 +38,9 @@ func gatingInput[C, M any, R streamedInput[T, S], T, S any](build func(C, M) (R,
 			return built, err
 		}
 		if gate := gates().Outer; gate != nil {
-			gated := gatedInput[T, S]{built, newRelay[T](gate)}
-			go gated.relay.run(built.TransactionChan())
-			built = as(built, gated)
+			input := gatedInput[T, S]{built, newRelay[T](gate)}
+			go input.relay.run(built.TransactionChan())
+			built = as(built, input)
 		}
 		return built, nil
 	}

@@ -45,7 +45,7 @@ var (
 func Intercept(res *service.Resources, hooks Interceptor) {
 	interceptedMu.Lock()
 	defer interceptedMu.Unlock()
-	env := envOf(res)
+	env := managerOf(res).Environment()
 	stock := env.Clone()
 	isNew := func(kind, name string) bool {
 		key := interceptedKey{env, kind, name}
@@ -99,6 +99,9 @@ func ungated[C, M, R any](build func(C, M) (R, error)) gating[C, M, R] {
 
 func around[C, M, R any](hooks Interceptor, build gating[C, M, R]) func(C, M) (R, error) {
 	return func(conf C, mgr M) (built R, err error) {
+		if errVersion != nil {
+			return built, errVersion
+		}
 		gates := func() Gates { return Gates{} }
 		manager, ok := tryAs(aManager, mgr)
 		if !ok {
@@ -117,7 +120,8 @@ func around[C, M, R any](hooks Interceptor, build gating[C, M, R]) func(C, M) (R
 		case hooks.StandIn(res, component, nil) && disarm(&conf):
 			built, err = build(conf, mgr, gates)
 		default:
-			if err = hooks.Rewrite(res, component).apply(&conf); err == nil {
+			err = hooks.Rewrite(res, component).apply(&conf)
+			if err == nil {
 				built, err = build(conf, mgr, func() Gates { return hooks.Gates(res, component) })
 			}
 		}

@@ -10,15 +10,6 @@ import (
 
 var partOffset = offsetOf(reflect.TypeFor[service.Message](), "part", reflect.TypeOf(aPart))
 
-// offsetOf finds an unexported field that is used too often for reflection.
-func offsetOf(owner reflect.Type, name string, want reflect.Type) uintptr {
-	found, _ := owner.FieldByName(name)
-	if found.Type != want {
-		panic("sluice: " + owner.String() + " has no field " + name + " of the expected type; fix: use the version of Benthos in Sluice's go.mod")
-	}
-	return found.Offset
-}
-
 // publicBatch and internalBatch view one batch in the two ways. Neither allocates
 // for each message.
 func publicBatch[B ~[]P, P any](batch B) service.MessageBatch {
@@ -47,7 +38,7 @@ func WrapFlag(flag error, wrap func(error) error) error {
 	}
 	wrapped := reflect.New(value.Type().Elem())
 	wrapped.Elem().Set(value.Elem())
-	wrapped.Elem().FieldByName("Err").Set(reflect.ValueOf(wrap(errors.Unwrap(flag))))
+	field(wrapped, "Err").Set(reflect.ValueOf(wrap(errors.Unwrap(flag))))
 	return wrapped.Interface().(error)
 }
 
@@ -60,4 +51,12 @@ func HTTPAnswer(err error) (status int, body []byte) {
 		}
 	}
 	return 0, nil
+}
+
+// BuildCause takes from a component's failure the name and path that Benthos put before it.
+func BuildCause(err error) error {
+	if value := reflect.ValueOf(err); value.Kind() == reflect.Pointer && value.Type().Elem().Name() == "componentErr" {
+		return errors.Unwrap(err)
+	}
+	return err
 }

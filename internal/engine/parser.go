@@ -23,48 +23,23 @@ type Parser struct {
 
 func newParser(options reflect.Value) *Parser {
 	env := service.NewEmptyEnvironment()
-	field(env, "internal").Set(options.FieldByName("Environment"))
-	env.UseBloblangEnvironment(bloblang.XWrapEnvironment(as(aBloblangEnv, options.FieldByName("BloblEnvironment").Interface())))
-	return &Parser{env: env, sections: sync.OnceValue(func() reflect.Value {
-		return options.FieldByName("MainConfigSpecCtor").Call(nil)[0]
-	})}
+	field(env, "internal").Set(field(options, "Environment"))
+	env.UseBloblangEnvironment(bloblang.XWrapEnvironment(as(aBloblangEnv, field(options, "BloblEnvironment").Interface())))
+	return &Parser{env: env, sections: sync.OnceValue(func() reflect.Value { return field(options, "MainConfigSpecCtor").Call(nil)[0] })}
 }
 
-// invoke calls a method, and returns its results.
-func invoke(receiver reflect.Value, method string, args ...any) []reflect.Value {
-	var values []reflect.Value
-	for _, arg := range args {
-		value, isValue := arg.(reflect.Value)
-		if !isValue {
-			value = reflect.ValueOf(arg)
-		}
-		values = append(values, value)
-	}
-	return receiver.MethodByName(method).Call(values)
-}
-
-// errorIn gives the last of a method's results.
-func errorIn(results []reflect.Value) error {
-	err, _ := results[len(results)-1].Interface().(error)
-	return err
-}
-
-// Lint checks a config that may have only the named sections, or any if none is
-// named. Benthos's public linter takes only text, and replaces variables in it.
-func (p *Parser) Lint(root *yaml.Node, only ...string) (lints []string) {
-	sections := reflect.Zero(p.sections().Type())
+// Schema is that of a config that may have only the named sections, or any if
+// none is named.
+func (p *Parser) Schema(only ...string) *service.ConfigSchema {
+	schema := &service.ConfigSchema{}
+	schema.SetEnvironment(p.env)
+	sections := field(schema, "fields")
 	for _, section := range p.sections().Seq2() {
-		if len(only) == 0 || slices.Contains(only, section.FieldByName("Name").String()) {
-			sections = reflect.Append(sections, section)
+		if len(only) == 0 || slices.Contains(only, field(section, "Name").String()) {
+			sections.Set(reflect.Append(sections, section))
 		}
 	}
-	state := reflect.New(sections.MethodByName("LintYAML").Type().In(0))
-	field(state.Interface(), "labelsToLine").Set(reflect.ValueOf(map[string]int{}))
-	field(state.Interface(), "conf").Set(field(p.env.CoreConfigSchema("", "").NewStreamConfigLinter(), "lintConf"))
-	for _, lint := range invoke(sections, "LintYAML", state.Elem(), root)[0].Seq2() {
-		lints = append(lints, lint.Interface().(error).Error())
-	}
-	return lints
+	return schema
 }
 
 // Override applies values of --set to a config.
@@ -113,14 +88,13 @@ func (p *Parser) Parse(text string) (Config, error) {
 
 // stream fills in Benthos's config of a stream, whose type is given.
 func (c Config) stream(configType reflect.Type) reflect.Value {
-	pointer := reflect.New(configType)
-	conf := pointer.Elem()
-	conf.FieldByName("Input").Set(field(c.builder, "inputs").Index(0))
-	conf.FieldByName("Buffer").Set(field(c.builder, "buffer"))
-	conf.FieldByName("Pipeline").FieldByName("Threads").Set(field(c.builder, "threads"))
-	conf.FieldByName("Pipeline").FieldByName("Processors").Set(field(c.builder, "processors"))
-	conf.FieldByName("Output").Set(field(c.builder, "outputs").Index(0))
-	field(pointer.Interface(), "rawSource").Set(reflect.ValueOf(&c.source).Elem())
+	conf := reflect.New(configType).Elem()
+	field(conf, "Input").Set(field(c.builder, "inputs").Index(0))
+	field(conf, "Buffer").Set(field(c.builder, "buffer"))
+	field(conf, "Pipeline", "Threads").Set(field(c.builder, "threads"))
+	field(conf, "Pipeline", "Processors").Set(field(c.builder, "processors"))
+	field(conf, "Output").Set(field(c.builder, "outputs").Index(0))
+	field(conf, "rawSource").Set(reflect.ValueOf(&c.source).Elem())
 	return conf
 }
 
@@ -134,14 +108,14 @@ type Resource struct {
 func (c Config) Resources() (all []Resource) {
 	for _, kind := range ResourceKinds {
 		for _, conf := range resourcesOf(c.builder, kind).Seq2() {
-			all = append(all, Resource{ResourceID{kind, conf.FieldByName("Label").String()}, conf.Interface()})
+			all = append(all, Resource{ResourceID{kind, field(conf, "Label").String()}, conf.Interface()})
 		}
 	}
 	return all
 }
 
-func resourcesOf(builder any, kind string) reflect.Value {
-	return field(builder, "resources").FieldByName("Resource" + goNames[kind] + "s")
+func resourcesOf(builder *service.StreamBuilder, kind string) reflect.Value {
+	return field(builder, "resources", "Resource"+goNames[kind]+"s")
 }
 
 // Equal reports whether two resources are written alike.
@@ -155,6 +129,6 @@ func (r Resource) Equal(other Resource) bool {
 func (r Resource) labelled() reflect.Value {
 	conf := reflect.New(reflect.TypeOf(r.conf)).Elem()
 	conf.Set(reflect.ValueOf(r.conf))
-	conf.FieldByName("Label").SetString(r.Label)
+	field(conf, "Label").SetString(r.Label)
 	return conf
 }

@@ -15,9 +15,9 @@ type Write func(service.MessageBatch) error
 
 // Gate stands between two of a stream's components.
 type Gate interface {
-	// Turn is nil for a batch that goes past the gate untouched. Batches with equal
-	// turns go through one after another, in the order in which they came.
-	Turn(first *service.Message) any
+	// OrderKey is nil for a batch that goes past the gate untouched. Batches with equal
+	// keys go through one after another, in the order in which they came.
+	OrderKey(first *service.Message) any
 	// Pass returns the batch's acknowledgement. ctx ends when the stream is cut off.
 	Pass(ctx context.Context, batch service.MessageBatch, next Write) error
 	// End follows the last batch.
@@ -30,7 +30,7 @@ type relay[T any] struct {
 	out   chan T
 	ctx   context.Context
 	abort context.CancelFunc
-	// busy has, for each turn that is in the gate, a channel that closes when it leaves.
+	// busy has, for each key that is in the gate, a channel that closes when it leaves.
 	busy sync.Map
 }
 
@@ -56,24 +56,24 @@ func (r *relay[T]) run(in <-chan T) {
 			return
 		}
 		payload := as(aTransaction, &transaction).Payload
-		var turn any
+		var key any
 		if len(payload) > 0 {
-			turn = r.gate.Turn(service.NewInternalMessage(payload[0]))
+			key = r.gate.OrderKey(service.NewInternalMessage(payload[0]))
 		}
-		if turn == nil {
+		if key == nil {
 			if err := r.send(transaction); err != nil {
 				r.acknowledge(transaction, err)
 			}
 			continue
 		}
-		if earlier, isBusy := r.busy.Load(turn); isBusy {
+		if earlier, isBusy := r.busy.Load(key); isBusy {
 			<-earlier.(chan struct{})
 		}
 		left := make(chan struct{})
-		r.busy.Store(turn, left)
+		r.busy.Store(key, left)
 		passing.Go(func() {
 			err := r.gate.Pass(r.ctx, publicBatch(payload), r.write)
-			r.busy.Delete(turn)
+			r.busy.Delete(key)
 			close(left)
 			r.acknowledge(transaction, err)
 		})

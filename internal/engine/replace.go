@@ -6,7 +6,12 @@ import "github.com/redpanda-data/benthos/v4/public/service"
 // same name. Lint and the docs still go by the stock ones.
 var Replacements = service.NewEmptyEnvironment()
 
-var replacements = as(anEnv, field(Replacements, "internal").Interface())
+var replacements = anEnv
+
+func init() {
+	defer recoverVersionError(&errVersion)
+	replacements = as(anEnv, field(Replacements, "internal").Interface())
+}
 
 func isReplaced(kind, name string) bool {
 	_, found := replacements.GetDocs(name, ofType(aComponentSpec.Type, kind))

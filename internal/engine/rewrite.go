@@ -1,11 +1,12 @@
 package engine
 
 import (
-	"cmp"
-	"errors"
+	"maps"
 	"slices"
 
 	"gopkg.in/yaml.v3"
+
+	"github.com/sluice/sluice/internal/configtext"
 )
 
 // Rewrite is a change to a component's config, made just before it is built.
@@ -19,112 +20,55 @@ type Rewrite struct {
 	Set map[string]any
 }
 
+// apply edits copies of a config's nodes, since Benthos may build the original again.
 func (r Rewrite) apply(conf any) error {
-	if c, ok := tryAs(aProcConf, conf); ok {
-		return errors.Join(setFields(&c.Plugin, r.Set), appendProcessor(&c.Plugin, r.Append))
-	}
-	if c, ok := tryAs(anOutputConf, conf); ok {
-		if err := setFields(&c.Plugin, r.Set); err != nil {
-			return err
-		}
-	}
-	if r.Unbatch == "" {
+	if r.Unbatch == "" && r.Append == "" && len(r.Set) == 0 {
 		return nil
 	}
-	moved := zeroAt(aProcConf)
-	if c, ok := tryAs(anOutputConf, conf); ok {
-		list, err := unbatch(&c.Plugin, r.Unbatch)
-		if moved.Type, moved.Plugin = "processors", list; list != nil {
-			c.Processors = append(slices.Clip(c.Processors), moved)
-		}
+	plugin := field(conf, "Plugin").Addr().Interface().(*any)
+	config, err := nodeOf(*plugin)
+	if err != nil {
 		return err
 	}
-	c := as(anInputConf, conf)
-	list, err := unbatch(&c.Plugin, r.Unbatch)
-	if moved.Type, moved.Plugin = "processors", list; list != nil {
-		c.Processors = slices.Insert(slices.Clone(c.Processors), 0, moved)
+	set := map[string]any{}
+	maps.Copy(set, r.Set)
+	if policy := configtext.Get(config, r.Unbatch); policy != nil {
+		moveProcessors(conf, configtext.Get(policy, "processors"))
+		set[r.Unbatch] = map[string]int{"count": 1} // a policy with no trigger at all is an error for `batched`
 	}
-	return err
-}
-
-// unbatch leaves a policy that passes on each batch as it comes, and returns the
-// processors of the old one, if it had any.
-func unbatch(plugin *any, name string) (processors *yaml.Node, err error) {
-	policy, err := editField(plugin, name)
-	if policy == nil {
-		return nil, err
-	}
-	if list := fieldOf(policy, "processors"); list != nil && len((*list).Content) > 0 {
-		processors = *list
-	}
-	// A policy with no trigger at all is an error for `batched`.
-	return processors, policy.Encode(map[string]int{"count": 1})
-}
-
-func appendProcessor(plugin *any, name string) error {
-	if name == "" {
-		return nil
-	}
-	list, err := editField(plugin, "processors")
-	if list == nil {
-		return err
-	}
-	added := &yaml.Node{}
-	list.Content = append(slices.Clip(list.Content), added)
-	return added.Encode(map[string]struct{}{name: {}})
-}
-
-func setFields(plugin *any, fields map[string]any) error {
-	for name, value := range fields {
-		node, err := editField(plugin, name)
+	for name, value := range set {
+		node, err := nodeOf(value)
 		if err != nil {
 			return err
 		}
-		if node == nil {
-			config := (*plugin).(*yaml.Node)
-			node = &yaml.Node{}
-			config.Content = append(config.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: name}, node)
-		}
-		if err := node.Encode(value); err != nil {
-			return err
-		}
+		config = configtext.With(config, name, node)
 	}
+	if r.Append != "" {
+		config = configtext.Appended(config, "processors", configtext.List(configtext.With(configtext.Mapping(), r.Append, configtext.Mapping())))
+	}
+	*plugin = config
 	return nil
 }
 
-// editField replaces a config with a copy, and returns a field of it that may be
-// changed, or nil. The original stays as it is, since Benthos may build it again.
-func editField(plugin *any, name string) (*yaml.Node, error) {
-	original, err := nodeOf(*plugin)
-	if err != nil {
-		return nil, err
+// moveProcessors adds a batch policy's processors, if it has any, to an input's or an output's own.
+func moveProcessors(conf any, list *yaml.Node) {
+	if list == nil || len(list.Content) == 0 {
+		return
 	}
-	config := new(*cmp.Or(original.Alias, original))
-	config.Content = slices.Clone(config.Content)
-	*plugin = config
-	value := fieldOf(config, name)
-	if value == nil {
-		return nil, nil
+	moved := zeroAt(aProcConf)
+	moved.Type, moved.Plugin = "processors", list
+	if output, ok := tryAs(anOutputConf, conf); ok {
+		output.Processors = append(slices.Clip(output.Processors), moved)
+	} else {
+		input := as(anInputConf, conf)
+		input.Processors = slices.Insert(slices.Clone(input.Processors), 0, moved)
 	}
-	*value = new(**value)
-	return *value, nil
 }
 
-func nodeOf(plugin any) (*yaml.Node, error) {
-	if node, ok := plugin.(*yaml.Node); ok {
+func nodeOf(value any) (*yaml.Node, error) {
+	if node, ok := value.(*yaml.Node); ok {
 		return node, nil
 	}
 	node := &yaml.Node{}
-	return node, node.Encode(plugin)
-}
-
-// fieldOf returns where a mapping holds the value of a key, or nil.
-func fieldOf(mapping *yaml.Node, key string) **yaml.Node {
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if value := &mapping.Content[i+1]; mapping.Content[i].Value == key {
-			*value = cmp.Or((*value).Alias, *value)
-			return value
-		}
-	}
-	return nil
+	return node, node.Encode(value)
 }

@@ -2,59 +2,78 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"net/http"
 	"reflect"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"gopkg.in/yaml.v3"
 )
 
-// Sandbox builds streams apart from those that run. It shares no resource,
+// Sandbox builds a stream apart from those that run. It shares no resource,
 // route, pipe, metric or log with them.
 type Sandbox struct {
-	Streams
-	closeResources func(context.Context) error
-	built          *builds
+	// Resources are built on first use.
+	Resources *service.Resources
+	stream    *service.Stream
+	built     *builds
 }
 
-// NewSandbox has the components of s, and resources that are built on first use.
-func (s Streams) NewSandbox(p *Parser, resources []Resource) (*Sandbox, error) {
-	builder := service.NewResourceBuilder()
-	field(builder, "env").Set(reflect.ValueOf(p.env))
+type noRoutes struct{}
+
+var _ service.HTTPMultiplexer = noRoutes{}
+
+func (noRoutes) HandleFunc(string, func(http.ResponseWriter, *http.Request)) {}
+
+// NewSandbox takes only the stream from conf, and builds nothing yet.
+func NewSandbox(name string, conf Config, resources []Resource) (*Sandbox, error) {
+	builder := new(*conf.builder)
+	builder.SetHTTPMux(noRoutes{})
+	builder.SetLogger(slog.New(slog.DiscardHandler))
+	if err := errors.Join(builder.SetMetricsYAML("none: {}"), builder.SetTracerYAML("none: {}")); err != nil {
+		return nil, err
+	}
+	field(builder, "resources").SetZero()
 	for _, r := range resources {
 		list := resourcesOf(builder, r.Kind)
 		list.Set(reflect.Append(list, r.labelled()))
 	}
-	res, closeResources, err := builder.Build()
+	stream, err := builder.Build()
 	if err != nil {
 		return nil, err
 	}
-	manager := reflect.New(s.manager.Type().Elem())
-	field(manager.Interface(), "manager").Set(reflect.ValueOf(managerOf(res)))
-	streams := field(manager.Interface(), "streams")
-	streams.Set(reflect.MakeMap(streams.Type()))
-	return &Sandbox{Streams: Streams{manager}, closeResources: closeResources, built: trackAllBuilds(res)}, nil
+	res := stream.Resources()
+	field(stream, "mgr").Set(reflect.ValueOf(managerOf(res).ForStream(name))) // a checkpoint goes by the name
+	return &Sandbox{Resources: res, stream: stream, built: trackBuilds(res, everything{})}, nil
+}
+
+// Start builds the stream, and leaves it running.
+func (s *Sandbox) Start() error {
+	noWait, cancel := context.WithCancel(context.Background())
+	cancel()
+	if err := s.stream.Run(noWait); err != noWait.Err() { //nolint:errorlint // a component may fail with a wrapped one
+		return err
+	}
+	return nil
 }
 
 // BuildAlone builds an input or output with an empty path, and joins it to
 // nothing. An output then does not connect.
-func (s *Sandbox) BuildAlone(c Component) error {
-	var body any = c.Config
-	if c.Config == nil {
-		body = c.Text
+func (s *Sandbox) BuildAlone(c Component) (err error) {
+	var config any = c.Config
+	if c.Text != "" {
+		config = c.Text
 	}
-	var plugin yaml.Node
-	if c.Config != nil || c.Text != "" {
-		if err := plugin.Encode(body); err != nil {
-			return err
-		}
+	input, output := zeroAt(anInputConf), zeroAt(anOutputConf)
+	if c.Kind == Input {
+		input.Type, input.Plugin = c.Name, config
+		_, err = managerOf(s.Resources).NewInput(input)
+	} else {
+		output.Type, output.Plugin = c.Name, config
+		_, err = managerOf(s.Resources).NewOutput(output)
 	}
-	manager := reflect.ValueOf(managerOf(s.Resources()))
-	method := "New" + goNames[c.Kind]
-	conf := reflect.New(manager.MethodByName(method).Type().In(0)).Elem()
-	conf.FieldByName("Type").SetString(c.Name)
-	conf.FieldByName("Plugin").Set(reflect.ValueOf(&plugin))
-	return errorIn(invoke(manager, method, conf))
+	return err
 }
 
 // Close ends all that was built. That includes what only a running input would
@@ -64,6 +83,9 @@ func (s *Sandbox) Close() {
 	defer cancel()
 	s.built.close()
 	// Nothing was delivered, so a part that closes badly costs nothing.
-	_ = errorIn(invoke(s.manager, "Stop", ctx))
-	_ = s.closeResources(ctx)
+	if s.stream.Stop(ctx) != nil { // it leaves the resources open if Start failed
+		manager := as(aManager, managerOf(s.Resources))
+		manager.TriggerCloseNow()
+		_ = manager.WaitForClose(ctx)
+	}
 }

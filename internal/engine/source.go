@@ -13,7 +13,7 @@ func sourceKeyOf(res *service.Resources) sourceKey {
 
 // KeepSource keeps the YAML of a registered processor for Source.
 func KeepSource(processor string) {
-	env := envOf(service.MockResources())
+	env := managerOf(service.MockResources()).Environment()
 	spec, _ := env.GetDocs(processor, "processor")
 	// Adding fails only on an invalid name, and this one is registered already.
 	_ = env.ProcessorAdd(keeping(env.Clone().ProcessorInit), spec)

@@ -38,22 +38,14 @@ func PlanOf(components []engine.Component) *safety.Plan {
 	return p.judge(roots...)
 }
 
-// CheckConfig returns the refusals that building these components would give.
-func CheckConfig(components []engine.Component) error {
-	if plan := PlanOf(components); plan.IsStrict() {
-		return plan.Err()
-	}
-	return nil
-}
-
 type interceptor struct{}
 
-func isSurveying(res *service.Resources) bool { return SupervisorOf(res).Surveyor != nil }
+func isDryRun(res *service.Resources) bool { return SupervisorOf(res).DryRun != nil }
 
 func (interceptor) Admit(res *service.Resources, c engine.Component) error {
 	secret.LearnConfig("", []any{c.Config, c.List})
 	switch p := processOf(res); {
-	case c.Kind == engine.Cache || isSurveying(res):
+	case c.Kind == engine.Cache || isDryRun(res):
 		return nil
 	case c.IsResource():
 		return p.admitResource(res, c)
@@ -120,13 +112,13 @@ func buildResources(res *service.Resources, c engine.Component) error {
 }
 
 func (interceptor) StandIn(res *service.Resources, c engine.Component, failed error) bool {
-	surveyor := SupervisorOf(res).Surveyor
-	return surveyor != nil && surveyor.Meet(c, failed)
+	dryRun := SupervisorOf(res).DryRun
+	return dryRun != nil && dryRun.Note(c, failed)
 }
 
 func (interceptor) Built(res *service.Resources, c engine.Component, failed error) {
 	switch p := processOf(res); {
-	case c.Kind == engine.Cache || isSurveying(res):
+	case c.Kind == engine.Cache || isDryRun(res):
 	case c.IsResource() && failed != nil:
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -186,7 +178,7 @@ func mayCarryChanges(res *service.Resources, c engine.Component) bool {
 }
 
 func (interceptor) Gates(res *service.Resources, c engine.Component) engine.Gates {
-	if isSurveying(res) {
+	if isDryRun(res) {
 		return engine.Gates{}
 	}
 	switch c.Kind {

@@ -19,7 +19,7 @@ import (
 // would hand them to several threads, or write them all at once.
 type byTicket struct{}
 
-func (byTicket) Turn(first *service.Message) any {
+func (byTicket) OrderKey(first *service.Message) any {
 	if a := message.AttemptOf(first); a != nil {
 		return a
 	}

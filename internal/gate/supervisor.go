@@ -11,11 +11,8 @@ import (
 type Supervisor struct {
 	// OnStop is told of each failure that stops a stream.
 	OnStop func(cause error)
-	// Inspect, if set, gets the first source in place of running it, and must
-	// return an error to end the build. Operator commands use it.
-	Inspect func(source any) error
-	// Surveyor, if set, examines the config in place of running it.
-	Surveyor Surveyor
+	// DryRun is set if the config is built only to be looked at.
+	DryRun DryRun
 }
 
 type supervisorKey struct{}
@@ -38,12 +35,12 @@ func ReportStop(res *service.Resources, cause error) {
 	}
 }
 
-// Surveyor looks a config over while Benthos builds it. No input of Sluice's
-// runs, and nothing is refused.
-type Surveyor interface {
-	// Meet is told of each component, and again with the cause if it could not
+// DryRun is told of a config's components while Benthos builds them. No input of
+// Sluice's runs, and nothing is refused.
+type DryRun interface {
+	// Note is told of each component, and again with the cause if it could not
 	// be built. It returns true to have one that does nothing built in its place.
-	Meet(c engine.Component, failed error) (standIn bool)
+	Note(c engine.Component, failed error) (standIn bool)
 	// Offer gives the checks of the component at a path.
 	Offer(path, label string, checker preflight.Checker)
 }

@@ -3,7 +3,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/status"
 )
 
 func describe(name, help string, moreLabels ...string) *prometheus.Desc {
@@ -35,12 +35,12 @@ type inputCollector struct{}
 func (inputCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (inputCollector) Collect(metrics chan<- prometheus.Metric) {
-	for _, status := range plugin.Statuses() {
+	for _, status := range status.All() {
 		collect(status, metrics)
 	}
 }
 
-func collect(s plugin.Status, metrics chan<- prometheus.Metric) {
+func collect(s status.Status, metrics chan<- prometheus.Metric) {
 	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, more ...string) {
 		if metric, err := prometheus.NewConstMetric(desc, kind, value, append([]string{s.Stream, s.Label, s.Path}, more...)...); err == nil {
 			metrics <- metric
@@ -52,7 +52,7 @@ func collect(s plugin.Status, metrics chan<- prometheus.Metric) {
 	counter := func(desc *prometheus.Desc, value int64) { emit(desc, prometheus.CounterValue, float64(value)) }
 
 	gauge(ready, oneIf(s.State.Ready()))
-	for _, candidate := range plugin.States {
+	for _, candidate := range status.States {
 		gauge(state, oneIf(s.State == candidate), string(candidate))
 	}
 	gauge(lag, s.LagSeconds)

@@ -39,7 +39,6 @@ var (
 	Install          = gate.Install
 	Supervise        = gate.Supervise
 	PlanOf           = gate.PlanOf
-	CheckConfig      = gate.CheckConfig
 	ErrSkip          = gate.ErrSkip
 	Statuses         = status.All
 	States           = status.States

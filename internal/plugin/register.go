@@ -25,15 +25,12 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 			if err != nil {
 				return nil, err
 			}
-			if inspect := gate.SupervisorOf(res).Inspect; inspect != nil {
-				return nil, inspect(source)
-			}
 			settings, err := parseSettings(conf)
 			if err != nil {
 				return nil, err
 			}
-			if gate.SupervisorOf(res).Surveyor != nil {
-				OfferChecks(res, sourceChecks{source, res.Label()})
+			if gate.SupervisorOf(res).DryRun != nil {
+				OfferChecks(res, SourceChecks{source, res.Label()})
 				return idleInput{}, nil
 			}
 			return newInput(name, source, func() (Source, error) { return build(conf, res) }, settings, res), nil

@@ -24,6 +24,29 @@ type Field struct {
 	Children         []Field
 }
 
+// IsList reports whether the field is an array, of any depth.
+func (f Field) IsList() bool { return f.Kind == "array" || f.Kind == "2darray" }
+
+// IsScalar reports whether the field is one value of its Type, and not a list or a map of them.
+func (f Field) IsScalar() bool { return !f.IsList() && f.Kind != "map" }
+
+// Item is an entry of a list or a map. It is zero for a scalar.
+func (f Field) Item() Field {
+	if f.IsScalar() {
+		return Field{}
+	}
+	f.Kind = map[string]string{"2darray": "array"}[f.Kind]
+	return f
+}
+
+// Named finds a field. It is zero if there is none.
+func Named(fields []Field, name string) (Field, bool) {
+	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == name }); i >= 0 {
+		return fields[i], true
+	}
+	return Field{}, false
+}
+
 // Choices are the values of an enum.
 func (f Field) Choices() []string {
 	choices := slices.Clone(f.Options)

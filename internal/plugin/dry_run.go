@@ -13,27 +13,28 @@ import (
 )
 
 // OfferChecks hands the checks of the component that is being built with res to
-// the surveyor, if there is one. Inputs, processors and outputs that are
+// the dry run, if there is one. Inputs, processors and outputs that are
 // registered here need not call it.
-func OfferChecks(res *service.Resources, component any) {
+func OfferChecks(res *service.Resources, component service.Closer) {
 	checker, hasChecks := component.(preflight.Checker)
-	if surveyor := gate.SupervisorOf(res).Surveyor; surveyor != nil && hasChecks {
-		surveyor.Offer(engine.Path(res), res.Label(), checker)
+	if dryRun := gate.SupervisorOf(res).DryRun; dryRun != nil && hasChecks {
+		dryRun.Offer(engine.Path(res), res.Label(), checker)
 	}
 }
 
-// sourceChecks adds the checkpoint store's checks to a source's own.
-type sourceChecks struct {
+// SourceChecks adds the checkpoint store's checks to a source's own.
+type SourceChecks struct {
 	Source
 	label string
 }
 
-// Planned is a checker that needs the plan of its config before it checks.
-type Planned interface{ SetPlan(*safety.Plan) }
+var _ preflight.Checker = SourceChecks{}
 
-func (s sourceChecks) SetPlan(plan *safety.Plan) { introduce(s.Source, s.label, plan) }
+// SetPlan must come before Check.
+func (s SourceChecks) SetPlan(plan *safety.Plan) { introduce(s.Source, s.label, plan) }
 
-func (s sourceChecks) Check(ctx context.Context) (findings preflight.Findings) {
+// Check changes nothing.
+func (s SourceChecks) Check(ctx context.Context) (findings preflight.Findings) {
 	if checker, ok := s.Source.(preflight.Checker); ok {
 		findings = checker.Check(ctx)
 	}
@@ -51,6 +52,12 @@ func (s sourceChecks) Check(ctx context.Context) (findings preflight.Findings) {
 	return findings
 }
 
+// Snapshotter is a Source that can read its tables again.
+type Snapshotter interface {
+	// RequestSnapshot returns the tables that the patterns stand for.
+	RequestSnapshot(ctx context.Context, patterns []string) ([]string, error)
+}
+
 // idleInput never connects.
 type idleInput struct{ service.BatchInput }
 
@@ -60,6 +67,3 @@ func (idleInput) Connect(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
 }
-
-// IsInspecting reports whether components are built only to be looked at.
-func IsInspecting(res *service.Resources) bool { return gate.SupervisorOf(res).Inspect != nil }
