@@ -32,8 +32,10 @@ const (
 
 // Charset decodes one character set. It is safe for concurrent use.
 type Charset struct {
-	name     string
-	aliases  string // Java's names, as fold leaves them
+	name string
+	// aliases are the JDK's names for it, as fold leaves them. The JDK's `default`, which
+	// is ASCII, is left out: from a database that would mean any charset.
+	aliases  string
 	maxBytes int
 	form     form
 	// readsBOM lets a byte order mark overrule form.
@@ -47,82 +49,67 @@ type Charset struct {
 	table []uint16
 }
 
+// charsets are those that MySQL or MariaDB has.
 var charsets = []*Charset{
-	{name: "utf8mb4", maxBytes: 4, form: formUTF8},
+	{name: "utf8mb4", maxBytes: 4, form: formUTF8, aliases: "unicode11utf8"},
 	{name: "utf8mb3", maxBytes: 3, form: formUTF8},
 	{name: "ucs2", maxBytes: 2, form: formUCS2},
-	{name: "utf16", aliases: "utf16be unicodebigunmarked", maxBytes: 4, form: formUTF16BE},
-	{name: "utf16le", aliases: "unicodelittleunmarked", maxBytes: 4, form: formUTF16LE},
-	{name: "utf32", aliases: "utf32be", maxBytes: 4, form: formUTF32},
+	{name: "utf16", maxBytes: 4, form: formUTF16BE, aliases: "utf16be unicodebigunmarked iso10646ucs2 xutf16be"},
+	{name: "utf16le", maxBytes: 4, form: formUTF16LE, aliases: "unicodelittleunmarked xutf16le"},
+	{name: "utf32", maxBytes: 4, form: formUTF32, aliases: "utf32be xutf32be"},
 
 	{name: "armscii8", maxBytes: 1, base: charmap.ISO8859_1},
-	{name: "ascii", aliases: "usascii", maxBytes: 1, base: charmap.ISO8859_1},
-	{name: "cp1250", aliases: "windows1250", maxBytes: 1, base: charmap.Windows1250},
-	{name: "cp1251", aliases: "windows1251", maxBytes: 1, base: charmap.Windows1251},
-	{name: "cp1256", aliases: "windows1256", maxBytes: 1, base: charmap.Windows1256},
-	{name: "cp1257", aliases: "windows1257", maxBytes: 1, base: charmap.Windows1257},
-	{name: "cp850", aliases: "ibm850", maxBytes: 1, base: charmap.CodePage850},
-	{name: "cp852", aliases: "ibm852", maxBytes: 1, base: charmap.CodePage852},
-	{name: "cp866", aliases: "ibm866", maxBytes: 1, base: charmap.CodePage866},
+	{name: "ascii", maxBytes: 1, base: charmap.ISO8859_1, aliases: "usascii 646 ansix3.41968 ansix3.41986 ibm367 iso646us iso646.irv:1991 ascii7 cp367 csascii isoir6 iso646.irv:1983 us"},
+	{name: "cp1250", maxBytes: 1, base: charmap.Windows1250, aliases: "windows1250 cp5346"},
+	{name: "cp1251", maxBytes: 1, base: charmap.Windows1251, aliases: "windows1251 ansi1251 cp5347"},
+	{name: "cp1256", maxBytes: 1, base: charmap.Windows1256, aliases: "windows1256"},
+	{name: "cp1257", maxBytes: 1, base: charmap.Windows1257, aliases: "windows1257 cp5353"},
+	{name: "cp850", maxBytes: 1, base: charmap.CodePage850, aliases: "ibm850 850 cspc850multilingual"},
+	{name: "cp852", maxBytes: 1, base: charmap.CodePage852, aliases: "ibm852 852 cspcp852"},
+	{name: "cp866", maxBytes: 1, base: charmap.CodePage866, aliases: "ibm866 866 csibm866"},
 	{name: "dec8", maxBytes: 1, base: charmap.ISO8859_1},
 	{name: "geostd8", maxBytes: 1, base: charmap.Windows1252},
-	{name: "greek", aliases: "iso88597", maxBytes: 1, base: charmap.ISO8859_7},
-	{name: "hebrew", aliases: "iso88598", maxBytes: 1, base: charmap.ISO8859_8},
+	{name: "greek", maxBytes: 1, base: charmap.ISO8859_7, aliases: "iso88597 813 88597 ecma118 elot928 iso88597:1987 cp813 csisolatingreek greek8 ibm813 isoir126 suneugreek"},
+	{name: "hebrew", maxBytes: 1, base: charmap.ISO8859_8, aliases: "iso88598 88598 916 iso88598:1988 cp916 csisolatinhebrew ibm916 isoir138"},
 	{name: "hp8", maxBytes: 1, base: charmap.ISO8859_1},
 	{name: "keybcs2", maxBytes: 1, base: charmap.CodePage437},
-	{name: "koi8r", maxBytes: 1, base: charmap.KOI8R},
+	{name: "koi8r", maxBytes: 1, base: charmap.KOI8R, aliases: "cskoi8r koi8"},
 	{name: "koi8u", maxBytes: 1, base: charmap.KOI8U},
-	{name: "latin1", aliases: "cp1252 windows1252", maxBytes: 1, base: charmap.Windows1252},
-	{name: "latin2", aliases: "iso88592", maxBytes: 1, base: charmap.ISO8859_2},
-	{name: "latin5", aliases: "iso88599", maxBytes: 1, base: charmap.ISO8859_9},
-	{name: "latin7", aliases: "iso885913", maxBytes: 1, base: charmap.ISO8859_13},
-	{name: "macce", aliases: "maccentraleurope xmaccentraleurope", maxBytes: 1, base: charmap.Macintosh},
-	{name: "macroman", aliases: "xmacroman", maxBytes: 1, base: charmap.Macintosh},
+	{name: "latin1", maxBytes: 1, base: charmap.Windows1252, aliases: "cp1252 windows1252 cp5348 ibm1252"},
+	{name: "latin2", maxBytes: 1, base: charmap.ISO8859_2, aliases: "iso88592 88592 912 iso88592:1987 cp912 csisolatin2 ibm912 isoir101 l2"},
+	{name: "latin5", maxBytes: 1, base: charmap.ISO8859_9, aliases: "iso88599 88599 920 iso88599:1989 cp920 csisolatin5 ibm920 isoir148 l5"},
+	{name: "latin7", maxBytes: 1, base: charmap.ISO8859_13, aliases: "iso885913 885913"},
+	{name: "macce", maxBytes: 1, base: charmap.Macintosh, aliases: "maccentraleurope xmaccentraleurope"},
+	{name: "macroman", maxBytes: 1, base: charmap.Macintosh, aliases: "xmacroman"},
 	{name: "swe7", maxBytes: 1, base: charmap.ISO8859_1},
-	{name: "tis620", maxBytes: 1, base: charmap.Windows874},
-	// Java only: the servers' latin1 is Windows-1252.
-	{name: "iso-8859-1", maxBytes: 1, base: charmap.ISO8859_1},
+	{name: "tis620", maxBytes: 1, base: charmap.Windows874, aliases: "tis620.2533"},
 
-	{name: "big5", maxBytes: 2, base: traditionalchinese.Big5},
-	{name: "cp932", aliases: "ms932 windows31j", maxBytes: 2, base: japanese.ShiftJIS},
-	{name: "eucjpms", aliases: "eucjpsolaris xeucjpopen", maxBytes: 3, base: japanese.EUCJP},
-	{name: "euckr", maxBytes: 2, base: korean.EUCKR},
-	{name: "gb18030", maxBytes: 4, base: simplifiedchinese.GB18030},
-	{name: "gb2312", aliases: "euccn", maxBytes: 2, base: simplifiedchinese.GBK},
-	{name: "gbk", aliases: "cp936", maxBytes: 2, base: simplifiedchinese.GBK},
-	{name: "sjis", aliases: "shiftjis", maxBytes: 2, base: japanese.ShiftJIS},
-	{name: "ujis", aliases: "eucjp", maxBytes: 3, base: japanese.EUCJP},
+	{name: "big5", maxBytes: 2, base: traditionalchinese.Big5, aliases: "csbig5"},
+	{name: "cp932", maxBytes: 2, base: japanese.ShiftJIS, aliases: "ms932 windows31j cswindows31j windows932"},
+	{name: "eucjpms", maxBytes: 3, base: japanese.EUCJP, aliases: "eucjpsolaris xeucjpopen eucjpopen"},
+	{name: "euckr", maxBytes: 2, base: korean.EUCKR, aliases: "5601 cseuckr ksc56011987 ksc5601"},
+	{name: "gb18030", maxBytes: 4, base: simplifiedchinese.GB18030, aliases: "gb180302022"},
+	{name: "gb2312", maxBytes: 2, base: simplifiedchinese.GBK, aliases: "euccn gb23121980 gb231280 xeuccn"},
+	{name: "gbk", maxBytes: 2, base: simplifiedchinese.GBK, aliases: "cp936 windows936 xmswin936 ms936"},
+	{name: "sjis", maxBytes: 2, base: japanese.ShiftJIS, aliases: "shiftjis csshiftjis mskanji xsjis"},
+	{name: "ujis", maxBytes: 3, base: japanese.EUCJP, aliases: "eucjp extendedunixcodepackedformatforjapanese cseucpkdfmtjapanese eucjis xeucjp"},
 }
 
-var byName = indexByName()
-
-func indexByName() map[string]*Charset {
+var byName = func() map[string]*Charset {
 	index := map[string]*Charset{}
 	for _, c := range charsets {
-		index[c.name], index[fold(c.name)] = c, c
-		for alias := range strings.FieldsSeq(c.aliases) {
-			index[alias] = c
-		}
+		index[c.name] = c
 	}
-	// The hyphen matters here alone: Java's UTF-8 has all of Unicode.
-	index["utf-8"], index["utf8"] = index["utf8mb4"], index["utf8mb3"]
+	index["utf8"] = index["utf8mb3"]
 	return index
-}
+}()
 
-var separators = strings.NewReplacer("-", "", "_", "")
-
-func fold(name string) string { return separators.Replace(name) }
-
-// Lookup finds a charset by its MySQL or Java name, in any letter case.
+// Lookup finds a charset by its MySQL name, in any letter case.
 func Lookup(name string) (*Charset, error) {
-	lower := strings.ToLower(name)
-	if c := byName[lower]; c != nil {
+	if c := byName[strings.ToLower(name)]; c != nil {
 		return c, nil
 	}
-	if c := byName[fold(lower)]; c != nil {
-		return c, nil
-	}
-	if lower == "binary" {
+	if strings.EqualFold(name, "binary") {
 		return nil, fmt.Errorf("character set %q holds bytes, not text", name)
 	}
 	return nil, fmt.Errorf("unknown character set %q", name)

@@ -21,8 +21,11 @@ func TestLookup(t *testing.T) {
 		"UTF8": "utf8mb3", "UTF-8": "utf8mb4", "Utf8Mb4": "utf8mb4", "UTF-16BE": "utf16", "UTF-16LE": "utf16le",
 		"GBK": "gbk", "Shift_JIS": "sjis", "windows-1252": "latin1", "ISO8859_1": "iso-8859-1", "US-ASCII": "ascii",
 	} {
-		assert.Equal(t, want, mustLookup(t, name).Name(), name)
+		c, err := LookupJava(name)
+		require.NoError(t, err)
+		assert.Equal(t, want, c.Name(), name)
 	}
+	assert.Equal(t, "utf8mb3", mustLookup(t, "UTF8").Name())
 	for _, name := range []string{"binary", "", "klingon"} {
 		_, err := Lookup(name)
 		assert.ErrorContains(t, err, `"`+name+`"`)

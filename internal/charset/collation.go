@@ -10,13 +10,15 @@ type collationRange struct {
 
 // ByCollation names the charset of a collation id, which may be "binary".
 func ByCollation(id int, mariadb bool) (name string, ok bool) {
-	ranges := mysqlCollations
+	own := mysqlCollations
 	if mariadb {
-		ranges = mariadbCollations
+		own = mariadbCollations
 	}
-	i, _ := slices.BinarySearchFunc(ranges, id, func(r collationRange, id int) int { return r.last - id })
-	if i == len(ranges) || id < ranges[i].first {
-		return "", false
+	for _, ranges := range [...][]collationRange{sharedCollations, own} {
+		i, _ := slices.BinarySearchFunc(ranges, id, func(r collationRange, id int) int { return r.last - id })
+		if i < len(ranges) && id >= ranges[i].first {
+			return ranges[i].charset, true
+		}
 	}
-	return ranges[i].charset, true
+	return "", false
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"go/format"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 	"unicode/utf8"
@@ -38,8 +39,11 @@ func TestGenerate(t *testing.T) {
 		}
 	}
 	out.WriteString("}\n")
-	writeCollations(t, &out, "mysqlCollations", mysql)
-	writeCollations(t, &out, "mariadbCollations", testserver.SharedMySQL(t, testserver.MariaDB))
+	ofMySQL, ofMariaDB := collationRanges(t, mysql), collationRanges(t, testserver.SharedMySQL(t, testserver.MariaDB))
+	onlyMySQL := without(ofMySQL, ofMariaDB)
+	writeCollations(&out, "sharedCollations", without(ofMySQL, onlyMySQL))
+	writeCollations(&out, "mysqlCollations", onlyMySQL)
+	writeCollations(&out, "mariadbCollations", without(ofMariaDB, ofMySQL))
 	source, err := format.Source(out.Bytes())
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile("generated.go", source, 0o600))
@@ -80,8 +84,11 @@ func findCorrections(base, want []uint16) []correction {
 	return fixes
 }
 
-func writeCollations(t *testing.T, out *bytes.Buffer, variable string, server *testserver.MySQL) {
-	var ranges []collationRange
+func without(ranges, others []collationRange) []collationRange {
+	return slices.DeleteFunc(slices.Clone(ranges), func(r collationRange) bool { return slices.Contains(others, r) })
+}
+
+func collationRanges(t *testing.T, server *testserver.MySQL) (ranges []collationRange) {
 	for _, row := range serverCollations(t, server) {
 		id, err := strconv.Atoi(row[0])
 		require.NoError(t, err)
@@ -91,6 +98,10 @@ func writeCollations(t *testing.T, out *bytes.Buffer, variable string, server *t
 			ranges = append(ranges, collationRange{id, id, row[1]})
 		}
 	}
+	return ranges
+}
+
+func writeCollations(out *bytes.Buffer, variable string, ranges []collationRange) {
 	fmt.Fprintf(out, "\nvar %s = []collationRange{", variable)
 	for i, r := range ranges {
 		fmt.Fprintf(out, "%s{%d, %d, %q},", breakEvery(5, i), r.first, r.last, r.charset)
