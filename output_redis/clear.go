@@ -79,7 +79,7 @@ func (w *writer) scan(ctx context.Context, server redis.Cmdable, pattern string,
 		deletes := make([]rowsink.Write, 0, len(keys))
 		for _, key := range keys {
 			if !isFenceKey(key, defaultFenceKey) && (w.fenceKey == "" || !isFenceKey(key, w.fenceKey)) {
-				deletes = append(deletes, rowsink.Write{Place: rowsink.Place{key}, Action: rowsink.Delete})
+				deletes = append(deletes, rowsink.Write{Location: rowsink.Location{key}, Action: rowsink.Delete})
 			}
 		}
 		if len(deletes) > 0 {

@@ -77,7 +77,7 @@ func (f *fence) servers(ctx context.Context) (servers []server, err error) {
 func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClient, of stream, writes []rowsink.Write) error {
 	shares := map[*redis.Client]*[]rowsink.Write{}
 	for _, write := range writes {
-		master, err := cluster.MasterForKey(ctx, write.Place[0])
+		master, err := cluster.MasterForKey(ctx, write.Location[0])
 		if err != nil {
 			cluster.ReloadState(ctx)
 			return w.client.Classify(err)
@@ -131,7 +131,7 @@ func (w *writer) follow(ctx context.Context, of stream, moved []rowsink.Write) e
 			}
 		}
 	}
-	return w.client.Classify(fmt.Errorf("no master takes %.200s while its slot moves", moved[0].Place[0]))
+	return w.client.Classify(fmt.Errorf("no master takes %.200s while its slot moves", moved[0].Location[0]))
 }
 
 // lastForEachKey leaves no order to keep. A key whose slot moves is sent again,
@@ -140,8 +140,8 @@ func lastForEachKey(writes []rowsink.Write) []rowsink.Write {
 	seen := make(map[string]bool, len(writes))
 	kept := make([]rowsink.Write, 0, len(writes))
 	for _, write := range slices.Backward(writes) {
-		if !seen[write.Place[0]] {
-			seen[write.Place[0]], kept = true, append(kept, write)
+		if !seen[write.Location[0]] {
+			seen[write.Location[0]], kept = true, append(kept, write)
 		}
 	}
 	slices.Reverse(kept)

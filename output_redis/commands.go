@@ -50,7 +50,7 @@ func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
 }
 
 func (w *writer) validate(put *rowsink.Write) error {
-	switch key := put.Place[0]; {
+	switch key := put.Location[0]; {
 	case len(put.Value) > maxValueBytes:
 		return failure.Rejectf("the value for %.200s is over Redis's limit of %d MiB", key, maxValueBytes>>20).
 			WithFix("leave out the large columns with %s", fieldValue)
@@ -77,7 +77,7 @@ func (w *writer) queue(p *pipeline, writes []rowsink.Write) {
 	for i := range writes {
 		// Pointers become arguments without an allocation.
 		write := &writes[i]
-		switch key := &write.Place[0]; {
+		switch key := &write.Location[0]; {
 		case write.Action != rowsink.Put:
 			p.extendRun("del", 0, key)
 		case w.mode == modeHash:

@@ -67,7 +67,7 @@ func (w *writer) sendScripts(ctx context.Context, s server, of stream, writes []
 	return w.send(ctx, s, of, w.asScript, splitRuns(writes, runKeys))
 }
 
-func sizeOf(write *rowsink.Write) int { return len(write.Place[0]) + len(write.Value) }
+func sizeOf(write *rowsink.Write) int { return len(write.Location[0]) + len(write.Value) }
 
 // run is writes that are checked together, and then land in one step.
 type run struct {
@@ -101,7 +101,7 @@ func (w *writer) asScript(commands *pipeline, s server, of stream, p pass, r *ru
 	keys, rows, onlyDeletes := make([]any, len(r.writes)), append(make([]any, 0, 1+3*len(r.writes)), commands.ttlMS), true
 	for i := range r.writes {
 		write := &r.writes[i]
-		keys[i] = &write.Place[0]
+		keys[i] = &write.Location[0]
 		switch {
 		case write.Action != rowsink.Put:
 			rows = append(rows, keys[i], 0)

@@ -59,8 +59,8 @@ func (w *writer) applyInOrder(ctx context.Context, writes []rowsink.Write) error
 }
 
 func (w *writer) add(request *bulk, write *rowsink.Write) error {
-	write.Place[placeIndex] = strings.ToLower(write.Place[placeIndex])
-	if index := write.Place[placeIndex]; index != request.lastIndex {
+	write.Location[locationIndex] = strings.ToLower(write.Location[locationIndex])
+	if index := write.Location[locationIndex]; index != request.lastIndex {
 		switch err := checkIndexName(index); {
 		case err != nil && write.Action == rowsink.Delete:
 			return nil // no such index can exist
@@ -115,13 +115,13 @@ func (w *writer) patches(msg *service.Message) bool {
 // validate refuses what would fail the whole request, or spoil a document.
 func (it item) validate(mapped bool) error {
 	write := it.write
-	for _, name := range write.Place {
+	for _, name := range write.Location {
 		if !utf8.ValidString(name) {
 			return failure.Rejectf("%s: its index, id or routing is not UTF-8", it).WithFix(`add .encode("hex") to the expression`)
 		}
 	}
 	switch {
-	case len(write.Place[placeID]) > maxIDBytes:
+	case len(write.Location[locationID]) > maxIDBytes:
 		return failure.Rejectf("%s: the id is over the server's limit of %d bytes", it, maxIDBytes).
 			WithFix(`set %s: ${! @key.hash("sha256").encode("hex") }, and load the index again`, fieldID)
 	case write.Action == rowsink.Put && mapped && (!gjson.Parse(write.Value).IsObject() || !gjson.Valid(write.Value)):
@@ -131,16 +131,16 @@ func (it item) validate(mapped bool) error {
 }
 
 func (it item) String() string {
-	return fmt.Sprintf("the document %.100q in %.255q", it.write.Place[placeID], it.write.Place[placeIndex])
+	return fmt.Sprintf("the document %.100q in %.255q", it.write.Location[locationID], it.write.Location[locationIndex])
 }
 
 func (b *bulk) addAction(action string, it item) {
-	place := &it.write.Place
+	location := &it.write.Location
 	line := append(append(append(b.body, `{"`...), action...), `":{"_index":`...)
-	line = jsonwrite.AppendString(line, place[placeIndex])
-	line = jsonwrite.AppendString(append(line, `,"_id":`...), place[placeID])
-	if place[placeRouting] != "" {
-		line = jsonwrite.AppendString(append(line, `,"routing":`...), place[placeRouting])
+	line = jsonwrite.AppendString(line, location[locationIndex])
+	line = jsonwrite.AppendString(append(line, `,"_id":`...), location[locationID])
+	if location[locationRouting] != "" {
+		line = jsonwrite.AppendString(append(line, `,"routing":`...), location[locationRouting])
 	}
 	if it.version != unversioned {
 		// Not "external", which refuses an equal version. One change can take two

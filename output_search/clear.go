@@ -51,8 +51,8 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 		scroll = page.Get("_scroll_id").Raw
 		var deletes []rowsink.Write
 		for _, hit := range page.Get("hits.hits").Array() {
-			deletes = append(deletes, rowsink.Write{Message: statement, Action: rowsink.Delete, Place: rowsink.Place{
-				placeIndex: hit.Get("_index").Str, placeID: hit.Get("_id").Str, placeRouting: hit.Get("_routing").Str,
+			deletes = append(deletes, rowsink.Write{Message: statement, Action: rowsink.Delete, Location: rowsink.Location{
+				locationIndex: hit.Get("_index").Str, locationID: hit.Get("_id").Str, locationRouting: hit.Get("_routing").Str,
 			}})
 		}
 		err = w.Apply(ctx, deletes)

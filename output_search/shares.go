@@ -29,7 +29,7 @@ func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
 		return w.applyInOrder(ctx, writes)
 	}
 	for _, write := range writes {
-		n := maphash.String(shareSeed, write.Place[placeID]) % uint64(len(shares))
+		n := maphash.String(shareSeed, write.Location[locationID]) % uint64(len(shares))
 		shares[n] = append(shares[n], write)
 	}
 	faults := make([]error, len(shares))

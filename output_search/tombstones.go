@@ -27,7 +27,7 @@ const (
 func (w *writer) keepTombstones(ctx context.Context, items []item) error {
 	checked := map[string]bool{}
 	for _, it := range items {
-		index := it.write.Place[placeIndex]
+		index := it.write.Location[locationIndex]
 		if w.rememberDeletes == 0 || it.write.Action != rowsink.Delete || it.version == unversioned || checked[index] {
 			continue
 		}

@@ -28,11 +28,11 @@ const (
 	fieldParallel        = "parallel_requests"
 )
 
-// The names in a rowsink.Place.
+// The names in a rowsink.Location.
 const (
-	placeIndex = iota
-	placeID
-	placeRouting
+	locationIndex = iota
+	locationID
+	locationRouting
 )
 
 func spec() *service.ConfigSpec {
@@ -122,7 +122,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 		f.Check(fieldID, id.TellsRowsApart())
 	}
 	w.Sink = rowsink.New(f, res, rowsink.Layout{
-		Names:   [...]*rowsink.Name{placeIndex: w.index, placeID: id, placeRouting: rowsink.ReadName(f, fieldRouting)},
+		Names:   [...]*rowsink.Name{locationIndex: w.index, locationID: id, locationRouting: rowsink.ReadName(f, fieldRouting)},
 		Mapping: f.Mapping(fieldDocument),
 		Escape:  escapeIndex, Patches: w.patches,
 	}, w)

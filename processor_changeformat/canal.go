@@ -36,6 +36,8 @@ type canal struct {
 	plan      *plan
 	data, old []byte
 	last      image
+	// joined is the last change that went into the open message after its first, or nil.
+	joined *service.Message
 	// statement is the open message if that has no rows.
 	statement *statement
 
@@ -49,11 +51,11 @@ func (c *canal) converters(e *change.Event) func(*change.Column) converter {
 
 func (c *canal) begin(now time.Time) {
 	c.id, c.nowMS = c.id+1, now.UnixMilli()
-	c.rows, c.event, c.statement = 0, change.Event{}, nil
+	c.rows, c.event, c.statement, c.joined = 0, change.Event{}, nil, nil
 }
 
 func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
-	if e.Op > change.Snapshot {
+	if !e.Op.IsRow() {
 		c.addStatement(out, msg, e)
 		return nil
 	}
@@ -69,6 +71,8 @@ func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
 	if c.rows == 0 {
 		c.msg, c.event, c.plan = msg, *e, p
 		c.data, c.old, c.last = emptied(c.data), emptied(c.old), c.last[:0]
+	} else {
+		c.joined = msg
 	}
 	c.rows++
 	return c.addRow(e)
@@ -87,7 +91,8 @@ func (c *canal) addRow(e *change.Event) (err error) {
 			c.row[i] = cmp.Or(c.row[i], c.key[i])
 		}
 	}
-	if c.data, err = p.appendObject(append(c.data, ','), c.row); err != nil {
+	c.data, err = p.appendObject(append(c.data, ','), c.row)
+	if err != nil {
 		return err
 	}
 	if e.Op == change.Update {
@@ -133,11 +138,23 @@ func (c *canal) end(out *output) {
 	}
 	c.body = c.appendTail(enclose(body, start, '{', '}'), e, canalOps[e.Op])
 
-	if result := out.add(c.msg, c.body); result != nil && c.maxRows > 1 {
+	if result := c.emit(out, c.msg); result != nil && c.maxRows > 1 {
 		// Even from a lone row, or a key's changes would go to two partitions.
 		result.MetaDelete(change.MetaKey)
 	}
 	c.rows, c.msg = 0, nil
+}
+
+// emit is output.add for the open message, which ends a transaction if its last change does.
+func (c *canal) emit(out *output, first *service.Message) *service.Message {
+	result := out.add(first, c.body)
+	if result != nil && c.joined != nil {
+		if ends, ok := c.joined.MetaGetMut(change.MetaTransactionEnd); ok {
+			result.MetaSetMut(change.MetaTransactionEnd, ends)
+		}
+	}
+	c.joined = nil
+	return result
 }
 
 func appendRows(dst, rows []byte) []byte {
@@ -178,7 +195,8 @@ func (c *canal) appendTail(dst []byte, e *change.Event, kind string) []byte {
 }
 
 func appendGTID(dst []byte, gtid change.TransactionID) []byte {
-	if dst = jsonwrite.AppendString(dst, gtid.Prefix); gtid.Sequence != 0 {
+	dst = jsonwrite.AppendString(dst, gtid.Prefix)
+	if gtid.Sequence != 0 {
 		dst = append(strconv.AppendUint(dst[:len(dst)-1], gtid.Sequence, 10), '"')
 	}
 	return dst

@@ -26,6 +26,7 @@ func (c *canal) addStatement(out *output, msg *service.Message, e *change.Event)
 		if s.kind == "RENAME" && !s.isNamed && strings.EqualFold(e.Table, s.Table) {
 			s.Database, s.Table, s.isNamed = e.Database, e.Table, true
 		}
+		c.joined = msg
 		return
 	}
 	c.end(out)
@@ -40,7 +41,7 @@ func (c *canal) endStatement(out *output) {
 	body := c.appendHead(append(emptied(c.body), `{"data":null`...), &s.Event)
 	body = jsonwrite.AppendString(append(body, `,"isDdl":true,"mysqlType":null,"old":null,"pkNames":null,"sql":`...), s.SQL)
 	c.body, c.statement = c.appendTail(append(body, `,"sqlType":null`...), &s.Event, s.kind), nil
-	if result := out.add(s.msg, c.body); result != nil && s.kind == "RENAME" {
+	if result := c.emit(out, s.msg); result != nil && s.kind == "RENAME" {
 		result.MetaSetMut(change.MetaDatabase, s.Database)
 		result.MetaSetMut(change.MetaTable, s.Table)
 	}

@@ -120,17 +120,17 @@ func (v canalValues) bytes(padded bool) converter {
 	}
 }
 
-// labels gives each label's place, from 1.
+// labels gives each label's number, from 1.
 type labels map[string]int
 
 func indexLabels(list []string) labels {
-	places := make(labels, len(list))
+	numbers := make(labels, len(list))
 	for i, label := range list {
-		if places[label] == 0 {
-			places[label] = i + 1
+		if numbers[label] == 0 {
+			numbers[label] = i + 1
 		}
 	}
-	return places
+	return numbers
 }
 
 func appendQuotedNumber(dst []byte, n uint64) []byte {
@@ -139,8 +139,8 @@ func appendQuotedNumber(dst []byte, n uint64) []byte {
 
 func (l labels) enum(dst []byte, value string) ([]byte, bool) {
 	label := textOf(value)
-	place := l[label]
-	return appendQuotedNumber(dst, uint64(place)), place != 0 || label == ""
+	number := l[label]
+	return appendQuotedNumber(dst, uint64(number)), number != 0 || label == ""
 }
 
 func (l labels) set(dst []byte, value string) ([]byte, bool) {

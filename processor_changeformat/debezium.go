@@ -131,16 +131,16 @@ func (d *debezium) setKeys(msg *service.Message, p *plan, e *change.Event) error
 func (d *debezium) appendKey(dst []byte, p *plan, object string) (_ []byte, err error) {
 	d.row = p.split(object, d.row)
 	for _, i := range p.table.Key {
-		if dst, err = p.appendMember(dst, i, d.row[i]); err != nil {
+		dst, err = p.appendMember(dst, i, d.row[i])
+		if err != nil {
 			return nil, err
 		}
 		d.row[i] = ""
 	}
 	for i, value := range d.row { // what a processor has added to the key
-		if value != "" {
-			if dst, err = p.appendMember(dst, i, value); err != nil {
-				return nil, err
-			}
+		dst, err = p.appendMember(dst, i, value)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return enclose(dst, 0, '{', '}'), nil

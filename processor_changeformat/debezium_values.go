@@ -185,7 +185,8 @@ func (v debeziumValues) geometry(isPoint bool) converter {
 				return dst, false
 			}
 			for i, name := range [...]string{`"x":`, `"y":`} {
-				if dst, ok = appendJavaDouble(append(dst, name...), math.Float64frombits(binary.LittleEndian.Uint64(wkb[wkbHeader+8*i:]))); !ok {
+				dst, ok = appendJavaDouble(append(dst, name...), math.Float64frombits(binary.LittleEndian.Uint64(wkb[wkbHeader+8*i:])))
+				if !ok {
 					return dst, false
 				}
 				dst = append(dst, ',')

@@ -126,7 +126,8 @@ func (p *plan) splitInOrder(object string, values image) (ok bool) {
 		if size == 0 || after[size] != ',' && after[size] != '}' {
 			return false
 		}
-		if values[i], rest = after[:size], after[size+1:]; rest == "" {
+		values[i], rest = after[:size], after[size+1:]
+		if rest == "" {
 			return true
 		}
 	}
@@ -146,7 +147,8 @@ func valueSize(text string) int {
 			case '{', '[':
 				depth++
 			case '}', ']':
-				if depth--; depth == 0 {
+				depth--
+				if depth == 0 {
 					return i + 1
 				}
 			}
@@ -181,11 +183,11 @@ func stringSize(text string) int {
 }
 
 // appendObject writes the columns that values has, in table order.
-func (p *plan) appendObject(dst []byte, values image) ([]byte, error) {
+func (p *plan) appendObject(dst []byte, values image) (_ []byte, err error) {
 	start := len(dst)
 	for i, value := range values {
-		var err error
-		if dst, err = p.appendMember(dst, i, value); err != nil {
+		dst, err = p.appendMember(dst, i, value)
+		if err != nil {
 			return nil, err
 		}
 	}

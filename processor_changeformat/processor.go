@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // format writes one batch at a time: begin, add for each change, end.
@@ -29,6 +30,8 @@ type processor struct {
 	first, second format
 }
 
+var _ plugin.MetadataIgnorer = (*processor)(nil)
+
 func (p *processor) Process(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -44,7 +47,7 @@ func (p *processor) Process(_ context.Context, batch service.MessageBatch) (serv
 	writing.Go(func() { rest, restErr = write(p.second, batch[len(batch)/2:]) })
 	out, err := write(p.first, batch[:len(batch)/2])
 	writing.Wait()
-	if err = cmp.Or(err, restErr); err != nil {
+	if err := cmp.Or(err, restErr); err != nil {
 		return nil, err
 	}
 	return append(out, rest...), nil
@@ -55,7 +58,8 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 	var event change.Event
 	for _, msg := range batch {
 		var err error
-		if event, err = message.ReadChange(msg); err == nil {
+		event, err = message.ReadChange(msg)
+		if err == nil {
 			err = f.add(out, msg, &event)
 		}
 		if err != nil {
@@ -66,7 +70,7 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 	return out.finish(), nil
 }
 
-// IgnoresMetadata is plugin.MetadataIgnorer's.
+// IgnoresMetadata implements plugin.MetadataIgnorer.
 func (*processor) IgnoresMetadata() bool { return true }
 
 func (*processor) Close(context.Context) error { return nil }

@@ -186,3 +186,20 @@ func TestALargeBatchKeepsItsOrderAroundAReject(t *testing.T) {
 	}
 	require.Equal(t, want, source.through(t, asCanal).pick("data.0.id"))
 }
+
+func TestACanalMessageOfSeveralChangesEndsATransactionIfItsLastDoes(t *testing.T) {
+	table, source := tableOf(t, "t", []int{0}, "id", "int"), new(changes)
+	source.SetOrigin(change.Origin{Transaction: change.TransactionID{Prefix: "rows"}})
+	for _, id := range []string{"1", "2", "3", "4"} {
+		source.row(table, change.Insert, nil, values{id})
+	}
+	source.EndTransaction()
+	source.SetOrigin(change.Origin{Transaction: change.TransactionID{Prefix: "drop"}})
+	for i, name := range []string{"a", "b"} {
+		source.AddStatement(change.DDL, change.Name{Database: "shop", Table: name}, "DROP TABLE a, b", nil, i)
+	}
+	source.EndTransaction()
+	out := source.through(t, "change_format: {canal: {max_rows: 2}}")
+	require.Equal(t, []string{"rows", "rows", "drop"}, out.meta("transaction"))
+	require.Equal(t, []string{"", "true", "true"}, out.meta("transaction_end"))
+}

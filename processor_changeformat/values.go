@@ -10,20 +10,17 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // textOf is the content of a JSON string, or any other value's JSON.
 func textOf(value string) string {
-	switch {
-	case value[0] != '"':
-		return value
-	case strings.IndexByte(value, '\\') >= 0:
-		return gjson.Parse(value).Str
+	if value[0] == '"' {
+		return jsonscan.Unquote(value)
 	}
-	return value[1 : len(value)-1]
+	return value
 }
 
 func unchanged(dst []byte, value string) ([]byte, bool) { return append(dst, value...), true }
@@ -77,15 +74,6 @@ func (s *scratch) decodeBase64(value string) (_ []byte, ok bool) {
 	return s.bytes, err == nil && value[0] == '"'
 }
 
-func allDigits(text string) bool {
-	for i := range len(text) {
-		if text[i]-'0' > 9 {
-			return false
-		}
-	}
-	return text != ""
-}
-
 // decimal is a number with no exponent. whole has no leading zero but a lone one.
 type decimal struct{ sign, whole, fraction string }
 
@@ -97,11 +85,12 @@ func parseDecimal(text string) (d decimal, ok bool) {
 	for len(d.whole) > 1 && d.whole[0] == '0' {
 		d.whole = d.whole[1:]
 	}
-	return d, allDigits(d.whole) && (d.fraction == "" || allDigits(d.fraction))
+	return d, change.IsDigits(d.whole) && (d.fraction == "" || change.IsDigits(d.fraction))
 }
 
 func (d decimal) appendTo(dst []byte) []byte {
-	if dst = append(append(dst, d.sign...), d.whole...); d.fraction != "" {
+	dst = append(append(dst, d.sign...), d.whole...)
+	if d.fraction != "" {
 		dst = append(append(dst, '.'), d.fraction...)
 	}
 	return dst
@@ -130,14 +119,16 @@ func appendJavaDouble(dst []byte, f float64) ([]byte, bool) {
 		return dst, false
 	}
 	if size == 0 || size >= 1e-3 && size < 1e7 {
-		if dst = strconv.AppendFloat(dst, f, 'f', -1, 64); f == math.Trunc(f) {
+		dst = strconv.AppendFloat(dst, f, 'f', -1, 64)
+		if f == math.Trunc(f) {
 			dst = append(dst, ".0"...)
 		}
 		return dst, true
 	}
 	var buffer [32]byte
 	digits, exponentText, _ := bytes.Cut(strconv.AppendFloat(buffer[:0], f, 'e', -1, 64), []byte("e"))
-	if dst = append(dst, digits...); bytes.IndexByte(digits, '.') < 0 {
+	dst = append(dst, digits...)
+	if bytes.IndexByte(digits, '.') < 0 {
 		dst = append(dst, ".0"...)
 	}
 	exponent, _ := strconv.Atoi(string(exponentText))
@@ -184,7 +175,7 @@ func parseClock(text string) (microseconds int64, ok bool) {
 	text, negative := strings.CutPrefix(text, "-")
 	text, fraction, _ := strings.Cut(text, ".")
 	hourEnd := len(text) - len(":00:00")
-	if hourEnd < 1 || hourEnd > 4 || text[hourEnd] != ':' || text[hourEnd+3] != ':' || !allDigits(text[:hourEnd]) || fraction != "" && !allDigits(fraction) {
+	if hourEnd < 1 || hourEnd > 4 || text[hourEnd] != ':' || text[hourEnd+3] != ':' || !change.IsDigits(text[:hourEnd]) || fraction != "" && !change.IsDigits(fraction) {
 		return 0, false
 	}
 	hours, _ := strconv.Atoi(text[:hourEnd])
@@ -192,7 +183,8 @@ func parseClock(text string) (microseconds int64, ok bool) {
 	seconds, secondsOK := pair(text[hourEnd+4:])
 	microseconds = int64(hours*3600 + minutes*60 + seconds)
 	for i := range 6 {
-		if microseconds *= 10; i < len(fraction) {
+		microseconds *= 10
+		if i < len(fraction) {
 			microseconds += int64(fraction[i] - '0')
 		}
 	}

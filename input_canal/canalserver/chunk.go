@@ -54,7 +54,8 @@ type original struct {
 func stringsOf(image []cell) map[string]*string {
 	row := make(map[string]*string, len(image))
 	for _, c := range image {
-		if row[string(c.name)] = nil; !c.isNull {
+		row[string(c.name)] = nil
+		if !c.isNull {
 			row[string(c.name)] = new(string(c.value))
 		}
 	}

@@ -41,9 +41,9 @@ func testSettings(tb testing.TB, extra string) *settings {
 	return s
 }
 
-// collector is a gate and decoder whose lane delivers at once.
+// collector is an XA queue and decoder whose lane delivers at once.
 type collector struct {
-	gate     *xaGate
+	xaQueue  *xaQueue
 	progress progress
 	lastID   int64
 	bodies   []string
@@ -59,7 +59,7 @@ func newCollector(s *settings) *collector {
 }
 
 func (c *collector) connect(s *settings, memory *xaMemory) {
-	c.gate = newXAGate(newDecoder(s, possibleVersions(s.serverVersion, true), c, &c.progress), memory)
+	c.xaQueue = newXAQueue(newDecoder(s, possibleVersions(s.serverVersion, true), c, &c.progress), memory)
 }
 
 func (c *collector) Push(ctx context.Context, chunk message.Chunk) error {
@@ -83,13 +83,13 @@ func (c *collector) AddRejected(chunk message.Chunk, reason error) {
 
 func (c *collector) add(entries ...[]byte) error {
 	c.lastID++
-	return c.gate.addBatch(context.Background(), c.lastID, entries)
+	return c.xaQueue.addBatch(context.Background(), c.lastID, entries)
 }
 
 // idle is a server with nothing more, for longer than xa_wait.
 func (c *collector) idle() error {
-	c.gate.wait = 0
-	return c.gate.release(context.Background(), true)
+	c.xaQueue.wait = 0
+	return c.xaQueue.release(context.Background(), true)
 }
 
 // pick gives one path of each change.

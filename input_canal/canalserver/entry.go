@@ -2,7 +2,8 @@ package canalserver
 
 import (
 	"cmp"
-	"strconv"
+
+	"github.com/sluice/sluice/internal/change"
 )
 
 const (
@@ -30,12 +31,12 @@ type entry struct {
 	timeMS        int64
 	serverID      uint32
 	value         []byte
-	// err is set for a malformed entry, which is rejected in its turn.
+	// err is set for a malformed entry, which is rejected when the decoder reaches it.
 	err error
 }
 
 func (e *entry) position(row int) string {
-	return string(e.file) + ":" + strconv.FormatUint(e.offset, 10) + ":" + strconv.Itoa(row)
+	return change.NewPosition(string(e.file), e.offset).OfRow(row)
 }
 
 // parse has proto2's defaults, which servers up to 1.1.0 leave out.
@@ -181,7 +182,8 @@ func (c *cell) parse(column []byte) error {
 	n, column = takeNumber(column, 6<<3|varint)
 	c.isNull = n != 0
 	c.value, column = takeText(column, 8<<3|delimited)
-	if c.mysqlType, column = takeText(column, 10<<3|delimited); len(column) == 0 {
+	c.mysqlType, column = takeText(column, 10<<3|delimited)
+	if len(column) == 0 {
 		return nil
 	}
 	s := scanner{data: column}

@@ -50,7 +50,8 @@ func (s versions) writesAsJSON(document []byte) bool {
 				at++
 			}
 		}
-		if document = document[at+1:]; bytes.HasPrefix(document, []byte(":")) {
+		document = document[at+1:]
+		if bytes.HasPrefix(document, []byte(":")) {
 			return false // the backslash is in a key
 		}
 	}
@@ -67,7 +68,8 @@ func (f jsonForm) repair(dst, text []byte) (_ []byte, ok bool) {
 		text = text[1:]
 		switch c {
 		case '"':
-			if dst, text, ok = f.repairString(dst, text, isKey, open); !ok {
+			dst, text, ok = f.repairString(dst, text, isKey, open)
+			if !ok {
 				return dst, false
 			}
 			isKey = false
@@ -101,7 +103,8 @@ func (f jsonForm) repairString(dst, text []byte, isKey bool, open []byte) (_, re
 		case c == '"' && (escapes != noEscapes || followsString(text[i+1:], isKey, open)):
 			return append(dst, '"'), text[i+1:], true
 		case c == '\\' && escapes != noEscapes:
-			if i++; i == len(text) || !escapes.writes(text[i]) {
+			i++
+			if i == len(text) || !escapes.writes(text[i]) {
 				return dst, nil, false
 			}
 			dst = append(dst, c, text[i])

@@ -19,7 +19,7 @@ type session struct {
 	*connection
 	settings *settings
 	progress *progress
-	gate     *xaGate
+	xaQueue  *xaQueue
 	// endMS, if not 0, ends the session once it has caught up, or read past that time.
 	endMS int64
 
@@ -63,9 +63,9 @@ func (s *session) step(ctx context.Context) (done bool, err error) {
 	if err := s.fetch(0); err != nil {
 		return false, err
 	}
-	err = s.gate.addBatch(ctx, id, s.entries)
+	err = s.xaQueue.addBatch(ctx, id, s.entries)
 	s.lastData = time.Now()
-	return s.endMS != 0 && s.gate.newestTimeMS > s.endMS && s.gate.isEmpty(), err
+	return s.endMS != 0 && s.xaQueue.newestTimeMS > s.endMS && s.xaQueue.isEmpty(), err
 }
 
 // admit checks that no batch went to someone else.
@@ -86,7 +86,7 @@ func (s *session) admit(id int64) error {
 
 // idle follows a fetch that found nothing.
 func (s *session) idle(ctx context.Context) (done bool, err error) {
-	if err := s.gate.release(ctx, true); err != nil {
+	if err := s.xaQueue.release(ctx, true); err != nil {
 		return false, err
 	}
 	if s.hasSeeds && time.Since(s.lastProbe) >= rivalInterval {

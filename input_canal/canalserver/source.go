@@ -99,7 +99,7 @@ func (s *source) read(ctx context.Context, conn *connection) error {
 	}
 	p := &progress{moved: make(chan struct{}, 1), report: &s.report}
 	decoder := newDecoder(s.settings, possibleVersions(s.settings.serverVersion, conn.hasSeeds), s.lane, p)
-	s.session = &session{connection: conn, settings: s.settings, progress: p, endMS: s.endMS, gate: newXAGate(decoder, s.xa)}
+	s.session = &session{connection: conn, settings: s.settings, progress: p, endMS: s.endMS, xaQueue: newXAQueue(decoder, s.xa)}
 	err := s.session.run(running)
 	if err == nil {
 		return nil

@@ -43,7 +43,9 @@ func (d *decoder) addStatement(ctx context.Context, e *entry) error {
 	return nil
 }
 
-func (c *rowChange) changesRows() bool { return c.event >= eventInsert && c.event <= eventDelete }
+func (c *rowChange) changesRows() bool {
+	return c.event == eventInsert || c.event == eventUpdate || c.event == eventDelete
+}
 
 // isRowsQuery reports whether DML is only the text that a server may log before the rows.
 func (c *rowChange) isRowsQuery() bool {

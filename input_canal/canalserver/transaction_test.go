@@ -50,9 +50,9 @@ func TestAChangeWaitsForItsEndUnacknowledgedAndNotForLong(t *testing.T) {
 	require.NoError(t, c.add(log.Insert(unfollowed, row{"1", "a"})))
 	require.Empty(t, c.bodies)
 	require.Zero(t, c.progress.delivered.Load())
-	require.False(t, c.gate.isEmpty())
+	require.False(t, c.xaQueue.isEmpty())
 
-	c.gate.batchAt = time.Now().Add(-endWait)
+	c.xaQueue.batchAt = time.Now().Add(-endWait)
 	require.NoError(t, c.idle())
 	require.Equal(t, []string{"binlog.000001:4"}, c.transactions)
 	require.EqualValues(t, 2, c.progress.delivered.Load())

@@ -49,27 +49,16 @@ var encoders = map[change.Kind]encoder{
 
 func notCarried(*values, []byte, *cell, *change.Column) ([]byte, error) { return nil, errNotCarried }
 
-func allDigits(text []byte) bool {
-	for _, c := range text {
-		if c-'0' > 9 {
-			return false
-		}
-	}
-	return len(text) > 0
-}
-
 func (*values) integer(dst []byte, c *cell, column *change.Column) ([]byte, error) {
 	digits := c.value
 	if len(digits) > 0 && digits[0] == '-' && !column.Unsigned {
 		dst, digits = append(dst, '-'), digits[1:]
 	}
-	if !allDigits(digits) {
+	dst, ok := change.AppendUnsigned(dst, digits)
+	if !ok {
 		return nil, errWrongForm
 	}
-	for len(digits) > 1 && digits[0] == '0' { // the year 0000
-		digits = digits[1:]
-	}
-	return append(dst, digits...), nil
+	return dst, nil
 }
 
 // bit reads a BIT(8) that is signed, as it is up to 1.1.0.
@@ -86,7 +75,7 @@ func (v *values) bit(dst []byte, c *cell, column *change.Column) ([]byte, error)
 
 func (*values) decimal(dst []byte, c *cell, column *change.Column) ([]byte, error) {
 	whole, fraction, _ := bytes.Cut(c.value, []byte("."))
-	if !allDigits(bytes.TrimPrefix(whole, []byte("-"))) || len(fraction) > 0 && !allDigits(fraction) {
+	if !change.IsDigits(bytes.TrimPrefix(whole, []byte("-"))) || len(fraction) > 0 && !change.IsDigits(fraction) {
 		return nil, errWrongForm
 	}
 	dst, ok := appendFraction(append(append(dst, '"'), whole...), fraction, column.Scale)
@@ -132,7 +121,7 @@ func (*values) float(dst []byte, c *cell, column *change.Column) ([]byte, error)
 // its length reads as the same number, which saves parsing and printing it.
 func isShortest(text []byte, sureDigits int) bool {
 	whole, fraction, _ := bytes.Cut(bytes.TrimPrefix(text, []byte("-")), []byte("."))
-	return allDigits(whole) && allDigits(fraction) && len(whole)+len(fraction) <= sureDigits &&
+	return change.IsDigits(whole) && change.IsDigits(fraction) && len(whole)+len(fraction) <= sureDigits &&
 		(whole[0] != '0' || len(whole) == 1 && !bytes.HasPrefix(fraction, []byte("000"))) &&
 		(fraction[len(fraction)-1] != '0' || len(fraction) == 1)
 }
@@ -196,9 +185,10 @@ func (v *values) enum(dst []byte, c *cell, column *change.Column) ([]byte, error
 	if err != nil || int(index) > len(column.Labels) {
 		return nil, errWrongForm
 	}
-	if v.scratch = v.scratch[:0]; index > 0 {
-		v.scratch = append(v.scratch, column.Labels[index-1]...)
+	if index == 0 { // what MySQL stores for an invalid value
+		return append(dst, `""`...), nil
 	}
+	v.scratch = append(v.scratch[:0], column.Labels[index-1]...)
 	return v.appendText(dst, v.scratch)
 }
 
@@ -207,7 +197,8 @@ func (v *values) set(dst []byte, c *cell, column *change.Column) ([]byte, error)
 	if err != nil { // Java's long is negative with the 64th label, and up to 1.1.0 a byte with the 8th
 		var signed int64
 		signed, err = strconv.ParseInt(string(c.value), 10, 64)
-		if mask = uint64(signed); len(column.Labels) == 8 && signed >= math.MinInt8 {
+		mask = uint64(signed)
+		if len(column.Labels) == 8 && signed >= math.MinInt8 {
 			mask &= math.MaxUint8
 		}
 	}

@@ -36,7 +36,8 @@ func (v *values) repairedJSON(dst, text []byte, syntax error) ([]byte, error) {
 	var document []byte
 	for _, form := range v.server.jsonForms() {
 		var ok bool
-		if v.scratch, ok = form.repair(v.scratch[:0], text); !ok {
+		v.scratch, ok = form.repair(v.scratch[:0], text)
+		if !ok {
 			continue
 		}
 		reading, err := jsonscan.AppendCompact(nil, v.scratch)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/timetext"
 )
 
 // In a form, 0 stands for any digit.
@@ -68,37 +69,18 @@ func (v *values) timestamp(dst []byte, c *cell, column *change.Column) ([]byte, 
 	case !hasForm(wall, dateTimeForm):
 		return nil, errWrongForm
 	}
-	instant, err := instantOf(wall, v.zone)
-	if err != nil {
-		return nil, err
+	pair := func(at int) int { return int(wall[at]-'0')*10 + int(wall[at+1]-'0') }
+	asUTC := time.Date(pair(0)*100+pair(2), time.Month(pair(5)), pair(8), pair(11), pair(14), pair(17), 0, time.UTC)
+	instant, count := timetext.InstantOf(asUTC, v.zone)
+	switch count {
+	case 0:
+		return nil, errSkippedHour
+	case 2:
+		return nil, errRepeatedHour
 	}
 	moment := change.MomentOf(instant, 0)
 	dst = moment.AppendDateTime(dst, 'T')
 	return endTime(dst[:len(dst)-1], fraction, column, `Z"`)
-}
-
-// instantOf finds the one instant at which zone's clocks show wall.
-func instantOf(wall []byte, zone *time.Location) (time.Time, error) {
-	pair := func(at int) int { return int(wall[at]-'0')*10 + int(wall[at+1]-'0') }
-	asUTC := time.Date(pair(0)*100+pair(2), time.Month(pair(5)), pair(8), pair(11), pair(14), pair(17), 0, time.UTC).Unix()
-	offsetAt := func(unix int64) int64 {
-		_, offset := time.Unix(unix, 0).In(zone).Zone()
-		return int64(offset)
-	}
-	const day = 24 * 60 * 60
-	offset, later := offsetAt(asUTC-day), offsetAt(asUTC+day)
-	if offset != later {
-		earlierFits, laterFits := offsetAt(asUTC-offset) == offset, offsetAt(asUTC-later) == later
-		switch {
-		case earlierFits && laterFits:
-			return time.Time{}, errRepeatedHour
-		case laterFits:
-			offset = later
-		case !earlierFits:
-			return time.Time{}, errSkippedHour
-		}
-	}
-	return time.Unix(asUTC-offset, 0), nil
 }
 
 func appendWithT(dst, wall []byte) []byte {
@@ -107,7 +89,7 @@ func appendWithT(dst, wall []byte) []byte {
 
 func endTime(dst, fraction []byte, column *change.Column, suffix string) ([]byte, error) {
 	dst, ok := appendFraction(dst, fraction, column.Scale)
-	if !ok || len(fraction) > 0 && !allDigits(fraction) {
+	if !ok || len(fraction) > 0 && !change.IsDigits(fraction) {
 		return nil, errWrongForm
 	}
 	return append(dst, suffix...), nil

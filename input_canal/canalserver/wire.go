@@ -35,10 +35,11 @@ func (s *scanner) next() bool {
 	s.tag, s.number = uint64(rest[0]), uint64(rest[1])
 	size := 2
 	if s.tag&7 == delimited {
-		if size += int(rest[1]); size > len(rest) {
-			s.broken = true
-			return false
-		}
+		size += int(rest[1])
+	}
+	if size > len(rest) {
+		s.broken = true
+		return false
 	}
 	s.at += size
 	return true

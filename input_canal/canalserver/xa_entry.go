@@ -16,7 +16,7 @@ const (
 	xaRollback
 )
 
-var xaStatements = [...]string{xaStart: "XA START", xaEnd: "XA END", xaCommit: "XA COMMIT", xaRollback: "XA ROLLBACK"}
+var xaStatements = map[xaStep]string{xaStart: "XA START", xaEnd: "XA END", xaCommit: "XA COMMIT", xaRollback: "XA ROLLBACK"}
 
 // xa returns the step and the transaction's id.
 func (e *entry) xa() (step xaStep, xid string) {
@@ -49,8 +49,8 @@ func (e *entry) xa() (step xaStep, xid string) {
 
 // xaOfQuery is for servers up to 1.0.25, which send these statements as any other.
 func xaOfQuery(sql []byte) (xaStep, string) {
-	for step := xaStart; step <= xaRollback; step++ {
-		if xid, found := bytes.CutPrefix(sql, []byte(xaStatements[step])); found {
+	for step, start := range xaStatements {
+		if xid, found := bytes.CutPrefix(sql, []byte(start)); found {
 			return step, strings.TrimSpace(string(xid))
 		}
 	}

@@ -16,7 +16,7 @@ type xaTransaction struct {
 	kept      [][]byte
 	forgotten bool
 	bytes     int
-	place     *list.Element
+	element   *list.Element
 }
 
 func (t *xaTransaction) isUndecided() bool { return !t.committed && t.rollback == "" }
@@ -40,7 +40,7 @@ func (m *xaMemory) begin(xid, position string) *xaTransaction {
 		earlier.committed = earlier.isUndecided() // an id is free again only after one phase
 		m.remove(earlier)
 	}
-	m.byXID[xid], txn.place = txn, m.order.PushBack(txn)
+	m.byXID[xid], txn.element = txn, m.order.PushBack(txn)
 	m.grow(txn, len(xid)+2*itemOverhead)
 	return txn
 }
@@ -68,7 +68,7 @@ func (m *xaMemory) remove(txn *xaTransaction) {
 	if txn.forgotten {
 		return
 	}
-	m.order.Remove(txn.place)
+	m.order.Remove(txn.element)
 	delete(m.byXID, txn.xid)
 	m.bytes -= txn.bytes
 	txn.forgotten, txn.kept = true, nil

@@ -48,12 +48,12 @@ func TestXAMemoryIsBounded(t *testing.T) {
 	for i := range 50 {
 		xid := strconv.Itoa(i)
 		require.NoError(t, c.add(log.Begin(xid), log.Insert(orders, row{xid, note}), log.End(xid)))
-		require.LessOrEqual(t, max(c.gate.queuedBytes, c.gate.memory.bytes), xaBytes)
+		require.LessOrEqual(t, max(c.xaQueue.queuedBytes, c.xaQueue.memory.bytes), xaBytes)
 	}
 	require.NoError(t, c.idle())
 	require.Len(t, c.bodies, 50)
-	require.Less(t, len(c.gate.memory.byXID), 17)
-	require.Empty(t, c.gate.holding)
+	require.Less(t, len(c.xaQueue.memory.byXID), 17)
+	require.Empty(t, c.xaQueue.holding)
 }
 
 // A restart would otherwise find the rollback, and not know that its rows were dropped.
@@ -71,9 +71,9 @@ func TestXAWaitStartsOnceEarlierBatchesAreDelivered(t *testing.T) {
 	log, c := testcanal.NewLog(), newCollector(testSettings(t, "xa_wait: 1h"))
 	require.NoError(t, c.add(log.Insert(orders, row{"1", "plain"})))
 	require.NoError(t, c.add(log.Begin("a"), log.Insert(orders, row{"2", "xa"}), log.End("a")))
-	c.gate.holding["a"].seen = time.Now().Add(-2 * time.Hour)
+	c.xaQueue.holding["a"].seen = time.Now().Add(-2 * time.Hour)
 	c.progress.delivered.Store(0)
-	require.NoError(t, c.gate.release(t.Context(), true))
+	require.NoError(t, c.xaQueue.release(t.Context(), true))
 	require.Equal(t, []string{"1"}, c.pick("key.id"))
 }
 
@@ -115,7 +115,8 @@ func TestXAEndsWithTheCommittedRows(t *testing.T) {
 			entries = append(entries, log.Begin(""), log.Insert(orders, row{id, "old"}), log.End(""), log.Begin(id),
 				log.Update(orders, row{id, "old"}, row{id, "mid"}, row{id, "mid"}, row{moved, "new"}),
 				log.Insert(orders, row{id, "again"}), log.Delete(orders, row{id, "again"}), log.End(id))
-			switch want[moved] = "new"; random.IntN(3) {
+			want[moved] = "new"
+			switch random.IntN(3) {
 			case 0:
 				verdicts = append(verdicts, log.Verdict(pb.EventType_XACOMMIT, id))
 			case 1:
@@ -133,13 +134,14 @@ func TestXAEndsWithTheCommittedRows(t *testing.T) {
 			count := min(len(entries)-read, 1+random.IntN(9))
 			require.NoError(t, c.add(entries[read:read+count]...))
 			read += count
-			if batchEnds = append(batchEnds, read); random.IntN(3) == 0 || read == len(entries) {
+			batchEnds = append(batchEnds, read)
+			if random.IntN(3) == 0 || read == len(entries) {
 				require.NoError(t, c.idle())
 			}
 			if drops > 0 && random.IntN(10) == 0 { // with the last acks lost
 				drops, read = drops-1, batchEnds[max(c.progress.delivered.Swap(0)-random.Int64N(3), 0)]
 				batchEnds, c.lastID = []int{read}, 0
-				c.connect(c.gate.to.settings, c.gate.memory)
+				c.connect(c.xaQueue.to.settings, c.xaQueue.memory)
 			}
 		}
 		if len(c.rejects) > 0 {
@@ -151,7 +153,8 @@ func TestXAEndsWithTheCommittedRows(t *testing.T) {
 		got := map[string]string{}
 		for _, body := range c.bodies {
 			id, note := gjson.Get(body, "key.id").Raw, gjson.Get(body, "after.note")
-			if delete(got, id); note.Exists() {
+			delete(got, id)
+			if note.Exists() {
 				got[id] = note.Str
 			}
 		}

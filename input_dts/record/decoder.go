@@ -105,7 +105,7 @@ func (d *Decoder) identifyTransaction(s *subject) {
 		id = h.txid
 	case len(s.gtid) > 0:
 		id = s.gtid
-	case d.inTransaction || h.op == opDDL || h.op == opCommand:
+	case d.inTransaction || h.op.isStatement():
 		id = h.position
 	}
 	if d.transaction != string(id) {
@@ -142,7 +142,8 @@ func (d *Decoder) appendRow(batch *change.Batch, op change.Op, offset int64) err
 		return nil
 	}
 	var before, after *change.Row
-	if d.plan, err = d.catalog.plan(object, d.header.source, s.keys, &d.reader); err == nil {
+	d.plan, err = d.catalog.plan(object, d.header.source, s.keys, &d.reader)
+	if err == nil {
 		before, after, err = d.readImages(op)
 	}
 	if err != nil {
@@ -175,7 +176,8 @@ func (d *Decoder) readImages(op change.Op) (before, after *change.Row, err error
 }
 
 func (d *Decoder) readBothImages() (before, after *change.Row, err error) {
-	if before, err = d.readImage(&d.before); err == nil {
+	before, err = d.readImage(&d.before)
+	if err == nil {
 		after, err = d.readImage(&d.after)
 	}
 	return before, after, err

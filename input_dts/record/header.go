@@ -24,7 +24,11 @@ const (
 	operationCount = 17
 )
 
-func (op operation) isChange() bool { return op <= opDDL || op == opCommand || op == opInit }
+func (op operation) isStatement() bool { return op == opDDL || op == opCommand }
+
+func (op operation) isChange() bool {
+	return op == opInsert || op == opUpdate || op == opDelete || op == opInit || op.isStatement()
+}
 
 // sourceType is the kind of database that a record came from.
 type sourceType int
@@ -97,10 +101,8 @@ func (h *header) mark() Mark {
 	if h.op == opNoop {
 		return Mark{}
 	}
-	return Mark{
-		Seconds: h.timeMS / 1000, Begins: h.op == opBegin, Ends: h.op >= opCommit && h.op <= opAbort,
-		IsLogged: h.op <= opAbort || h.op == opCommand,
-	}
+	begins, ends := h.op == opBegin, h.op == opCommit || h.op == opRollback || h.op == opAbort
+	return Mark{Seconds: h.timeMS / 1000, Begins: begins, Ends: ends, IsLogged: begins || ends || h.op.isChange() && h.op != opInit}
 }
 
 // fractionUnit is the nanoseconds in one unit of a DateTime's `millis`, which

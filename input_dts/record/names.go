@@ -98,7 +98,8 @@ func (c *catalog) configuredName(physical change.Name) (logical change.Name, fou
 			logical.Table = table.Name
 		}
 		// A database may hold the shards of several tables, of which only some are followed.
-		if found = true; physical.Table != "" || c.selects(logical) {
+		found = true
+		if physical.Table != "" || c.selects(logical) {
 			break
 		}
 	}

@@ -102,7 +102,8 @@ func (c *catalog) newPlan(o *object, source sourceType, keys []byte, r *reader) 
 			return nil, fmt.Errorf("the column name %q is not UTF-8", name)
 		}
 		column := newColumn(string(name), source, code)
-		if column.given = c.encodingOf(o, column.Name); column.given != nil {
+		column.given = c.encodingOf(o, column.Name)
+		if column.given != nil {
 			column.setBinary(column.given.charset == nil)
 		}
 		p.columns = append(p.columns, column)

@@ -73,7 +73,8 @@ func (t *dateTime) read(r *reader, fractionUnit int) error {
 		}
 	}
 	t.Year, t.Month, t.Day, t.Hour, t.Minute, t.Second = parts[0], parts[1], parts[2], parts[3], parts[4], parts[5]
-	if t.Nanosecond = parts[6] * fractionUnit; t.Nanosecond != 0 {
+	t.Nanosecond = parts[6] * fractionUnit
+	if t.Nanosecond != 0 {
 		t.Digits = fractionDigits(t.Nanosecond)
 		t.has |= hasSecond
 	}

@@ -48,7 +48,8 @@ func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 		text, err = appendTimestamp(text, r.long(), r.int(), d.header.source)
 	case branchDateTime:
 		var t dateTime
-		if err = t.read(r, d.header.fractionUnit()); err == nil {
+		err = t.read(r, d.header.fractionUnit())
+		if err == nil {
 			text, err = t.appendTo(text)
 		}
 	case branchZonedTime:
@@ -83,17 +84,11 @@ func appendInteger(dst, text []byte) ([]byte, error) {
 	} else if len(digits) > 0 && digits[0] == '+' {
 		digits = digits[1:]
 	}
-	valid := len(digits) > 0
-	for _, digit := range digits {
-		valid = valid && digit-'0' <= 9
-	}
-	if !valid {
+	dst, ok := change.AppendUnsigned(dst, digits)
+	if !ok {
 		return dst, fmt.Errorf("%.40q is not an integer", text)
 	}
-	for len(digits) > 1 && digits[0] == '0' {
-		digits = digits[1:]
-	}
-	return append(dst, digits...), nil
+	return dst, nil
 }
 
 func (d *Decoder) appendDecimal(dst []byte, c *column) ([]byte, error) {

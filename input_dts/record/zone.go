@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/timetext"
 )
 
 // maxZones bounds the zones that a decoder remembers.
@@ -25,7 +26,8 @@ func (d *Decoder) appendZonedTime(dst []byte) ([]byte, error) {
 	z, known := d.zones[string(name)]
 	if !known {
 		meaning := d.catalog.Zones[strings.ToUpper(strings.TrimSpace(string(name)))]
-		if z, err = parseZone(cmp.Or(meaning, string(name))); err != nil {
+		z, err = parseZone(cmp.Or(meaning, string(name)))
+		if err != nil {
 			return dst, fmt.Errorf("%w; fix: say what it means in time_zones", err)
 		}
 		if len(d.zones) == maxZones {
@@ -55,17 +57,7 @@ func (t *dateTime) in(location *time.Location) (time.Time, error) {
 	if int(wall.Month()) != t.Month && t.Hour < 24 && t.Second < 60 {
 		return wall, fmt.Errorf("%d-%02d-%02d is no date", t.Year, t.Month, t.Day)
 	}
-	var found time.Time
-	count := 0
-	// The offsets of the day before and the day after cover any change of clocks.
-	for _, days := range [...]int{-1, 1} {
-		_, offset := wall.AddDate(0, 0, days).In(location).Zone()
-		instant := wall.Add(-time.Duration(offset) * time.Second)
-		if _, actual := instant.In(location).Zone(); actual == offset && (count == 0 || !instant.Equal(found)) {
-			found = instant
-			count++
-		}
-	}
+	found, count := timetext.InstantOf(wall, location)
 	if count != 1 {
 		return wall, fmt.Errorf("clocks in %s showed %s %d times, so its instant is unknown", location, wall.Format(time.DateTime), count)
 	}

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // for an image with no zone files
 )
 
 // offsetPatterns take an offset with colons or without. With no sign it is east

@@ -155,7 +155,8 @@ const keptText = 1 << 20
 // keeps its buffers and its origin.
 func (b *Batch) Take() Batch {
 	taken := Batch{Zone: b.Zone, text: b.text, events: slices.Clone(b.events), origins: slices.Clone(b.origins)}
-	if b.text = b.text[:0]; cap(b.text) > keptText {
+	b.text = b.text[:0]
+	if cap(b.text) > keptText {
 		b.text = nil
 	} else {
 		taken.text = slices.Clone(taken.text)
@@ -204,7 +205,7 @@ func (b *Batch) After(i int) []byte {
 // Position is the `position` of event i.
 func (b *Batch) Position(i int) string {
 	e := &b.events[i]
-	return b.origins[e.origin].Position.ofRow(int(e.row))
+	return b.origins[e.origin].Position.OfRow(int(e.row))
 }
 
 // Time is when the source took event i.

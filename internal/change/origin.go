@@ -16,7 +16,7 @@ type Origin struct {
 	GTIDSet string
 }
 
-// Position names a place in a source. Only that source can order positions or resume from one.
+// Position tells where a change is in its source. Only that source can order positions or resume from one.
 type Position struct {
 	log    string
 	offset uint64
@@ -28,8 +28,8 @@ func NewPosition(log string, offset uint64) Position { return Position{log, offs
 // Parts is for a foreign format that shows the two apart.
 func (p Position) Parts() (log string, offset uint64) { return p.log, p.offset }
 
-// ofRow is the `position` of one of the rows at p.
-func (p Position) ofRow(row int) string {
+// OfRow is the `position` of one of the rows at p.
+func (p Position) OfRow(row int) string {
 	return p.log + ":" + strconv.FormatUint(p.offset, 10) + ":" + strconv.Itoa(row)
 }
 

@@ -45,7 +45,7 @@ type Event struct {
 // Position is the event's `position`.
 func (e *Event) Position() string {
 	if e.position == "" && e.Origin != nil {
-		return e.Origin.Position.ofRow(e.Row)
+		return e.Origin.Position.OfRow(e.Row)
 	}
 	return e.position
 }
@@ -53,7 +53,7 @@ func (e *Event) Position() string {
 // HasOwnShape reports whether Shape and Origin are those of this change. After
 // archive and unarchive, every message carries those of the first.
 func (e *Event) HasOwnShape() bool {
-	return e.Shape != nil && (e.position == "" || e.position == e.Origin.Position.ofRow(e.Row))
+	return e.Shape != nil && (e.position == "" || e.position == e.Origin.Position.OfRow(e.Row))
 }
 
 // NewKey returns the key that replaces e's, if e is the delete that an update of the key gave.

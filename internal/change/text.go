@@ -22,7 +22,8 @@ func (e *TextEncoder) Append(dst, text []byte, from *charset.Charset) ([]byte, e
 		return quoted, nil
 	}
 	var err error
-	if e.converted, err = from.AppendUTF8(e.converted[:0], text); err != nil {
+	e.converted, err = from.AppendUTF8(e.converted[:0], text)
+	if err != nil {
 		return dst, err
 	}
 	return jsonwrite.AppendString(dst, jsonscan.String(e.converted)), nil

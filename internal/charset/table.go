@@ -31,7 +31,8 @@ func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
 	table, plainASCII := c.table, c.ASCIICompatible()
 	for len(src) > 0 {
 		if c.maxBytes > 1 {
-			if dst, src = appendPairs(dst, src, (*[firstLongSlot]uint16)(table)); len(src) == 0 {
+			dst, src = appendPairs(dst, src, (*[firstLongSlot]uint16)(table))
+			if len(src) == 0 {
 				break
 			}
 		}
@@ -42,7 +43,8 @@ func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
 		}
 		r, size := rune(table[src[0]]), 1
 		if r == 0 && c.maxBytes > 1 && len(src) > 1 {
-			if r, size = rune(table[int(src[0])<<8|int(src[1])]), 2; r == 0 {
+			r, size = rune(table[int(src[0])<<8|int(src[1])]), 2
+			if r == 0 {
 				r, size = c.decodeLong(src), c.maxBytes
 			}
 		}

@@ -121,7 +121,8 @@ func (n *Name) render(arena *strings.Builder, i image) (string, error) {
 				return "", fmt.Errorf("%w, and %s needs one for ${! %s }", errLeftOut, n.field, p.text)
 			}
 			var err error
-			if text, err = p.value(i); err != nil {
+			text, err = p.value(i)
+			if err != nil {
 				return "", n.failure(p, i.event, err)
 			}
 		}
@@ -176,5 +177,5 @@ func (n *Name) hasPrefix() bool {
 }
 
 func tableOf(e *change.Event) string {
-	return strings.Join(strings.FieldsFunc(e.Database+"."+e.Schema+"."+e.Table, func(r rune) bool { return r == '.' }), ".")
+	return strings.TrimPrefix(change.Name{Database: e.Database, Schema: e.Schema, Table: e.Table}.String(), ".")
 }

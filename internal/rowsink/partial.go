@@ -72,7 +72,7 @@ func (s *Sink) planPartial(p *plan, write Write, e *change.Event, moved bool) er
 	switch {
 	case s.layout.Patches == nil:
 		s.skipPartial(p, e, "Their keys are deleted, not written")
-		p.writes = append(p.writes, Write{Message: write.Message, Place: write.Place, Action: Delete})
+		p.writes = append(p.writes, Write{Message: write.Message, Location: write.Location, Action: Delete})
 		return nil
 	case s.layout.Mapping != nil:
 		obstacle = "the mapping needs all of them"

@@ -21,13 +21,13 @@ import (
 	"github.com/sluice/sluice/internal/message"
 )
 
-// Place is where a row is kept: the value of each of Layout.Names.
-type Place [3]string
+// Location is where a row is kept: the value of each of Layout.Names.
+type Location [3]string
 
 // Layout says how a store keeps rows.
 type Layout struct {
 	// Names address a row, such as index, id and routing. All but the first may be nil.
-	Names [len(Place{})]*Name
+	Names [len(Location{})]*Name
 	// Mapping, if set, makes the stored value from the row.
 	Mapping *bloblang.Executor
 	// Escape makes text match only itself in a pattern for Store.Clear.
@@ -49,15 +49,15 @@ const (
 	Put Action = iota
 	// Delete removes it.
 	Delete
-	// Patch has only some of the row's columns, and the place holds the others.
+	// Patch has only some of the row's columns, and the location holds the others.
 	Patch
 )
 
 // Write is one step.
 type Write struct {
-	Message *service.Message
-	Place   Place
-	Action  Action
+	Message  *service.Message
+	Location Location
+	Action   Action
 	// Value is the row as JSON, or the result of the mapping.
 	Value string
 }
@@ -98,7 +98,7 @@ type plan struct {
 func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	p := plan{writes: make([]Write, 0, len(batch))}
 	p.names.Grow(24 * len(batch))
-	var e change.Event
+	var e change.Event // one for all messages, since it escapes to the heap
 	table, isShadow := "", false
 	for _, msg := range batch {
 		if kafkaclient.IsTombstone(msg) { // it only repeats the delete before it
@@ -106,15 +106,16 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			continue
 		}
 		var err error
-		if e, err = message.ReadChange(msg); e.Table != table {
+		e, err = message.ReadChange(msg)
+		if e.Table != table {
 			table, isShadow = e.Table, s.isShadow(e.Table)
 		}
 		switch {
 		case err != nil:
 		case isShadow:
 			p.skipped = append(p.skipped, "shadow_table")
-		case e.Op == change.Truncate || e.Op == change.DDL:
-			if err = s.statement(ctx, &p, batch[0], image{msg: msg, event: &e}); err != nil {
+		case !e.Op.IsRow():
+			if err := s.statement(ctx, &p, batch[0], image{msg: msg, event: &e}); err != nil {
 				return err
 			}
 		default:
@@ -173,20 +174,20 @@ func (s *Sink) isShadow(table string) bool {
 	return matches
 }
 
-func (s *Sink) place(p *plan, i image) (place Place, err error) {
+func (s *Sink) locate(p *plan, i image) (location Location, err error) {
 	for n, name := range s.layout.Names {
 		if name != nil && err == nil {
-			place[n], err = name.render(&p.names, i)
+			location[n], err = name.render(&p.names, i)
 		}
 	}
-	return place, err
+	return location, err
 }
 
 func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err error) {
 	if e.Op == change.Delete {
-		place, err := s.place(p, image{msg, e, e.Before})
+		location, err := s.locate(p, image{msg, e, e.Before})
 		if err == nil {
-			p.writes = append(p.writes, Write{Message: msg, Place: place, Action: Delete})
+			p.writes = append(p.writes, Write{Message: msg, Location: location, Action: Delete})
 		}
 		return err
 	}
@@ -195,28 +196,29 @@ func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err erro
 			WithFix("keep `after` in the event, as an object")
 	}
 	write := Write{Message: msg, Value: e.After}
-	if write.Place, err = s.place(p, image{msg, e, knownAfter(e)}); err != nil {
+	write.Location, err = s.locate(p, image{msg, e, knownAfter(e)})
+	if err != nil {
 		return err
 	}
-	moved, unplaced := e.OldKey != "", error(nil)
+	moved, unlocated := e.OldKey != "", error(nil)
 	if s.canMove && e.Op == change.Update {
-		switch old, err := s.place(p, image{msg, e, e.Before}); {
+		switch old, err := s.locate(p, image{msg, e, e.Before}); {
 		case errors.Is(err, errLeftOut):
-			unplaced = fmt.Errorf("its old copy cannot be found: %w", err)
-		case err == nil && old != write.Place: // a row that had no place has no copy
-			moved, p.writes = true, append(p.writes, Write{Message: msg, Place: old, Action: Delete})
+			unlocated = fmt.Errorf("its old copy cannot be found: %w", err)
+		case err == nil && old != write.Location: // a row that had no location has no copy
+			moved, p.writes = true, append(p.writes, Write{Message: msg, Location: old, Action: Delete})
 		}
 	}
 	switch {
 	case s.layout.OnlyDeletes:
 		write.Action = Delete
 	case lacksColumns(e):
-		return cmp.Or(unplaced, s.planPartial(p, write, e, moved || unplaced != nil))
+		return cmp.Or(unlocated, s.planPartial(p, write, e, moved || unlocated != nil))
 	case s.layout.Mapping != nil:
 		err = s.mapRow(&write, image{msg, e, e.After})
 	}
 	p.writes = append(p.writes, write)
-	return cmp.Or(err, unplaced)
+	return cmp.Or(err, unlocated)
 }
 
 func (s *Sink) mapRow(write *Write, i image) error {

@@ -20,7 +20,7 @@ type journal []string
 
 func (j *journal) Apply(_ context.Context, writes []Write) error {
 	for _, w := range writes {
-		*j = append(*j, strings.TrimSpace([]string{"put", "delete", "patch"}[w.Action]+" "+w.Place[0]+" "+w.Value))
+		*j = append(*j, strings.TrimSpace([]string{"put", "delete", "patch"}[w.Action]+" "+w.Location[0]+" "+w.Value))
 	}
 	return nil
 }
@@ -40,7 +40,8 @@ func run(t testing.TB, yaml string, events ...string) (journal, error) {
 	if !f.Has("is_cache") {
 		layout.Patches = func(*service.Message) bool { return true }
 	}
-	if layout.Names[0] = ReadName(f, "key"); layout.Names[0] == nil {
+	layout.Names[0] = ReadName(f, "key")
+	if layout.Names[0] == nil {
 		layout.Names[0] = KeyName("key")
 	}
 	var store journal
@@ -100,7 +101,7 @@ func TestRowsBecomeWrites(t *testing.T) {
 	}
 }
 
-func TestWhatHasNoPlaceIsRejected(t *testing.T) {
+func TestWhatHasNoLocationIsRejected(t *testing.T) {
 	const id = `{"id":7}`
 	for _, c := range []struct{ yaml, event, want string }{
 		{"{}", row("insert", "null", "null", id), "give the table a primary key"},

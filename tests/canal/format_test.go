@@ -71,7 +71,8 @@ func imagesOf(t *testing.T, entries [][]byte) (images [][]*pb.Column) {
 		require.NoError(t, proto.Unmarshal(raw, &entry))
 		require.NoError(t, proto.Unmarshal(entry.StoreValue, &rows))
 		for _, r := range rows.Rows {
-			if images = append(images, r.After); r.After == nil {
+			images = append(images, r.After)
+			if r.After == nil {
 				images[len(images)-1] = r.Before
 			}
 		}
@@ -126,7 +127,8 @@ func entryOf(log *testcanal.Log, flat gjson.Result) []byte {
 	rowOf := func(layers ...gjson.Result) (r row) {
 		for _, c := range table.Columns {
 			value := layers[slices.IndexFunc(layers, func(layer gjson.Result) bool { return layer.Get(c.Name).Exists() })].Get(c.Name)
-			if r = append(r, value.Str); value.Type == gjson.Null {
+			r = append(r, value.Str)
+			if value.Type == gjson.Null {
 				r[len(r)-1] = testcanal.Null
 			}
 		}

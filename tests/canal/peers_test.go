@@ -56,7 +56,8 @@ func readWithProtobuf(args []string, print func([]byte) error) error {
 	left, err := strconv.Atoi(args[1])
 	for err = cmp.Or(greetingErr, authErr, subErr, err); err == nil && left > 0; {
 		var packet *pb.Packet
-		if packet, err = ask(pb.PacketType_GET, &pb.Get{Destination: testcanal.Destination, ClientId: client, FetchSize: 256, Timeout: -1, Unit: 2}); err != nil {
+		packet, err = ask(pb.PacketType_GET, &pb.Get{Destination: testcanal.Destination, ClientId: client, FetchSize: 256, Timeout: -1, Unit: 2})
+		if err != nil {
 			break
 		}
 		var batch pb.Messages
@@ -104,7 +105,8 @@ func printEntry(raw []byte, print func([]byte) error) (rows int, err error) {
 			After    map[string]*string `json:"after"`
 			TimeMS   int64              `json:"ts_ms"`
 		}{change.EventType.String(), entry.Header.SchemaName, entry.Header.TableName, image(r.Before), image(r.After), entry.Header.ExecuteTime})
-		if err = cmp.Or(err, print(body)); err != nil {
+		err = cmp.Or(err, print(body))
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -77,7 +77,8 @@ func startSink(t *testing.T) *sink {
 	s := &sink{seen: map[int64]bool{-1: true}, newest: map[int64]int64{}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
-		if s.tries.Add(1); err != nil || s.down.Load() {
+		s.tries.Add(1)
+		if err != nil || s.down.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}

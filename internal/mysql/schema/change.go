@@ -84,11 +84,13 @@ func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) 
 func (change *tableChange) setOptions(t *Table, databaseCharset string, d Dialect) (string, error) {
 	convertTo := change.convertTo
 	if convertTo == inherited {
-		if convertTo = databaseCharset; convertTo == "" {
+		if databaseCharset == "" {
 			return "", errUnknownCharset
 		}
+		convertTo = databaseCharset
 	}
-	if t.Charset = cmp.Or(change.charset, convertTo, t.Charset); t.Charset == inherited {
+	t.Charset = cmp.Or(change.charset, convertTo, t.Charset)
+	if t.Charset == inherited {
 		t.Charset = databaseCharset
 	}
 	if change.hidesCharset {
@@ -102,8 +104,8 @@ func (change *tableChange) setOptions(t *Table, databaseCharset string, d Dialec
 	return convertTo, nil
 }
 
-func (t *Table) setEngine(name string, d Dialect) {
-	switch name = strings.ToLower(name); {
+func (t *Table) setEngine(spelling string, d Dialect) {
+	switch name := strings.ToLower(spelling); {
 	case !d.MariaDB:
 	case name == "" || name == "innobase":
 		t.Engine = "innodb"
@@ -158,24 +160,26 @@ func (change *tableChange) arrangeColumns(old *Table) ([]arranged, error) {
 	}
 	for n := range change.columns {
 		spec := &change.columns[n]
-		item, place := arranged{Column: spec.Column, spec: spec}, len(list)
+		item, at := arranged{Column: spec.Column, spec: spec}, len(list)
 		if spec.replaces != "" {
-			if place = wasNamed(spec.replaces); place < 0 {
+			at = wasNamed(spec.replaces)
+			if at < 0 {
 				continue
 			}
-			item = list[place]
-			list = slices.Delete(list, place, place+1)
+			item = list[at]
+			list = slices.Delete(list, at, at+1)
 		} else if spec.conditional && (old.position(spec.Name) >= 0 || change.declaresBefore(n)) {
 			continue
 		}
 		if spec.first {
-			place = 0
+			at = 0
 		} else if spec.after != "" {
-			if place = isNamed(spec.after) + 1; place == 0 {
+			at = isNamed(spec.after) + 1
+			if at == 0 {
 				return nil, fmt.Errorf("there is no column %s to come after", spec.after)
 			}
 		}
-		list = slices.Insert(list, place, item)
+		list = slices.Insert(list, at, item)
 	}
 	return list, nil
 }
@@ -240,7 +244,8 @@ func (change *tableChange) checkColumns(old, t *Table) error {
 func (a arranged) declared(old *Table, tableCharset, convertTo string, d Dialect) (Column, error) {
 	spec := *a.spec
 	if !d.MariaDB && !spec.onMySQL57 && convertTo != "" && a.oldName != "" && spec.family() == largeString && spec.size == 0 && !strings.HasPrefix(spec.Type, "long") {
-		if spec.size = old.Columns[old.position(a.oldName)].characters(); spec.size == 0 {
+		spec.size = old.Columns[old.position(a.oldName)].characters()
+		if spec.size == 0 {
 			return Column{}, fmt.Errorf("the size of column %s is unknown", a.Name)
 		}
 	}

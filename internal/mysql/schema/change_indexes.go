@@ -20,7 +20,8 @@ func (change *tableChange) setIndexes(old, t *Table, columns []arranged, d Diale
 	}
 	t.Indexes, t.IndexNamesUnsure = nil, unsure
 	for _, x := range kept {
-		if x.Parts, err = followColumns(x, old, t, columns); err != nil {
+		x.Parts, err = followColumns(x, old, t, columns)
+		if err != nil {
 			return err
 		}
 		if len(x.Parts) > 0 {
@@ -35,12 +36,14 @@ func (change *tableChange) setIndexes(old, t *Table, columns []arranged, d Diale
 			continue
 		}
 		x := spec.Index
-		if x.Parts, err = t.resolveParts(x.Parts); err != nil {
+		x.Parts, err = t.resolveParts(x.Parts)
+		if err != nil {
 			return err
 		}
 		x.Hashed, reorder = hashed(x, spec.usingHash), true
 		t.IndexNamesUnsure = t.IndexNamesUnsure || spec.uncertain
-		if t.addIndex(x); len(t.Indexes) > maxIndexes {
+		t.addIndex(x)
+		if len(t.Indexes) > maxIndexes {
 			return errors.New("there are too many indexes")
 		}
 	}
@@ -132,7 +135,8 @@ func (t *Table) resolveParts(parts []Part) ([]Part, error) {
 				continue
 			}
 			declared := part.Prefix
-			if part = t.Columns[i].part(declared); part.Prefix != declared {
+			part = t.Columns[i].part(declared)
+			if part.Prefix != declared {
 				// Whether such an index serves a foreign key varies.
 				t.IndexNamesUnsure = t.IndexNamesUnsure || slices.ContainsFunc(t.Indexes, func(x Index) bool {
 					return x.Origin != Declared && x.Parts[0] == part

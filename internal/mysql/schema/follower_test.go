@@ -167,7 +167,8 @@ func (f *follower) compare(live *Catalog, statement string) {
 		if !assert.NotNil(f.t, got, "%s after %s", want.Name, statement) || !assert.Equal(f.t, describe(want, got), describe(got, want), "%s after %s", want.Name, statement) {
 			f.catalog = f.catalog.With(want)
 		}
-		if got = f.catalog.Table(want.Name); !f.checked[got] {
+		got = f.catalog.Table(want.Name)
+		if !f.checked[got] {
 			f.checked[got] = true
 			f.compareWithServer(got, statement)
 		}

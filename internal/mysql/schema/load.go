@@ -49,7 +49,8 @@ func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
 			continue
 		}
 		err := l.orderIndexes(t)
-		if t.addHiddenColumns(); err == nil && followed(name) {
+		t.addHiddenColumns()
+		if err == nil && followed(name) {
 			t, err = SettleLabels(q, d, t)
 		}
 		switch {
@@ -124,8 +125,9 @@ func (l *loader) readDatabases() error {
 }
 
 // charsetOf takes the name of a charset or of a collation.
-func charsetOf(name string) string {
-	if name, _, _ = strings.Cut(name, "_"); name == "utf8" {
+func charsetOf(collation string) string {
+	name, _, _ := strings.Cut(collation, "_")
+	if name == "utf8" {
 		return "utf8mb3"
 	}
 	return name
@@ -240,7 +242,7 @@ func (l *loader) orderIndexes(t *Table) error {
 		return nil
 	}
 	rows, err := l.q("SHOW INDEX FROM " + QuoteTable(t.Name))
-	place := func(x Index) int { return slices.IndexFunc(rows, func(row []string) bool { return row[2] == x.Name }) }
-	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return place(a) - place(b) })
+	rank := func(x Index) int { return slices.IndexFunc(rows, func(row []string) bool { return row[2] == x.Name }) }
+	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return rank(a) - rank(b) })
 	return err
 }

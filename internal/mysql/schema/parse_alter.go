@@ -97,7 +97,8 @@ func (p *parser) alterClause(s *Statement, a *alteration) {
 		renames := p.advance().is("CHANGE")
 		p.accept("COLUMN")
 		c := columnSpec{conditional: p.condition(), replaces: p.columnName()}
-		if c.Name = c.replaces; renames {
+		c.Name = c.replaces
+		if renames {
 			c.Name = p.columnName()
 		}
 		p.column(change, c)

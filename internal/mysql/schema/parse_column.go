@@ -59,7 +59,8 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 		case p.accept("STORED", "PERSISTENT"):
 			c.Virtual = false
 		case p.accept("COMPRESSED"):
-			if c.Compressed = true; p.at("=") {
+			c.Compressed = true
+			if p.at("=") {
 				p.setting()
 			}
 		case p.accept("WITH SYSTEM VERSIONING"):

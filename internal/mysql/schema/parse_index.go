@@ -1,6 +1,9 @@
 package schema
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // constraint reads an index, foreign key, check or period, if one comes next.
 func (p *parser) constraint(change *tableChange) bool {
@@ -16,9 +19,7 @@ func (p *parser) constraint(change *tableChange) bool {
 		p.indexHead(&x)
 		p.indexBody(&x, change)
 		p.skipReferences()
-		if x.Origin = ForForeignKey; constraint != "" {
-			x.Name = constraint
-		}
+		x.Origin, x.Name = ForForeignKey, cmp.Or(constraint, x.Name)
 		x.uncertain = p.dialect.IsMySQL57() // which only sometimes drops it for a later index
 	case p.accept("PRIMARY KEY"):
 		p.indexHead(&x)
@@ -76,7 +77,10 @@ func (p *parser) indexBody(x *indexSpec, change *tableChange) {
 		var part Part
 		if p.at("(") {
 			p.skip()
-		} else if part.Column = p.name(); p.accept("(") {
+		} else {
+			part.Column = p.name()
+		}
+		if part.Column != "" && p.accept("(") {
 			part.Prefix = int(p.number())
 			p.expect(")")
 		}
@@ -85,7 +89,8 @@ func (p *parser) indexBody(x *indexSpec, change *tableChange) {
 			x.Parts = append(x.Parts, Part{Column: change.period.end})
 			part.Column = change.period.start
 		}
-		if x.Parts = append(x.Parts, part); len(x.Parts) > maxParts {
+		x.Parts = append(x.Parts, part)
+		if len(x.Parts) > maxParts {
 			p.fail("fewer columns in an index")
 		}
 	}

@@ -28,7 +28,8 @@ func (p *parser) createTable(s *Statement) {
 	p.serverWritten = strings.HasPrefix(rest, "(\n  `") || strings.HasPrefix(rest, "(\n  \"")
 
 	ahead := *p
-	if s.FillsFromSelect = ahead.findQuery(); s.FillsFromSelect {
+	s.FillsFromSelect = ahead.findQuery()
+	if s.FillsFromSelect {
 		s.AddsRows = true
 		p.fail("columns that do not come from a SELECT")
 	}

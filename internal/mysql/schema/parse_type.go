@@ -44,9 +44,9 @@ func (p *parser) typeName(c *columnSpec) {
 	mode := func(bit uint64) bool { return p.dialect.MariaDB && p.query.SQLMode&bit != 0 }
 	switch {
 	case mode(modeOracle) && p.acceptAlias(oracleAliases, c), p.acceptAlias(aliases, c):
-	case mode(modeOracle) && p.at("NUMBER"):
+	case mode(modeOracle) && p.accept("NUMBER"):
 		c.Type = "double"
-		if p.advance(); p.at("(") {
+		if p.at("(") {
 			c.Type = "decimal"
 		}
 	case mode(modeOracle) && !p.at("BLOB (") && p.accept("BLOB"):
@@ -118,7 +118,8 @@ func (c *columnSpec) setArguments(arguments []int64, d Dialect) {
 	case family == integer:
 		c.setWidth(orElse(c.Width), d)
 	case c.Type == "year" && d.printsWidths():
-		if c.Width = 4; first == 2 {
+		c.Width = 4
+		if first == 2 {
 			c.Width = 2
 		}
 	case c.Type == "decimal":

@@ -115,7 +115,7 @@ func (p *parser) expect(phrases ...string) {
 	}
 }
 
-// condition passes IF EXISTS or IF NOT EXISTS; the place tells which.
+// condition passes IF EXISTS or IF NOT EXISTS; a statement allows only one of them.
 func (p *parser) condition() bool {
 	found := p.accept("IF EXISTS", "IF NOT EXISTS")
 	p.mayDoNothing = p.mayDoNothing || found
@@ -216,7 +216,8 @@ func (p *parser) charsetClause(into *string) bool {
 		name = p.setting()
 	case p.accept("COLLATE"):
 		// MariaDB's uca1400 collations fit whichever charset is in force.
-		if name, _, _ = strings.Cut(p.setting(), "_"); name == "uca1400" || name == inherited {
+		name, _, _ = strings.Cut(p.setting(), "_")
+		if name == "uca1400" || name == inherited {
 			return true
 		}
 	default:

@@ -80,13 +80,13 @@ func (g *generator) index() string {
 }
 
 func (g *generator) clause() string {
-	place := g.pick("", "", " FIRST", " AFTER "+g.oldColumn())
-	add := "ADD " + g.onMariaDB("IF NOT EXISTS ") + g.newColumn() + " " + g.definition() + place
+	position := g.pick("", "", " FIRST", " AFTER "+g.oldColumn())
+	add := "ADD " + g.onMariaDB("IF NOT EXISTS ") + g.newColumn() + " " + g.definition() + position
 	ifExists := g.onMariaDB("IF EXISTS ")
 	return g.pick(add, add, "ADD "+g.index(), "ADD "+g.index(),
 		"DROP "+ifExists+g.oldColumn(),
-		"MODIFY "+ifExists+g.oldColumn()+" "+g.definition()+place,
-		"CHANGE "+ifExists+g.oldColumn()+" "+g.newColumn()+" "+g.definition()+place,
+		"MODIFY "+ifExists+g.oldColumn()+" "+g.definition()+position,
+		"CHANGE "+ifExists+g.oldColumn()+" "+g.newColumn()+" "+g.definition()+position,
 		"RENAME COLUMN "+ifExists+g.oldColumn()+" TO "+g.newColumn(),
 		"DROP INDEX "+ifExists+g.oldIndex(),
 		g.pick("RENAME INDEX "+g.oldIndex()+" TO "+g.newColumn(), "DROP CONSTRAINT "+g.oldIndex(), "FORCE", "ALGORITHM = COPY"),

@@ -289,7 +289,8 @@ func (p *parser) alterDatabase(s *Statement) {
 	database := p.query.Database
 	// The name is optional, and may look like an option.
 	withoutName := *p
-	if withoutName.databaseCharset(); withoutName.err != nil {
+	withoutName.databaseCharset()
+	if withoutName.err != nil {
 		database = p.name()
 	}
 	name := p.targetDatabase(s, database)

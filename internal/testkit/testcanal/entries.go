@@ -54,7 +54,8 @@ func (l *Log) entry(kind pb.EntryType, header *pb.Header, binlogBytes int, value
 	const eventHeader = 35
 	header.LogfileName, header.LogfileOffset, header.ServerId, header.ExecuteTime = "binlog.000001", l.offset, 1, l.TimeMS
 	header.EventLength = int64(eventHeader + binlogBytes)
-	if header.Gtid = l.GTIDSet; l.GTID != "" {
+	header.Gtid = l.GTIDSet
+	if l.GTID != "" {
 		header.Props = append(header.Props, &pb.Pair{Key: "curtGtid", Value: l.GTID})
 	}
 	l.offset += header.EventLength

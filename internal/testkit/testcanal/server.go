@@ -134,13 +134,17 @@ func (s *Server) serve(conn net.Conn) {
 	err := WritePacket(conn, pb.PacketType_HANDSHAKE, handshake)
 	for loggedIn := false; err == nil; {
 		var packet *pb.Packet
-		if packet, err = ReadPacket(conn); err != nil {
+		packet, err = ReadPacket(conn)
+		if err != nil {
 			return
 		}
 		var refusal error
 		if loggedIn {
 			refusal, err = s.answer(conn, packet)
-		} else if refusal = s.login(packet); refusal == nil {
+		} else {
+			refusal = s.login(packet)
+		}
+		if !loggedIn && refusal == nil {
 			loggedIn, err = true, WritePacket(conn, pb.PacketType_ACK, &pb.Ack{})
 		}
 		if refusal != nil {
@@ -198,7 +202,8 @@ func (s *Server) answer(conn net.Conn, packet *pb.Packet) (refusal, err error) {
 	var ref pb.BatchRef // every request starts with its first two fields
 	var standby bool
 	s.locked(func() { standby = s.standby })
-	if refusal = proto.Unmarshal(packet.Body, &ref); refusal != nil {
+	refusal = proto.Unmarshal(packet.Body, &ref)
+	if refusal != nil {
 		return refusal, nil
 	}
 	if standby || ref.Destination != Destination {
@@ -207,7 +212,8 @@ func (s *Server) answer(conn net.Conn, packet *pb.Packet) (refusal, err error) {
 	switch packet.Type {
 	case pb.PacketType_SUB:
 		var sub pb.Sub
-		if refusal = proto.Unmarshal(packet.Body, &sub); refusal == nil {
+		refusal = proto.Unmarshal(packet.Body, &sub)
+		if refusal == nil {
 			refusal = s.Subscribe(sub.ClientId, sub.Filter)
 		}
 		if refusal == nil {
@@ -216,7 +222,8 @@ func (s *Server) answer(conn net.Conn, packet *pb.Packet) (refusal, err error) {
 	case pb.PacketType_GET:
 		var get pb.Get
 		var batch *pb.Messages
-		if refusal = proto.Unmarshal(packet.Body, &get); refusal == nil {
+		refusal = proto.Unmarshal(packet.Body, &get)
+		if refusal == nil {
 			batch, refusal = s.get(&get)
 		}
 		if refusal == nil {

@@ -42,8 +42,8 @@ type client struct {
 // clients share.
 type Store struct {
 	version Version
-	// turn is held through a fetch, so that a rollback waits for it.
-	turn sync.Mutex
+	// fetching is held through a fetch, so that a rollback waits for it.
+	fetching sync.Mutex
 
 	mu           sync.Mutex // guards all below
 	entries      []stored
@@ -184,8 +184,8 @@ func (st *Store) get(request *pb.Get) (*pb.Messages, error) {
 	if request.Timeout == 0 || request.Unit != milliseconds {
 		return nil, errors.New("this fetch would wait for ever, or for nanoseconds")
 	}
-	st.turn.Lock()
-	defer st.turn.Unlock()
+	st.fetching.Lock()
+	defer st.fetching.Unlock()
 	for deadline := time.Now().Add(time.Duration(request.Timeout) * time.Millisecond); ; time.Sleep(time.Millisecond) {
 		if messages, err := st.take(request, !time.Now().Before(deadline)); messages != nil || err != nil {
 			return messages, err
@@ -234,7 +234,8 @@ func (st *Store) ack(clientID string, id int64) error {
 		return fmt.Errorf("batchId:%d is not the firstly:%d", id, c.outstanding[0].id)
 	}
 	end := c.outstanding[0].end
-	if c.outstanding = c.outstanding[1:]; end <= st.acked {
+	c.outstanding = c.outstanding[1:]
+	if end <= st.acked {
 		return errors.New("no match ack position")
 	}
 	st.acked, st.read = end, max(st.read, end)
@@ -245,8 +246,8 @@ func (st *Store) rollback(clientID string, id int64) error {
 	if id != 0 {
 		return errors.New("rolling back one batch leaves the later ones outstanding")
 	}
-	st.turn.Lock()
-	defer st.turn.Unlock()
+	st.fetching.Lock()
+	defer st.fetching.Unlock()
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if c := st.clients[clientID]; c != nil {

@@ -127,7 +127,8 @@ func (v Version) convertColumn(c *pb.Column) {
 	switch {
 	case c.IsNull:
 		if v < V1_1_5 && (c.SqlType == sqlBlob || c.SqlType == sqlClob) {
-			if c.SqlType = sqlLongVarbinary; strings.HasPrefix(mysqlType, "tiny") {
+			c.SqlType = sqlLongVarbinary
+			if strings.HasPrefix(mysqlType, "tiny") {
 				c.SqlType = sqlVarbinary
 			}
 		}
