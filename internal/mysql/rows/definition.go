@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/charset"
 	"github.com/sluice/sluice/internal/mysql/schema"
 )
@@ -174,9 +173,4 @@ func (m *TableMap) doubt(i int) string {
 		}
 	}
 	return ""
-}
-
-// Shape is a table as later components see it: without hidden columns.
-func Shape(definition *schema.Table) *change.Table {
-	return change.NewTable(*definition.Shape())
 }

@@ -22,7 +22,6 @@ const (
 	textForm
 	decimalForm
 	floatForm
-	doubleForm
 	bitForm
 	yearForm
 	dateForm
@@ -94,7 +93,7 @@ func Compile(m *TableMap, definition *schema.Table) (*Plan, error) {
 	if slices.Contains(merged.Key(), -1) {
 		return nil, errors.New("its key names no column")
 	}
-	plan.Table = Shape(&merged)
+	plan.Table = change.NewTable(*merged.Shape())
 	return plan, nil
 }
 
@@ -118,7 +117,7 @@ func compileColumn(l *logged, declared *schema.Column) (c column, err error) {
 	case mysql.MYSQL_TYPE_FLOAT:
 		c.form, c.width = floatForm, 4
 	case mysql.MYSQL_TYPE_DOUBLE:
-		c.form, c.width = doubleForm, 8
+		c.form, c.width = floatForm, 8
 	case mysql.MYSQL_TYPE_BIT:
 		c.form, c.width = bitForm, (l.size+7)/8
 	case mysql.MYSQL_TYPE_YEAR:

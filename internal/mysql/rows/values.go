@@ -42,9 +42,7 @@ func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, er
 		dst, err = appendDecimal(append(dst, '"'), value, c.digits, c.scale)
 		return append(dst, '"'), err
 	case floatForm:
-		return appendFloat32(dst, value), nil
-	case doubleForm:
-		return jsonwrite.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(value)), 64), nil
+		return AppendFloat(dst, value), nil
 	case bitForm:
 		return strconv.AppendUint(dst, binlog.BigEndian(value), 10), nil
 	case yearForm:
@@ -72,7 +70,11 @@ func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, er
 	}
 }
 
-func appendFloat32(dst, value []byte) []byte {
+// AppendFloat appends a FLOAT's four stored bytes, or a DOUBLE's eight.
+func AppendFloat(dst, value []byte) []byte {
+	if len(value) == 8 {
+		return jsonwrite.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(value)), 64)
+	}
 	return jsonwrite.AppendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(value))), 32)
 }
 
@@ -86,7 +88,7 @@ func AppendVector(dst, value []byte) ([]byte, error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendFloat32(dst, value[i:])
+		dst = AppendFloat(dst, value[i:i+4])
 	}
 	return append(dst, ']'), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 )
 
@@ -44,22 +45,18 @@ func (d *decoder) lastKey() (cursor Cursor) {
 // literal turns a column's JSON value back into SQL.
 func (t *Table) literal(column int, value string) string {
 	text := gjson.Parse(value).String()
-	switch t.columns[column].form {
-	case floatForm, doubleForm:
+	switch t.columns[column].kind {
+	case change.KindText, change.KindJSON, change.KindVector:
+		return fmt.Sprintf("_utf8mb4 X'%x'", text)
+	case change.KindFloat:
 		// A FLOAT is compared as the DOUBLE that it widens to.
-		bits := 64
-		if t.columns[column].form == floatForm {
-			bits = 32
-		}
-		number, _ := strconv.ParseFloat(value, bits)
+		number, _ := strconv.ParseFloat(value, 8*t.Shape.Columns[column].Size)
 		return strconv.FormatFloat(number, 'e', -1, 64)
-	case signedForm, unsignedForm, bitForm, decimalForm:
+	case change.KindInteger, change.KindBits, change.KindDecimal:
 		return strings.Trim(value, `"`)
-	case binaryForm:
-		data, _ := base64.StdEncoding.DecodeString(text)
-		return fmt.Sprintf("X'%x'", data)
-	case dateForm, dateTimeForm, timestampForm, timeForm:
+	case change.KindDate, change.KindTime, change.KindDateTime, change.KindTimestamp:
 		return "'" + strings.NewReplacer("T", " ", "Z", "").Replace(text) + "'"
 	}
-	return fmt.Sprintf("_utf8mb4 X'%x'", text)
+	data, _ := base64.StdEncoding.DecodeString(text)
+	return fmt.Sprintf("X'%x'", data)
 }

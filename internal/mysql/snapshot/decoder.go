@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -21,32 +20,6 @@ import (
 // ErrChanged means that the table is no longer what Describe saw.
 var ErrChanged = errors.New("the table's columns have changed")
 
-type form uint8
-
-const (
-	binaryForm form = iota
-	signedForm
-	unsignedForm
-	textForm
-	decimalForm
-	floatForm
-	doubleForm
-	bitForm
-	dateForm
-	timeForm
-	dateTimeForm
-	timestampForm
-	jsonForm
-	vectorForm
-)
-
-var formsOfTypes = map[string]form{
-	"tinyint": signedForm, "smallint": signedForm, "mediumint": signedForm, "int": signedForm, "bigint": signedForm, "year": signedForm,
-	"decimal": decimalForm, "float": floatForm, "double": doubleForm, "bit": bitForm, "json": jsonForm, "vector": vectorForm,
-	"date": dateForm, "time": timeForm, "datetime": dateTimeForm, "timestamp": timestampForm,
-	"uuid": textForm, "inet4": textForm, "inet6": textForm, "enum": textForm, "set": textForm,
-}
-
 // widths are the sizes of values in the binary protocol. The others state their own.
 var widths = map[byte]uint64{
 	mysql.MYSQL_TYPE_TINY: 1, mysql.MYSQL_TYPE_SHORT: 2, mysql.MYSQL_TYPE_YEAR: 2, mysql.MYSQL_TYPE_INT24: 4, mysql.MYSQL_TYPE_LONG: 4,
@@ -54,27 +27,31 @@ var widths = map[byte]uint64{
 }
 
 type column struct {
-	form    form
-	scale   int
-	charset *charset.Charset
+	// kind is KindText for all that the server sends as text, and KindInteger for a year.
+	kind     change.Kind
+	unsigned bool
+	scale    int
+	charset  *charset.Charset
 	// keyPart is the column's index in the table's order, or -1.
 	keyPart int
 	width   uint64
 }
 
 func (t *Table) compileColumns() (err error) {
-	for i := range t.Shape.Columns {
-		declared := &t.definition.Columns[i]
-		c := column{form: formsOfTypes[declared.Type], scale: declared.Scale, keyPart: -1}
+	for i, shown := range t.Shape.Columns {
+		c := column{kind: shown.Kind, unsigned: shown.Unsigned, scale: shown.Scale, keyPart: -1}
 		name := "utf8mb4"
-		if c.form == signedForm && declared.Unsigned {
-			c.form = unsignedForm
-		} else if declared.Charset != "" && declared.Charset != "binary" {
-			c.form, name = textForm, declared.Charset
+		switch declared := t.definition.Columns[i].Charset; {
+		case declared != "" && declared != "binary":
+			c.kind, name = change.KindText, declared
+		case c.kind == change.KindEnum, c.kind == change.KindSet, c.kind == change.KindUUID, c.kind == change.KindAddress:
+			c.kind = change.KindText
+		case c.kind == change.KindYear:
+			c.kind = change.KindInteger
 		}
 		c.charset, err = charset.Lookup(name)
 		if err != nil {
-			return failure.Stopf("column %s of %v: %w", declared.Name, t.definition.Name, err).WithFix("leave the table out with exclude_tables")
+			return failure.Stopf("column %s of %v: %w", shown.Name, t.definition.Name, err).WithFix("leave the table out with exclude_tables")
 		}
 		t.columns = append(t.columns, c)
 	}
@@ -114,8 +91,8 @@ func (d *decoder) Columns(types []byte) error {
 	for i := range d.columns {
 		c := &d.columns[i]
 		c.width = widths[types[i]]
-		isNumber := c.form == signedForm || c.form == unsignedForm || c.form == floatForm || c.form == doubleForm
-		if isNumber != (c.width > 0) || c.form == floatForm && c.width != 4 || c.form == doubleForm && c.width != 8 {
+		isNumber := c.kind == change.KindInteger || c.kind == change.KindFloat
+		if isNumber != (c.width > 0) || c.kind == change.KindFloat && int(c.width) != d.table.Shape.Columns[i].Size {
 			return ErrChanged
 		}
 	}
@@ -165,32 +142,31 @@ func (d *decoder) Row(data []byte) error {
 }
 
 func (d *decoder) appendValue(dst []byte, c *column, value []byte) ([]byte, error) {
-	switch c.form {
-	case signedForm:
+	switch c.kind {
+	case change.KindInteger:
+		if c.unsigned {
+			return strconv.AppendUint(dst, binlog.LittleEndian(value), 10), nil
+		}
 		return strconv.AppendInt(dst, binlog.Signed(value), 10), nil
-	case unsignedForm:
-		return strconv.AppendUint(dst, binlog.LittleEndian(value), 10), nil
-	case textForm:
+	case change.KindText:
 		return d.text.Append(dst, value, c.charset)
-	case decimalForm:
+	case change.KindDecimal:
 		for len(value) > 1 && value[0] == '0' && value[1] != '.' { // ZEROFILL
 			value = value[1:]
 		}
 		return d.text.Append(dst, value, c.charset)
-	case floatForm:
-		return jsonwrite.AppendFloat(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(value))), 32), nil
-	case doubleForm:
-		return jsonwrite.AppendFloat(dst, math.Float64frombits(binary.LittleEndian.Uint64(value)), 64), nil
-	case bitForm:
+	case change.KindFloat:
+		return rows.AppendFloat(dst, value), nil
+	case change.KindBits:
 		return strconv.AppendUint(dst, binlog.BigEndian(value), 10), nil
-	case binaryForm:
-		return jsonwrite.AppendBase64(dst, value), nil
-	case jsonForm:
+	case change.KindJSON:
 		return appendJSON(dst, value)
-	case vectorForm:
+	case change.KindVector:
 		return rows.AppendVector(dst, value)
+	case change.KindDate, change.KindTime, change.KindDateTime, change.KindTimestamp:
+		return c.appendTemporal(dst, value), nil
 	}
-	return c.appendTemporal(dst, value), nil
+	return jsonwrite.AppendBase64(dst, value), nil
 }
 
 func appendJSON(dst, document []byte) ([]byte, error) {
@@ -207,7 +183,7 @@ func (c *column) appendTemporal(dst, value []byte) []byte {
 	var v [12]byte
 	copy(v[:], value)
 	le := binary.LittleEndian
-	if c.form == timeForm {
+	if c.kind == change.KindTime {
 		m := change.Moment{
 			Negative: v[0] != 0, Hour: int(le.Uint32(v[1:]))*24 + int(v[5]), Minute: int(v[6]), Second: int(v[7]),
 			Nanosecond: int(le.Uint32(v[8:])) * 1000, Digits: c.scale,
@@ -218,10 +194,10 @@ func (c *column) appendTemporal(dst, value []byte) []byte {
 		Year: int(le.Uint16(v[:])), Month: int(v[2]), Day: int(v[3]), Hour: int(v[4]), Minute: int(v[5]), Second: int(v[6]),
 		Nanosecond: int(le.Uint32(v[7:])) * 1000, Digits: c.scale,
 	}
-	switch c.form {
-	case dateForm:
+	switch c.kind {
+	case change.KindDate:
 		return m.AppendDate(dst)
-	case dateTimeForm:
+	case change.KindDateTime:
 		return m.AppendDateTime(dst, 'T')
 	}
 	return m.AppendTimestamp(dst)

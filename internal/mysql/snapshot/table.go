@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/mysql/rows"
 	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/mysql/server"
 )
@@ -47,7 +46,7 @@ func Describe(conn *server.Conn, dialect schema.Dialect, name schema.Name) (*Tab
 	if definition == nil {
 		return nil, err
 	}
-	t := &Table{Shape: rows.Shape(definition), dialect: dialect, definition: definition}
+	t := &Table{Shape: change.NewTable(*definition.Shape()), dialect: dialect, definition: definition}
 	t.inServerZone = slices.ContainsFunc(definition.Columns, func(c schema.Column) bool { return c.Virtual })
 	if err := t.compileColumns(); err != nil {
 		return nil, err
@@ -139,14 +138,14 @@ func (t *Table) walk(conditions []string, backwards bool, limit int) string {
 // LastKey is nil for an empty table.
 func (t *Table) LastKey(conn *server.Conn) (Cursor, error) {
 	found := false
-	rows := t.newDecoder(func(*change.Row, error) error {
+	result := t.newDecoder(func(*change.Row, error) error {
 		found = true
 		return nil
 	})
-	if err := conn.Select(t.walk(nil, true, 1), rows); err != nil || !found {
+	if err := conn.Select(t.walk(nil, true, 1), result); err != nil || !found {
 		return nil, err
 	}
-	return rows.lastKey(), nil
+	return result.lastKey(), nil
 }
 
 // Range selects rows after one key, if that is not nil, up to and with another.

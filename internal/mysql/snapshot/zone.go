@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/mysql/server"
 )
 
@@ -22,7 +23,7 @@ func (t *Table) zone() string {
 }
 
 func (t *Table) isLocalTimestamp(column int) bool {
-	return t.inServerZone && t.columns[column].form == timestampForm
+	return t.inServerZone && t.columns[column].kind == change.KindTimestamp
 }
 
 // selected is the expression for a column's value.
