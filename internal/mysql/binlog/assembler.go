@@ -54,7 +54,7 @@ func (a *Assembler) Next() (*Group, error) {
 	for {
 		event, err := a.stream.Next()
 		if errors.Is(err, io.EOF) && a.open {
-			return nil, Truncated(g.Start, "inside a transaction")
+			return nil, truncated(g.Start, "inside a transaction")
 		}
 		if err != nil {
 			return nil, err
@@ -130,7 +130,7 @@ func (a *Assembler) addProgress(event *Event) (err error) {
 	// A file ends inside a group only by a crash, which rolled that group back;
 	// the server's own replicas drop it too. A copied file may simply be cut.
 	if _, isCopy := a.stream.(*files); a.open && isCopy {
-		return Truncated(a.group.Start, "inside a transaction")
+		return truncated(a.group.Start, "inside a transaction")
 	}
 	a.begin(Progress, 0)
 	isList := event.Type == replication.PREVIOUS_GTIDS_EVENT || event.Type == replication.MARIADB_GTID_LIST_EVENT

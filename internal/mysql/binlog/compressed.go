@@ -2,7 +2,6 @@ package binlog
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 
@@ -12,9 +11,8 @@ import (
 // inflater reads MySQL's compressed transactions an event at a time.
 type inflater struct {
 	framer
-	source *bufio.Reader
-	zstd   *zstd.Decoder
-	buffer []byte
+	source, inflated *bufio.Reader
+	zstd             *zstd.Decoder
 }
 
 func (i *inflater) close() {
@@ -22,17 +20,17 @@ func (i *inflater) close() {
 		i.zstd.Close()
 	}
 	i.begin()
-	i.zstd = nil
+	i.zstd, i.inflated = nil, nil
 }
 
-func (i *inflater) open(payload io.Reader) (events io.Reader, err error) {
+func (i *inflater) open(payload io.Reader) (events *bufio.Reader, err error) {
 	const endMark, compressionField, none, longestHeader = 0, 2, 255, 64
 	if i.zstd == nil {
 		i.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 		if err != nil {
 			return nil, err
 		}
-		i.source, i.buffer = bufio.NewReaderSize(nil, 64<<10), make([]byte, 32<<10)
+		i.source, i.inflated = bufio.NewReaderSize(nil, 64<<10), bufio.NewReaderSize(nil, 32<<10)
 	}
 	i.source.Reset(payload)
 	header, _ := i.source.Peek(longestHeader) // a short one shows below
@@ -50,38 +48,12 @@ func (i *inflater) open(payload io.Reader) (events io.Reader, err error) {
 	_, _ = i.source.Discard(len(header) - len(c.Rest))
 	switch compression {
 	case 0:
-		return i.zstd, i.zstd.Reset(i.source)
+		i.inflated.Reset(i.zstd)
+		return i.inflated, i.zstd.Reset(i.source)
 	case none:
 		return i.source, nil
 	}
 	return nil, fmt.Errorf("its compression, %d, is not zstd", compression)
-}
-
-func (i *inflater) next(events io.Reader) (*Event, error) {
-	i.begin()
-	copyIn := func(size int) error {
-		for ; size > 0; size -= len(i.buffer) {
-			piece := i.buffer[:min(size, len(i.buffer))]
-			if _, err := io.ReadFull(events, piece); err != nil {
-				return err
-			}
-			if _, err := i.Write(piece); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := copyIn(headerSize); err != nil {
-		return nil, err
-	}
-	if i.claimedSize() > maxEventSize {
-		return nil, errors.New("it holds an event of over 1 GiB")
-	}
-	if err := copyIn(i.claimedSize() - headerSize); err != nil {
-		return nil, err
-	}
-	event, _, err := i.finish()
-	return event, err
 }
 
 // addCompressed adds a whole transaction, from its BEGIN to its end.
@@ -91,7 +63,7 @@ func (a *Assembler) addCompressed(outer *Event) error {
 	size := 0
 	for ended := false; err == nil && !ended; {
 		var event *Event
-		event, err = a.inflater.next(events)
+		event, err = a.inflater.readEvent(events)
 		if err == nil {
 			event.Offset, size = outer.Offset, size+a.inflater.claimedSize()
 			ended, err = a.addToGroup(event)

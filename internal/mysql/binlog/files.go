@@ -79,8 +79,8 @@ func (f *files) encrypted() error {
 	return failure.Stopf("%s is encrypted", f.position.File).WithFix("read it through the server, with dsn")
 }
 
-// Truncated is the stop for a file that ends early.
-func Truncated(at Position, where string) error {
+// truncated is the stop for a file that ends early.
+func truncated(at Position, where string) error {
 	return failure.Stopf("the binlog file is truncated: it ends %s, after %s", where, at).
 		WithFix("copy the file again, whole; if the server is still writing it, run FLUSH BINARY LOGS first")
 }
@@ -92,7 +92,7 @@ func (f *files) Next() (*Event, error) {
 		}
 		// A server clears inUse when it closes the file with a last event.
 		if !f.closed && !f.format.inUse {
-			return nil, Truncated(f.position, "without its closing event")
+			return nil, truncated(f.position, "without its closing event")
 		}
 		_ = f.Close()
 		if len(f.paths) > 0 {
@@ -105,22 +105,15 @@ func (f *files) Next() (*Event, error) {
 }
 
 func (f *files) read() (*Event, error) {
-	f.begin()
-	err := f.copy(headerSize)
-	if err == nil {
-		if size := f.claimedSize(); size < headerSize || size > maxEventSize {
-			return nil, Damaged(f.position, "an event claims %d bytes", size)
-		}
-		err = f.copy(f.claimedSize() - headerSize)
-	}
-	if err != nil {
+	event, err := f.readEvent(f.reader)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, truncated(f.position, "inside an event")
+	case failure.IsClassified(err):
 		return nil, err
-	}
-	event, _, err := f.finish()
-	if err != nil {
-		return nil, err
-	}
-	if f.position.Offset == FirstOffset && event.Type != replication.FORMAT_DESCRIPTION_EVENT {
+	case err != nil:
+		return nil, failure.Stopf("reading a binlog file: %w", err)
+	case f.position.Offset == FirstOffset && event.Type != replication.FORMAT_DESCRIPTION_EVENT:
 		return nil, Damaged(f.position, "the first event is not a format event")
 	}
 	event.Offset = f.position.Offset
@@ -145,7 +138,7 @@ func (f *files) resume() error {
 	}
 	size, err := f.file.Seek(0, io.SeekEnd)
 	if err == nil && offset > uint64(size) {
-		return Truncated(Position{f.position.File, uint64(size)}, fmt.Sprintf("before the stored offset %d", offset))
+		return truncated(Position{f.position.File, uint64(size)}, fmt.Sprintf("before the stored offset %d", offset))
 	}
 	if err == nil {
 		_, err = f.file.Seek(int64(offset), io.SeekStart)
@@ -153,24 +146,6 @@ func (f *files) resume() error {
 	f.position.Offset = offset
 	f.reader.Reset(f.file)
 	return err
-}
-
-func (f *files) copy(size int) error {
-	for size > 0 {
-		piece, err := f.reader.Peek(min(size, f.reader.Size()))
-		if errors.Is(err, io.EOF) {
-			return Truncated(f.position, "inside an event")
-		}
-		if err != nil {
-			return failure.Stopf("reading a binlog file: %w", err)
-		}
-		if _, err := f.Write(piece); err != nil {
-			return err
-		}
-		discarded, _ := f.reader.Discard(len(piece))
-		size -= discarded
-	}
-	return nil
 }
 
 func (f *files) Close() error {

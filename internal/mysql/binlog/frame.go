@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"hash/crc32"
@@ -51,6 +52,23 @@ func (f *framer) begin() {
 	}
 	f.raw, f.isCut, f.restSize = f.raw[:0], false, 0
 	f.overflow.Reset()
+}
+
+// readEvent reads one that is not in a packet.
+func (f *framer) readEvent(from *bufio.Reader) (*Event, error) {
+	f.begin()
+	if _, err := copyPieces(f, from, headerSize); err != nil {
+		return nil, err
+	}
+	size := f.claimedSize()
+	if size < headerSize || size > maxEventSize {
+		return nil, Damaged(f.position, "an event claims %d bytes", size)
+	}
+	if _, err := copyPieces(f, from, size-headerSize); err != nil {
+		return nil, err
+	}
+	event, _, err := f.finish()
+	return event, err
 }
 
 // Write takes the next piece of the event.

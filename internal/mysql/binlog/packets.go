@@ -35,10 +35,10 @@ var errSequence = errors.New("the server's packets are out of sequence")
 
 // CopyNext writes the next packet in pieces, each valid only during the call.
 // After ErrWouldWait, the next call goes on with the same packet.
-func (p *Packets) CopyNext(to io.Writer) error {
+func (p *Packets) CopyNext(to io.Writer) (err error) {
 	for {
 		if p.left == 0 {
-			header, err := p.take(4)
+			header, err := take(p.buffer, 4)
 			if err != nil {
 				return err
 			}
@@ -49,27 +49,33 @@ func (p *Packets) CopyNext(to io.Writer) error {
 			p.left = int(binary.LittleEndian.Uint32(header) & 0xffffff)
 			p.isLastPart = p.left < mysql.MaxPayloadLen
 		}
-		for p.left > 0 {
-			piece, err := p.take(min(p.left, p.buffer.Size()))
-			if err == nil {
-				_, err = to.Write(piece)
-			}
-			if err != nil {
-				return err
-			}
-			p.left -= len(piece)
-		}
-		if p.isLastPart {
-			return nil
+		p.left, err = copyPieces(to, p.buffer, p.left)
+		if err != nil || p.isLastPart {
+			return err
 		}
 	}
 }
 
+// copyPieces writes size bytes straight from a reader's buffer, and returns how many it has not.
+func copyPieces(to io.Writer, from *bufio.Reader, size int) (left int, err error) {
+	for size > 0 {
+		piece, err := take(from, min(size, from.Size()))
+		if err == nil {
+			_, err = to.Write(piece)
+		}
+		if err != nil {
+			return size, err
+		}
+		size -= len(piece)
+	}
+	return 0, nil
+}
+
 // take consumes nothing if it fails.
-func (p *Packets) take(size int) ([]byte, error) {
-	piece, err := p.buffer.Peek(size)
+func take(from *bufio.Reader, size int) ([]byte, error) {
+	piece, err := from.Peek(size)
 	if err == nil {
-		_, err = p.buffer.Discard(size)
+		_, err = from.Discard(size)
 	} else if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF // io.EOF would pass for the end of a stream
 	}
