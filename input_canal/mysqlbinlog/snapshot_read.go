@@ -26,7 +26,7 @@ const (
 
 // prepareRead does the waiting that would otherwise fall inside a transaction.
 func (s *snapshotter) prepareRead() error {
-	if err := s.catchUp(); err != nil {
+	if err := s.stream.CatchUp(s.reader.Conn); err != nil {
 		return err
 	}
 	if s.table == nil {
@@ -55,10 +55,15 @@ func (s *snapshotter) send(run snapshot.Run, advances bool) error {
 	if s.table == nil {
 		return snapshot.ErrInterrupted
 	}
-	if advances && run.Rows > 0 {
+	last := run.Batch
+	if run.Reason != nil {
+		_ = s.stream.insert(run.Batch, nil) // a failure comes again below
+		last = run.Rejected
+	}
+	if advances {
 		s.editProgress(func(p *tableProgress) { p.After, p.Rows = run.Last, p.Rows+int64(run.Rows) })
 	}
-	err := s.stream.insert(run.Batch, run.Rejected)
+	err := s.stream.insert(last, run.Reason)
 	if rate := s.session.conf.snapshotRate; rate > 0 {
 		s.due = s.due.Add(time.Duration(run.Rows) * time.Second / time.Duration(rate))
 	}
@@ -80,7 +85,7 @@ func (s *snapshotter) readChunk() error {
 	var keys []string
 	var rows, bytes int
 	to := s.output(s.chunkRows, func(run snapshot.Run) error {
-		rows, bytes = rows+run.Rows, bytes+run.Batch.TextSize()
+		rows, bytes = rows+run.Rows, bytes+run.Batch.TextSize()+run.Rejected.TextSize()
 		return s.send(run, keys == nil)
 	})
 	// Keys that are noted from here on may be too new for the chunk's transaction.

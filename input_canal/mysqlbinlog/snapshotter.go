@@ -24,7 +24,7 @@ const (
 	maxIncomplete = 2000
 )
 
-// changeStream is the stream, as the snapshotter sees it. Its ReadUntil sends all that it reads.
+// changeStream is the stream, as the snapshotter sees it. Its CatchUp sends all that it reads.
 type changeStream interface {
 	snapshot.Stream
 	// awaitVisible waits until a SELECT on conn sees all that was read.
@@ -152,7 +152,7 @@ func (s *snapshotter) work() error {
 		s.queue, s.table, s.chunkRows = s.queue.withNextTable(), nil, 0
 		return nil
 	case wait > 0:
-		if err := s.catchUp(); err != nil {
+		if err := s.stream.CatchUp(s.reader.Conn); err != nil {
 			return err
 		}
 		return failure.Sleep(s.session.ctx, min(wait, pollInterval))
@@ -189,14 +189,6 @@ func (s *snapshotter) forgive(err error) error {
 	return nil
 }
 
-func (s *snapshotter) catchUp() error {
-	end, err := s.reader.Conn.End()
-	if err != nil {
-		return err
-	}
-	return s.stream.ReadUntil(end)
-}
-
 // describe reads the live definition and the last key. The binlog after them shows
 // whether they hold for the stream.
 func (s *snapshotter) describe() error {
@@ -205,7 +197,7 @@ func (s *snapshotter) describe() error {
 		s.queue = s.queue.withCurrent(nil)
 		return nil
 	}
-	if err := s.catchUp(); err != nil || s.queue.current == nil {
+	if err := s.stream.CatchUp(s.reader.Conn); err != nil || s.queue.current == nil {
 		return err
 	}
 	if err := s.stream.awaitVisible(s.reader.Conn); err != nil {

@@ -108,7 +108,11 @@ func (s *stream) next() (*binlog.Group, error) {
 
 func (s *stream) Position() binlog.Position { return s.point.position }
 
-func (s *stream) ReadUntil(end binlog.Position) error {
+func (s *stream) CatchUp(conn *server.Conn) error {
+	end, err := conn.End()
+	if err != nil {
+		return err
+	}
 	for s.point.position.Compare(end) < 0 {
 		if err := s.readGroup(); err != nil {
 			_ = s.encoder.stop(err) // so that a caller cannot go on, past a group that is half sent

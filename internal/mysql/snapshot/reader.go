@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -22,9 +23,10 @@ var (
 
 // Stream is the binlog that a Reader's rows must agree with.
 type Stream interface {
-	// ReadUntil reads to end. It shows the table's changes to Reader.Observe, and
-	// calls Reader.Spoil for DDL on it.
-	ReadUntil(end binlog.Position) error
+	// CatchUp asks conn where the binlog ends, and reads to there. It shows the table's
+	// changes to Reader.Observe, and calls Reader.Spoil for DDL on it. If it fails to
+	// read, so must every later call: a Reader may report ErrInterrupted instead.
+	CatchUp(conn *server.Conn) error
 	// Position is how far it has read.
 	Position() binlog.Position
 }
@@ -79,15 +81,9 @@ func (r *Reader) Spoil() { r.window.isSpoiled = true }
 
 // CatchUp has the stream read to the binlog's present end. It returns ErrInterrupted
 // if Spoil is called meanwhile.
-func (r *Reader) CatchUp() error { return r.catchUp(r.Stream.ReadUntil) }
-
-func (r *Reader) catchUp(readUntil func(binlog.Position) error) error {
-	end, err := r.Conn.End()
-	if err != nil {
-		return err
-	}
+func (r *Reader) CatchUp() error {
 	r.window = window{isOpen: true, edits: map[string]*edit{}}
-	err = readUntil(end)
+	err := r.Stream.CatchUp(r.Conn)
 	r.window.isOpen = false
 	if err == nil && r.window.isSpoiled {
 		return ErrInterrupted
@@ -105,7 +101,10 @@ func (r *Reader) begin(t *Table) error {
 	return err
 }
 
-func (r *Reader) commit() error {
+func (r *Reader) selectAndCommit(sql string, to server.RowReader) error {
+	if err := r.Conn.Select(sql, to); err != nil {
+		return err
+	}
 	_, err := r.Conn.Query("COMMIT")
 	return err
 }
@@ -116,14 +115,10 @@ func (r *Reader) stall(work func() error) error {
 	started, timer := time.Now(), time.AfterFunc(r.stallLeft, r.Conn.Abort)
 	err := work()
 	r.stallLeft -= time.Since(started)
-	if wasCut := !timer.Stop(); wasCut && err == nil {
+	if !timer.Stop() {
 		return ErrInterrupted
 	}
 	return err
-}
-
-func (r *Reader) stallUntil(end binlog.Position) error {
-	return r.stall(func() error { return r.Stream.ReadUntil(end) })
 }
 
 // Chunk reads the rows of a query from Table.Range or Table.Matching.
@@ -131,15 +126,12 @@ func (r *Reader) Chunk(t *Table, sql string, to Output) error {
 	if err := r.begin(t); err != nil {
 		return err
 	}
-	if err := r.catchUp(r.stallUntil); err != nil {
+	if err := r.stall(r.CatchUp); err != nil {
 		return err
 	}
 	runs := r.newRunWriter(t, to)
 	runs.to.Send = func(run Run) error { return r.stall(func() error { return to.Send(run) }) }
-	if err := r.Conn.Select(sql, runs.decoder); err != nil {
-		return err
-	}
-	if err := r.commit(); err != nil {
+	if err := r.selectAndCommit(sql, runs.decoder); err != nil {
 		return err
 	}
 	runs.to.Send = to.Send
@@ -155,10 +147,7 @@ func (r *Reader) Pass(t *Table, mustBeQuiet bool, to Output, overflow Overflow) 
 	runs := r.newRunWriter(t, to)
 	spooled := &spooler{rows: runs.decoder, hasRoom: overflow.HasRoom, waiting: binlog.Spool{Dir: overflow.SpillPath}}
 	defer spooled.waiting.Reset()
-	if err := r.Conn.Select(t.all(), spooled); err != nil {
-		return err
-	}
-	if err := r.commit(); err != nil {
+	if err := r.selectAndCommit(t.all(), spooled); err != nil {
 		return err
 	}
 	if err := spooled.sendWaiting(func() bool { return true }); err != nil {
@@ -179,11 +168,9 @@ func (r *Reader) beginPass(t *Table, mustBeQuiet bool) error {
 	case !mustBeQuiet:
 		return nil
 	}
-	if err := r.catchUp(r.stallUntil); err != nil || len(r.window.edits) == 0 {
+	if err := r.stall(r.CatchUp); err != nil || len(r.window.edits) == 0 {
 		return err
 	}
-	if err := r.commit(); err != nil {
-		return err
-	}
-	return ErrBusy
+	_, err := r.Conn.Query("COMMIT")
+	return cmp.Or(err, ErrBusy)
 }

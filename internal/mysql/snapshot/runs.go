@@ -9,10 +9,10 @@ import (
 // Run is some rows of a read, as snapshot events.
 type Run struct {
 	Batch change.Batch
-	// Rejected is set if Batch is one row that has no exact JSON.
-	Rejected error
-	// Rows counts those selected up to the key Last, with those that the stream has
-	// dealt with. It is 0 if the next Run counts them.
+	// Rejected is empty, or one more row, which has no exact JSON for this Reason.
+	Rejected change.Batch
+	Reason   error
+	// Rows counts those selected up to the key Last, with those that the stream has dealt with.
 	Rows int
 	Last Cursor
 	// Incomplete are keys of rows to read again, which the stream gave without all their columns.
@@ -33,15 +33,17 @@ type runWriter struct {
 	to      Output
 	decoder *decoder
 	edits   map[string]*edit
+	origin  change.Origin
 	batch   *change.Batch
 	run     Run
 }
 
 func (r *Reader) newRunWriter(t *Table, to Output) *runWriter {
 	at := r.Stream.Position()
+	origin := change.Origin{TimeMS: time.Now().UnixMilli(), Position: change.NewPosition(at.File, at.Offset)}
 	r.batch.Truncate(0)
-	r.batch.SetOrigin(change.Origin{TimeMS: time.Now().UnixMilli(), Position: change.NewPosition(at.File, at.Offset)})
-	w := &runWriter{to: to, edits: r.window.edits, batch: &r.batch}
+	r.batch.SetOrigin(origin)
+	w := &runWriter{to: to, edits: r.window.edits, origin: origin, batch: &r.batch}
 	w.decoder = t.newDecoder(w.add)
 	return w
 }
@@ -65,17 +67,14 @@ func (w *runWriter) add(row *change.Row, rejected error) error {
 		w.batch.Truncate(i)
 		w.batch.AddRow(change.Snapshot, nil, row, number)
 	}
-	if rejected != nil && i > 0 { // it must travel alone
+	if rejected != nil {
 		w.batch.Truncate(i)
-		if err := w.to.Send(Run{Batch: w.batch.Take()}); err != nil {
-			return err
-		}
-		w.batch.AddRow(change.Snapshot, nil, row, number)
-	}
-	if rejected == nil && w.batch.TextSize() < w.to.MaxText && w.run.Rows < w.to.MaxRows {
+		w.run.Reason = rejected
+		w.run.Rejected.SetOrigin(w.origin)
+		w.run.Rejected.AddRow(change.Snapshot, nil, row, number)
+	} else if w.batch.TextSize() < w.to.MaxText && w.run.Rows < w.to.MaxRows {
 		return nil
 	}
-	w.run.Rejected = rejected
 	return w.flush()
 }
 
