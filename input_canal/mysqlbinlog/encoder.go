@@ -201,7 +201,7 @@ func (e *encoder) encodeRow(c rows.Change, number, delivered int) int {
 	return left
 }
 
-// encodeRejected sends each message of a row by itself, to be rejected in its turn.
+// encodeRejected sends each message of a row by itself, for the lane to reject in order.
 func (e *encoder) encodeRejected(c rows.Change, number, delivered int) int {
 	e.cutInsideEvent(nil)
 	messages := 1

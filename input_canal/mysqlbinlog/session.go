@@ -45,20 +45,19 @@ type session struct {
 }
 
 func (s *source) openSession(ctx context.Context) (*session, error) {
-	opened, findings := s.connect(ctx)
-	if err := findings.Err(); err != nil {
+	opened := s.newSession(ctx)
+	if err := opened.connect().Err(); err != nil {
 		opened.close()
 		return nil, err
 	}
 	return opened, nil
 }
 
-// connect returns a session even if it finds failures, so that the doctor can find more.
-func (s *source) connect(ctx context.Context) (*session, preflight.Findings) {
-	opened := &session{ctx: ctx, conf: s.conf, log: s.log, followed: map[string]bool{}}
-	return opened, opened.connect()
+func (s *source) newSession(ctx context.Context) *session {
+	return &session{ctx: ctx, conf: s.conf, log: s.log, followed: map[string]bool{}}
 }
 
+// connect leaves conn open after most failures, so that the doctor can find more.
 func (s *session) connect() (findings preflight.Findings) {
 	if s.conf.server == nil {
 		findings.Fail(s.listFiles())

@@ -129,7 +129,7 @@ func (s *source) findStart(session *session) (*resumePoint, error) {
 	return from, session.queueGainedTables(from)
 }
 
-// read lets the snapshotter and the stream take turns, on one goroutine.
+// read alternates between the snapshotter and the stream, on one goroutine.
 func (s *source) read(session *session, from *resumePoint, in *plugin.Input) error {
 	snapshots := &snapshotter{session: session, lane: s.lane, queue: from.shared.snapshots, failedSpills: &s.failedSpills}
 	defer snapshots.disconnect()
@@ -191,8 +191,9 @@ func (s *source) State() (state status.Source) {
 
 // Check finds what a start would, and what it would only warn of.
 func (s *source) Check(ctx context.Context) preflight.Findings {
-	session, findings := s.connect(ctx)
+	session := s.newSession(ctx)
 	defer session.close()
+	findings := session.connect()
 	if session.conn != nil {
 		findings = append(findings, session.conn.CheckRisks(session.host, s.conf.filter)...)
 	}

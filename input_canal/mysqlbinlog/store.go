@@ -49,7 +49,7 @@ func (storedPoint) FormatVersion() int { return 2 }
 
 var _ checkpoint.Versioned = storedPoint{}
 
-// layerEntry has generations take turns in two entries at each depth, so one
+// layerEntry has generations alternate between two entries at each depth, so one
 // that the stored position names is never overwritten.
 func layerEntry(depth int, generation uint64) string {
 	return fmt.Sprintf("tables-%d", 2*uint64(depth)+generation%2)

@@ -28,7 +28,7 @@ const (
 	flagIgnorable  = 0x80
 )
 
-// Position is a place in one server's binlog.
+// Position is a file and an offset in one server's binlog.
 type Position struct {
 	File   string `json:"file"`
 	Offset uint64 `json:"offset"`

@@ -29,23 +29,30 @@ func (c *Conn) missingGrant(privilege, purpose string) error {
 	return failure.Stopf("the account may not %s", purpose).WithFix("GRANT %s ON *.* TO %s;", privilege, c.account())
 }
 
-// checkGrants reads SHOW GRANTS, which includes active roles. REPLICATION
-// CLIENT has other names and implied forms, so listing the files tests that.
+// privileges joins those in the account's grants, and in the grants of its active roles.
+func (c *Conn) privileges() (string, error) {
+	var lists []string
+	err := c.eachRow("SHOW GRANTS", func(row []string) {
+		list, _, _ := strings.Cut(row[0], " ON ")
+		lists = append(lists, list)
+	})
+	return strings.Join(lists, "\n"), err
+}
+
+// checkGrants leaves out REPLICATION CLIENT, which has other names and implied
+// forms. Listing the files tests that.
 func (c *Conn) checkGrants() (missing preflight.Findings) {
-	rows, err := c.Query("SHOW GRANTS")
+	granted, err := c.privileges()
 	if err != nil {
 		return preflight.Findings{{Err: err}}
 	}
-	has := func(privileges ...string) bool {
-		return slices.ContainsFunc(rows, func(row []string) bool {
-			granted, _, _ := strings.Cut(row[0], " ON ")
-			return slices.ContainsFunc(append(privileges, "ALL PRIVILEGES"), func(p string) bool { return strings.Contains(granted, p) })
-		})
+	has := func(privilege string) bool {
+		return strings.Contains(granted, privilege) || strings.Contains(granted, "ALL PRIVILEGES")
 	}
 	if !has("SELECT") {
 		missing.Fail(c.missingGrant("SELECT", "read table definitions"))
 	}
-	if !has("REPLICATION SLAVE", "REPLICATION REPLICA") {
+	if !has("REPLICATION SLAVE") && !has("REPLICATION REPLICA") {
 		missing.Fail(c.missingGrant("REPLICATION SLAVE", "read the binlog"))
 	}
 	return missing
@@ -54,12 +61,8 @@ func (c *Conn) checkGrants() (missing preflight.Findings) {
 // CheckColumnGrants finds a followed table of which the account may see only
 // some columns. The server then describes it as if it had no others.
 func (c *Conn) CheckColumnGrants(follows func(schema.Name) bool) error {
-	grants, err := c.Query("SHOW GRANTS")
-	namesColumns := func(row []string) bool {
-		granted, _, _ := strings.Cut(row[0], " ON ")
-		return strings.Contains(granted, " (")
-	}
-	if err != nil || !slices.ContainsFunc(grants, namesColumns) {
+	granted, err := c.privileges()
+	if namesColumns := strings.Contains(granted, " ("); err != nil || !namesColumns {
 		return err
 	}
 	tables, err := c.Tables()
