@@ -61,8 +61,9 @@ type sender struct {
 	lane      *plugin.Lane
 	watermark *watermark
 
-	// held ends inside a transaction. All later rows of that may turn out to make
-	// no message, and a chunk that is queued can no longer be marked as the end.
+	// held is a chunk whose last change may be the last of its transaction, as when
+	// only a versioned table's history follows. It waits for the next chunk to tell,
+	// because the end cannot be marked once it is queued.
 	held *chunk
 	// err is set once a part of the stream is lost. If a later chunk were sent, its
 	// steps would move the watermark past that part.
@@ -75,7 +76,7 @@ func (s *sender) send(c *chunk) {
 		if end >= 0 && c.steps[end].index == 0 {
 			s.held.EndTransaction()
 		} else if c.Len() == 0 {
-			return // it only passes over rows, as the next step will too
+			return // its steps only pass over rows with no message, and any later step covers them
 		}
 	}
 	s.release()

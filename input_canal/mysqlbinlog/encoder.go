@@ -56,7 +56,7 @@ type rowsEvent struct {
 	observer observer
 }
 
-// addStep adds one that comes between rows events.
+// addStep adds any step but the start of a rows event.
 func (e *encoder) addStep(s step) error {
 	if len(e.jobs) == 0 {
 		e.addInlineStep(s)
@@ -96,7 +96,7 @@ func (e *encoder) addEncoded(batch change.Batch, rejected error, after step) err
 	return e.out.err
 }
 
-// flush sends all that was added, but for a chunk whose transaction has yet to end.
+// flush sends all that was added. Inside a transaction, the sender holds back the last chunk.
 func (e *encoder) flush() error {
 	e.finishJobs()
 	e.cut(nil)
@@ -190,7 +190,7 @@ func (e *encoder) encodeRow(c rows.Change, number, delivered int) int {
 	}
 	if e.isFull() {
 		e.cutInsideEvent(nil)
-		e.out.release()
+		e.out.release() // this row follows, so that chunk does not end the transaction
 	}
 	e.batch.AddRow(c.Op, c.Before, c.After, number)
 	if delivered == 0 {
@@ -242,7 +242,7 @@ func (e *encoder) startIfFull(j *job) error {
 	return e.out.err
 }
 
-// finishJobs leaves none.
+// finishJobs puts all jobs into chunks, so that what is added inline comes after them.
 func (e *encoder) finishJobs() {
 	e.awaitJobs(1)
 	e.encodeJobs()

@@ -59,7 +59,8 @@ const (
 	groupEnded
 )
 
-// step moves a point once the first index messages of its chunk are done with.
+// step is one move of a point. The watermark takes it once the first index messages
+// of its chunk are acknowledged.
 type step struct {
 	shared *sharedState
 	// xa is set at the end of a group that prepares or settles a transaction.
@@ -74,7 +75,7 @@ type step struct {
 	kind     stepKind
 }
 
-// follow puts s after the messages that batch has so far.
+// follow puts s after the messages that batch has so far. A group's end is its transaction's too.
 func (s *step) follow(batch *change.Batch) {
 	s.index = int32(batch.Len())
 	if s.kind == groupEnded {

@@ -35,9 +35,10 @@ type changeStream interface {
 
 // snapshotter reads the existing rows of one table after another, between stretches of the stream.
 type snapshotter struct {
-	session      *session
-	lane         *plugin.Lane
-	stream       changeStream
+	session *session
+	lane    *plugin.Lane
+	stream  changeStream
+	// failedSpills is the source's count, since a failed spill ends the session.
 	failedSpills *int
 
 	queue  *snapshotQueue

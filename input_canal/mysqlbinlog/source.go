@@ -40,6 +40,7 @@ type source struct {
 var (
 	_ plugin.Source       = (*source)(nil)
 	_ plugin.Exclusive    = (*source)(nil)
+	_ plugin.Snapshotter  = (*source)(nil)
 	_ plugin.Positioned   = (*source)(nil)
 	_ status.Reporter     = (*source)(nil)
 	_ preflight.Checker   = (*source)(nil)

@@ -37,6 +37,8 @@ type dump struct {
 	skipTo Position
 }
 
+var _ Stream = (*dump)(nil)
+
 // Dump turns conn into a stream of events, which then owns it.
 func Dump(conn *client.Conn, mariaDB bool, request Request) (Stream, error) {
 	d := &dump{conn: conn, packets: NewPackets(conn)}

@@ -31,6 +31,8 @@ type files struct {
 	closed bool
 }
 
+var _ Stream = (*files)(nil)
+
 // OpenFiles streams paths from request.Position, which names a file by its base name.
 func OpenFiles(paths []string, request Request) (Stream, error) {
 	first := 0

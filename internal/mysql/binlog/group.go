@@ -16,7 +16,7 @@ import (
 type Kind uint8
 
 const (
-	// Progress is no group: only the position moved, as at a rotation or heartbeat.
+	// Progress holds no change. Only the position moved, as at a rotation or a heartbeat.
 	Progress Kind = iota
 	// Committed is a transaction or a lone statement. It may have undone parts.
 	Committed

@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/mysql/binlog"
 )
 
-// The types of MySQL's binary JSON.
+// The type codes of MySQL's binary JSON. Their numbers are part of the format.
 const (
 	smallObject byte = iota
 	largeObject
@@ -56,7 +56,7 @@ func storedJSON(document []byte) jsonValue {
 	return jsonValue{document[0], document[1:]}
 }
 
-func (v jsonValue) isObject() bool { return v.kind <= largeObject }
+func (v jsonValue) isObject() bool { return v.kind == smallObject || v.kind == largeObject }
 func (v jsonValue) isArray() bool  { return v.kind == smallArray || v.kind == largeArray }
 
 // container is an object or an array: a count and a size, entries for the keys
@@ -125,7 +125,7 @@ func (w *jsonWriter) write(v jsonValue, depth int) (err error) {
 	if depth > maxJSONDepth || len(w.text) > w.limit {
 		return errBadJSON
 	}
-	if v.kind > largeArray {
+	if !v.isObject() && !v.isArray() {
 		w.text, err = v.appendScalar(w.text)
 		if v.kind == jsonDouble && w.bareDoubles {
 			w.text = bytes.TrimSuffix(w.text, []byte(".0"))

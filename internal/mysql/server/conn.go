@@ -129,6 +129,8 @@ type dump struct {
 	conn *Conn
 }
 
+var _ binlog.Stream = dump{}
+
 func (d dump) Next() (*binlog.Event, error) {
 	d.conn.socket.yields = true
 	event, err := d.Stream.Next()

@@ -27,7 +27,8 @@ type socket struct {
 	// err keeps what go-mysql would turn into text.
 	err error
 
-	// yields makes Read return binlog.ErrWouldWait once before each wait.
+	// yields makes Read return binlog.ErrWouldWait once before each wait. During a
+	// backlog it does so only at yieldAt, or every read would cut a chunk short.
 	yields, hasYielded bool
 	isBacklog          bool
 	yieldAt            time.Time

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/rows"
+	"github.com/sluice/sluice/internal/mysql/server"
 )
 
 // ErrChanged means that the table is no longer what Describe saw.
@@ -70,6 +71,8 @@ type decoder struct {
 	// These are of the last row.
 	keyBytes, enumNumbers [][]byte
 }
+
+var _ server.RowReader = (*decoder)(nil)
 
 // newDecoder starts a result.
 func (t *Table) newDecoder(emit func(row *change.Row, rejected error) error) *decoder {
