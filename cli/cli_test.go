@@ -102,13 +102,15 @@ func TestCheckpointCommands(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	config := file(t, tapeConfig)
 	for want, args := range map[string][]string{
-		"usage: ":                {"checkpoint", "set", config},
-		"not defined: -dryrun":   {"checkpoint", "set", config, "latest", "--dryrun"},
-		"needs an argument: -as": {"checkpoint", "show", config, "--as"},
-		"no such file":           {"checkpoint", "show", config + ".absent"},
-		"one of Sluice's inputs": {"checkpoint", "show", file(t, "input: {stdin: {}}")},
-		"not a checkpoint file":  {"checkpoint", "import", config, file(t, strings.Repeat(" ", checkpoint.MaxImportBytes+1))},
-		"linter errors":          {"doctor", file(t, tapeConfig+"nonsense: 1")},
+		"usage: ":                 {"checkpoint", "set", config},
+		"not defined: -dryrun":    {"checkpoint", "set", config, "latest", "--dryrun"},
+		"needs an argument: -as":  {"checkpoint", "show", config, "--as"},
+		"no such file":            {"checkpoint", "show", config + ".absent"},
+		"one of Sluice's inputs":  {"checkpoint", "show", file(t, "input: {stdin: {}}")},
+		"not a checkpoint file":   {"checkpoint", "import", config, file(t, strings.Repeat(" ", checkpoint.MaxImportBytes+1))},
+		"does not reach a stream": {"checkpoint", "show", "--stream", "-s", "input.tape.name=other", file(t, "input: {tape: {}}")},
+		"not one stream's file":   {"doctor", "--stream", filepath.Dir(config)},
+		"linter errors":           {"doctor", file(t, tapeConfig+"nonsense: 1")},
 	} {
 		_, err := command(t, "", args...)
 		require.ErrorContains(t, err, want)

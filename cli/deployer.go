@@ -160,6 +160,7 @@ func (d *deployer) check(previous, next deployment) error {
 		if next.resources[id] == previous.resources[id] {
 			continue
 		}
+		// A dry run needs a stream, and this one names no resource.
 		idle, err := d.command.Parser.Parse("input: {generate: {mapping: root = 1}}\noutput: {drop: {}}")
 		if err == nil {
 			err = next.faultOf("", &stream{conf: idle}, id)

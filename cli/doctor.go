@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	ucli "github.com/urfave/cli/v2"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -60,7 +61,7 @@ func doctor(c *ucli.Context, run *dryRun, _ []string) error {
 	diagnoses := diagnose(c.Context, run)
 	faults, warnings := count(diagnoses)
 	err := printResult(c, diagnoses, printDiagnoses)
-	summary := plural(faults, "fault") + ", " + plural(warnings, "warning")
+	summary := english.Plural(faults, "fault", "") + ", " + english.Plural(warnings, "warning", "")
 	if err == nil && faults > 0 {
 		return errors.New(summary)
 	}
@@ -151,13 +152,6 @@ func count(diagnoses []diagnosis) (faults, warnings int) {
 		}
 	}
 	return faults, warnings
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func printDiagnoses(w io.Writer, diagnoses []diagnosis) error {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
 	ucli "github.com/urfave/cli/v2"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -84,6 +85,8 @@ func onDryRun(act func(c *ucli.Context, run *dryRun, args []string) error) ucli.
 		if err != nil {
 			return err
 		}
+		// Only the global environment is sure to have the gates that keep a dry run from acting.
+		engine.ReadCommand(c).Apply(service.CLIOptSetEnvironment(service.GlobalEnvironment()))
 		run, err := dryRunOf(*engine.ReadCommand(c), args[0], c.Bool("stream"))
 		if err != nil {
 			return withAdvice(err, args[0])

@@ -121,3 +121,43 @@ cache_resources: [{label: seen, memory: {}}]`)
 		require.False(t, streams.Resources().HasCache("seen"))
 	})
 }
+
+func TestAShutdownLeavesTheStreamTimeToClose(t *testing.T) {
+	env := service.NewEnvironment()
+	closed := make(chan error, 1)
+	require.NoError(t, env.RegisterProcessor("probe", service.NewConfigSpec(),
+		func(*service.ParsedConfig, *service.Resources) (service.Processor, error) {
+			return slowProbe{closed: closed}, nil
+		}))
+	config := writeConfig(t, `
+input: {generate: {mapping: root = 1, interval: 1h}}
+pipeline: {threads: 1, processors: [{probe: {}}]}
+output: {drop: {}}
+http: {enabled: false}`)
+	var command *Command
+	code, err := RunCLI(t.Context(), func(c *Command) error {
+		command = c
+		return nil
+	},
+		service.CLIOptSetArgs("connect", "run", config), service.CLIOptSetEnvironment(env), PrintTo(io.Discard, io.Discard),
+		OnConfigParse(func(conf *service.ParsedConfig) error {
+			command.Shutdown(conf.Resources().Logger())()
+			return nil
+		}))
+	require.NoError(t, err)
+	require.Zero(t, code)
+	require.Len(t, closed, 1, "the command did not wait for its stream")
+	require.NoError(t, <-closed)
+}
+
+// slowProbe takes a while to close, and tells whether it was cut off.
+type slowProbe struct {
+	probe
+	closed chan error
+}
+
+func (p slowProbe) Close(ctx context.Context) error {
+	time.Sleep(100 * time.Millisecond)
+	p.closed <- ctx.Err()
+	return nil
+}

@@ -35,6 +35,8 @@ func init() {
 // one name different labels, which a registry would refuse.
 type exporter struct{ vectors sync.Map }
 
+var _ service.MetricsExporter = (*exporter)(nil)
+
 func (*exporter) Describe(chan<- *prometheus.Desc) {}
 
 func (e *exporter) Collect(metrics chan<- prometheus.Metric) {

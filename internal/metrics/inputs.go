@@ -6,76 +6,58 @@ import (
 	"github.com/sluice/sluice/internal/status"
 )
 
-func describe(name, help string, moreLabels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("sluice_"+name, help, append([]string{"stream", "label", "path"}, moreLabels...), nil)
-}
-
-var (
-	ready             = describe("ready", "1 unless the input is starting, stalled or stopped.")
-	state             = describe("state", "1 for the input's present state.", "state")
-	leader            = describe("leader", "1 while this process is the one that reads the source.")
-	lag               = describe("lag_seconds", "Age of the oldest change that is not delivered, or how long the source has been out of reach.")
-	checkpointAge     = describe("checkpoint_age_seconds", "Time since the stored position was last known to be current.")
-	purgeIn           = describe("purge_in_seconds", "Time left before the source may drop the stored position.")
-	queueMessages     = describe("queue_messages", "Messages read and not yet delivered.")
-	queueBytes        = describe("queue_bytes", "Size of the messages read and not yet delivered.")
-	readMessages      = describe("read_messages_total", "Messages read from the source.")
-	readBytes         = describe("read_bytes_total", "Size of the messages read from the source.")
-	deliveredMessages = describe("delivered_messages_total", "Source messages that the pipeline is done with.")
-	deliveredBytes    = describe("delivered_bytes_total", "Size, as read, of the messages that the pipeline is done with.")
-	retries           = describe("retries_total", "Batches that failed and were sent again.")
-	rejects           = describe("rejects_total", "Messages that were rejected, and then skipped or dead-lettered.")
-	snapshotProgress  = describe("snapshot_progress_ratio", "How much of a table's snapshot is delivered.", "table")
-)
-
 // inputCollector asks the inputs at each scrape, so that ages keep rising in a
 // stall and what is not known is absent.
 type inputCollector struct{}
 
+var _ prometheus.Collector = inputCollector{}
+
 func (inputCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (inputCollector) Collect(metrics chan<- prometheus.Metric) {
-	for _, status := range status.All() {
-		collect(status, metrics)
+	for _, s := range status.All() {
+		collect(s, metrics)
 	}
 }
 
 func collect(s status.Status, metrics chan<- prometheus.Metric) {
-	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, more ...string) {
-		if metric, err := prometheus.NewConstMetric(desc, kind, value, append([]string{s.Stream, s.Label, s.Path}, more...)...); err == nil {
+	// emit takes any label beyond the usual ones as its name and its value.
+	emit := func(kind prometheus.ValueType, name string, value float64, help string, label ...string) {
+		labels := prometheus.Labels{"stream": s.Stream, "label": s.Label, "path": s.Path}
+		if len(label) > 0 {
+			labels[label[0]] = label[1]
+		}
+		if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("sluice_"+name, help, nil, labels), kind, value); err == nil {
 			metrics <- metric
 		}
 	}
-	gauge := func(desc *prometheus.Desc, value float64, more ...string) {
-		emit(desc, prometheus.GaugeValue, value, more...)
-	}
-	counter := func(desc *prometheus.Desc, value int64) { emit(desc, prometheus.CounterValue, float64(value)) }
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 
-	gauge(ready, oneIf(s.State.Ready()))
+	emit(gauge, "ready", oneIf(s.State.Ready()), "1 unless the input is starting, stalled or stopped.")
 	for _, candidate := range status.States {
-		gauge(state, oneIf(s.State == candidate), string(candidate))
+		emit(gauge, "state", oneIf(s.State == candidate), "1 for the input's present state.", "state", string(candidate))
 	}
-	gauge(lag, s.LagSeconds)
+	emit(gauge, "lag_seconds", s.LagSeconds, "Age of the oldest change that is not delivered, or how long the source has been out of reach.")
 	if s.Input == "" {
 		return
 	}
-	gauge(leader, oneIf(s.Leader))
-	gauge(queueMessages, float64(s.QueuedMessages))
-	gauge(queueBytes, float64(s.QueuedBytes))
-	counter(readMessages, s.Read)
-	counter(readBytes, s.ReadBytes)
-	counter(deliveredMessages, s.Delivered)
-	counter(deliveredBytes, s.DeliveredBytes)
-	counter(retries, s.Retries)
-	counter(rejects, s.Rejects)
+	emit(gauge, "leader", oneIf(s.Leader), "1 while this process is the one that reads the source.")
+	emit(gauge, "queue_messages", float64(s.QueuedMessages), "Messages read and not yet delivered.")
+	emit(gauge, "queue_bytes", float64(s.QueuedBytes), "Size of the messages read and not yet delivered.")
+	emit(counter, "read_messages_total", float64(s.Read), "Messages read from the source.")
+	emit(counter, "read_bytes_total", float64(s.ReadBytes), "Size of the messages read from the source.")
+	emit(counter, "delivered_messages_total", float64(s.Delivered), "Source messages that the pipeline is done with.")
+	emit(counter, "delivered_bytes_total", float64(s.DeliveredBytes), "Size, as read, of the messages that the pipeline is done with.")
+	emit(counter, "retries_total", float64(s.Retries), "Batches that failed and were sent again.")
+	emit(counter, "rejects_total", float64(s.Rejects), "Messages that were rejected, and then skipped or dead-lettered.")
 	if s.CheckpointAgeSeconds != nil {
-		gauge(checkpointAge, *s.CheckpointAgeSeconds)
+		emit(gauge, "checkpoint_age_seconds", *s.CheckpointAgeSeconds, "Time since the stored position was last known to be current.")
 	}
 	if s.PurgeInSeconds != nil {
-		gauge(purgeIn, *s.PurgeInSeconds)
+		emit(gauge, "purge_in_seconds", *s.PurgeInSeconds, "Time left before the source may drop the stored position.")
 	}
 	for _, snapshot := range s.Snapshots {
-		gauge(snapshotProgress, snapshot.Fraction(), snapshot.Table)
+		emit(gauge, "snapshot_progress_ratio", snapshot.Fraction(), "How much of a table's snapshot is delivered.", "table", snapshot.Table)
 	}
 }
 

@@ -75,6 +75,17 @@ func TestBeyondLoopbackOnlyReportsAreOpen(t *testing.T) {
 	}
 }
 
+func TestAnInputAtThePathOfAReportIsNotOpen(t *testing.T) {
+	t.Parallel()
+	p := testbinary.New(t, "input: {http_server: {path: /orders/ready, ws_path: /ping}}\noutput: {drop: {}}")
+	n := serve(t, p, everywhere, "run", testbinary.ConfigFile)
+	n.awaitRoute("/orders/ready", http.StatusUnauthorized, "")
+	n.awaitRoute("/ping", http.StatusUnauthorized, "")
+	for _, path := range []string{"/version", "/endpoints", "/stats"} {
+		n.requireCode(http.StatusOK, http.MethodGet, path, "")
+	}
+}
+
 func TestTheAdminTokenOpensTheRest(t *testing.T) {
 	t.Parallel()
 	for _, host := range []string{everywhere, "127.0.0.1"} {
