@@ -23,11 +23,11 @@ func NewTableFilter() []*service.ConfigField {
 
 // TableFilter reads the fields of NewTableFilter.
 func (r Reader) TableFilter() tablefilter.Filter {
-	return tablefilter.Filter{Include: r.TablePatterns(Tables), Exclude: r.TablePatterns(ExcludeTables)}
+	return tablefilter.Filter{Include: r.tablePatterns(Tables), Exclude: r.tablePatterns(ExcludeTables)}
 }
 
-// TablePatterns reads a list of table patterns.
-func (r Reader) TablePatterns(name string) []tablefilter.Pattern {
+// tablePatterns reads a list of table patterns.
+func (r Reader) tablePatterns(name string) []tablefilter.Pattern {
 	patterns, err := tablefilter.Compile(r.Strings(name))
 	r.Check(name, err)
 	return patterns

@@ -87,7 +87,7 @@ func (j judge) input(c engine.Component, children []engine.Component) footprint 
 		j.Borrows, j.Reads = true, append(j.Reads, c.Text)
 	case c.Name == "dynamic":
 		j.Borrows = true
-	case !IsKnown(c):
+	case !isKnown(c):
 		j.unknown(c)
 	}
 	all, _ := j.list(children) // each has changes of its own
@@ -118,9 +118,9 @@ func (j judge) output(c engine.Component, children []engine.Component) footprint
 	case c.Name == "inproc":
 		j.Writes, all.traits = append(j.Writes, c.Text), selects // as the other stream may
 	case Refusal(c) != nil:
-	case !IsKnown(c) && len(children) > 0:
+	case !isKnown(c) && len(children) > 0:
 		j.unknown(c)
-	case !IsKnown(c):
+	case !isKnown(c):
 		j.slow(c, "is not known to write a batch in order, so it gets one message at a time", fixForUnknown)
 	}
 	// Outputs that all get every message end on the same one, whichever is last.
@@ -172,7 +172,7 @@ func (j judge) processor(c engine.Component) footprint {
 		j.OneAtATime = true
 		j.slow(c, "gives a result that depends on the other changes of a batch, so changes are sent one at a time", batchDependent[c.Name])
 		all.traits |= Batchwise | Cuts
-	case !IsKnown(c) && Refusal(c) == nil:
+	case !isKnown(c) && Refusal(c) == nil:
 		j.unknown(c)
 		all.traits |= Calls
 	case !all.traits.Has(Batchwise):

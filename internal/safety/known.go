@@ -82,8 +82,8 @@ func Trust(kind, name string, traits Traits) {
 // IsOurs reports whether a component takes part in ordered delivery.
 func IsOurs(c engine.Component) bool { return ours[componentName{c.Kind, c.Name}] }
 
-// IsKnown reports whether full batches may go through a component.
-func IsKnown(c engine.Component) bool {
+// isKnown reports whether full batches may go through a component.
+func isKnown(c engine.Component) bool {
 	switch c.Kind {
 	case engine.Processor:
 		_, known := processors[c.Name]
@@ -96,7 +96,7 @@ func IsKnown(c engine.Component) bool {
 }
 
 // IsForeign reports whether nothing is known of what a processor does.
-func IsForeign(c engine.Component) bool { return !IsKnown(c) && batchDependent[c.Name] == "" }
+func IsForeign(c engine.Component) bool { return !isKnown(c) && batchDependent[c.Name] == "" }
 
 // CallsOut reports whether a stock processor itself calls a server or a program.
 func CallsOut(c engine.Component) bool {

@@ -93,7 +93,7 @@ const (
 // anyway, and only one at a time does it tell which failed.
 func PortionFor(output engine.Component, own *Plan) Portion {
 	switch _, children := childrenOf(output); {
-	case !IsKnown(output), len(children) > 1 && own.OneAtATime, output.Name == "http_client" && !isOn(output.Config["batch_as_multipart"]):
+	case !isKnown(output), len(children) > 1 && own.OneAtATime, output.Name == "http_client" && !isOn(output.Config["batch_as_multipart"]):
 		return OneMessage
 	case slices.Contains(own.inRuns, output.Path):
 		return OneCase

@@ -62,7 +62,7 @@ func storeOf(c engine.Component) (Store, bool) {
 	switch {
 	case IsOurs(c) && c.Kind == engine.Output:
 		return in(c.Name, "")
-	case IsKnown(c) || batchDependent[c.Name] != "":
+	case isKnown(c) || batchDependent[c.Name] != "":
 		return Store{}, false
 	}
 	return in(anySystem, "")
