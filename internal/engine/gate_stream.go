@@ -2,9 +2,6 @@ package engine
 
 import (
 	"context"
-	"strconv"
-	"sync"
-	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -99,7 +96,7 @@ func aroundOutput[C, M, X any, R streamedOutput[T, S], T, S any](
 			if len(withProcessors.Processors)+len(pipelines) == 0 {
 				return built, nil
 			}
-			withProcessors.Type, withProcessors.Plugin = carrierName, carry(carrier[R]{output: built})
+			withProcessors.Type, withProcessors.Plugin = carrierName, carrier[R]{output: built}
 			whole, err := replacement(conf, mgr, pipelines...)
 			if err != nil {
 				built.TriggerCloseNow()
@@ -111,13 +108,8 @@ func aroundOutput[C, M, X any, R streamedOutput[T, S], T, S any](
 }
 
 // carrierName is an output that is only a way to have Benthos put processors before
-// one that is built already. Its config is that one's key in carried.
+// one that is built already. Its config is a carrier of that one.
 const carrierName = "carrier"
-
-var (
-	carried      sync.Map
-	carriedCount atomic.Int64
-)
 
 type carrier[R any] struct {
 	service.BatchOutput
@@ -126,18 +118,12 @@ type carrier[R any] struct {
 
 func (c carrier[R]) Unwrap() R { return c.output }
 
-func carry(output service.BatchOutput) (key string) {
-	key = strconv.FormatInt(carriedCount.Add(1), 10)
-	carried.Store(key, output)
-	return key
-}
-
 func init() {
-	err := Replacements.RegisterBatchOutput(carrierName, service.NewConfigSpec().Field(service.NewStringField("")),
+	err := Replacements.RegisterBatchOutput(carrierName, service.NewConfigSpec().Field(service.NewAnyField("")),
 		func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
-			key, err := conf.FieldString()
-			output, _ := carried.LoadAndDelete(key)
-			return output.(service.BatchOutput), service.BatchPolicy{}, 1, err
+			config, err := conf.FieldAny()
+			output, _ := config.(service.BatchOutput)
+			return output, service.BatchPolicy{}, 1, err
 		})
 	if err != nil {
 		panic(err)
