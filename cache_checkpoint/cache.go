@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/redisclient"
 )
 
@@ -43,13 +44,19 @@ type cache struct {
 	checked atomic.Pointer[time.Time]
 }
 
+var (
+	_ checkpoint.Arbiter = (*cache)(nil)
+	_ preflight.Checker  = (*cache)(nil)
+)
+
 func newCache(conf *service.ParsedConfig, res *service.Resources) (service.Cache, error) {
 	f := fields.Read(conf)
 	c := &cache{prefix: f.String(fieldPrefix), lease: f.DurationAtLeast(fieldLease, time.Second), log: res.Logger()}
-	var err error
-	if c.client, err = redisclient.Read(f); err != nil {
+	client, err := redisclient.Read(f)
+	if err != nil {
 		return nil, err
 	}
+	c.client = client
 	checkpoint.OfferArbiter(res, c)
 	plugin.OfferChecks(res, c)
 	return c, nil

@@ -118,6 +118,8 @@ func (r record) Describe(entry string) string {
 // view is a record's Store for those who hold no lease.
 type view struct{ record }
 
+var _ checkpoint.Swapper = view{}
+
 func (c *cache) View(key string) checkpoint.Store { return view{c.record(key)} }
 
 func (v view) Get(ctx context.Context, entry string) ([]byte, error) {
@@ -126,20 +128,17 @@ func (v view) Get(ctx context.Context, entry string) ([]byte, error) {
 }
 
 func (v view) Put(ctx context.Context, entry string, data []byte) error {
-	return v.note(ctx, verbPut, entry, data)
+	_, err := v.write(ctx, entry, "note", verbPut, entry, data)
+	return err
 }
 
 func (v view) Delete(ctx context.Context, entry string) error {
-	return v.note(ctx, verbDelete, entry, nil)
+	_, err := v.write(ctx, entry, "note", verbDelete, entry, "")
+	return err
 }
 
 func (v view) Swap(ctx context.Context, entry string, old, data []byte) (bool, error) {
 	return v.write(ctx, entry, "swap", entry, old, data)
-}
-
-func (v view) note(ctx context.Context, verb, entry string, data []byte) error {
-	_, err := v.write(ctx, entry, "note", verb, entry, data)
-	return err
 }
 
 func (v view) write(ctx context.Context, entry string, operation ...any) (done bool, err error) {

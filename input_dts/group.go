@@ -151,7 +151,7 @@ func (m *membership) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, exchange kgo.B
 	}
 }
 
-// OnGroupManageError is a hook of the client, which would retry in silence.
+// OnGroupManageError ends the membership, since the client would retry in silence.
 func (m *membership) OnGroupManageError(err error) {
 	m.fail(kafkaclient.Classify("taking part in group "+m.sid, err))
 }

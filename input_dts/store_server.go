@@ -1,12 +1,11 @@
 package inputdts
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -26,26 +25,22 @@ type serverStore struct {
 func (serverStore) String() string { return "the DTS server" }
 
 func (s serverStore) load(ctx context.Context) (*position, error) {
-	const work = "reading the position on the DTS server"
-	started := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, kafkaclient.RequestTimeout)
-	defer cancel()
 	request := kmsg.NewPtrOffsetFetchRequest()
 	request.Group = s.sid
 	request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: s.topic, Partitions: []int32{0}}}
-	response, err := request.RequestWith(ctx, s.client)
-	if err == nil {
-		err = kerr.ErrorForCode(response.ErrorCode)
-	}
-	if errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, nil
-	}
-	if err != nil || len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
-		return nil, kafkaclient.Classify(work, s.client.Explain(err, started))
-	}
-	answer := response.Topics[0].Partitions[0]
-	if answer.ErrorCode != 0 || answer.Metadata == nil || *answer.Metadata == "" {
-		return nil, kafkaclient.Classify(work, kerr.ErrorForCode(answer.ErrorCode))
+	var answer kmsg.OffsetFetchResponseTopicPartition
+	err := s.client.Do(ctx, "reading the position on the DTS server", func(ctx context.Context) error {
+		response, err := request.RequestWith(ctx, s.client)
+		if err != nil || response.ErrorCode == kerr.GroupIDNotFound.Code {
+			return err
+		}
+		if len(response.Topics) > 0 && len(response.Topics[0].Partitions) > 0 {
+			answer = response.Topics[0].Partitions[0]
+		}
+		return kerr.ErrorForCode(cmp.Or(response.ErrorCode, answer.ErrorCode))
+	})
+	if err != nil || answer.Metadata == nil || *answer.Metadata == "" {
+		return nil, err
 	}
 	digits, _, _ := strings.Cut(*answer.Metadata, "|")
 	timestamp, err := strconv.ParseInt(digits, 10, 64)

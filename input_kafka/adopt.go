@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -19,7 +18,7 @@ func (m *member) adopt(ctx context.Context, gained map[string]map[int32]kgo.Offs
 	<-m.opened
 	topics := slices.Collect(maps.Keys(gained))
 	described := m.describe(ctx, topics)
-	earliest, listErr := listOffsets(ctx, m.client, kadm.NewClient(m.client.Client).ListStartOffsets, topics...)
+	earliest, listErr := listOffsets(ctx, m.client, m.client.Admin.ListStartOffsets, topics...)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}

@@ -48,11 +48,10 @@ func readBaseline(ctx context.Context, s *settings, res *service.Resources, with
 	if findings.Err() != nil {
 		return result, findings
 	}
-	admin := kadm.NewClient(client.Client)
 	var cluster kadm.Metadata
 	var committed offsets
 	err = client.Do(ctx, "looking up the topics", func(ctx context.Context) (err error) {
-		cluster, err = admin.Metadata(ctx, topics...)
+		cluster, err = client.Admin.Metadata(ctx, topics...)
 		return err
 	})
 	if err == nil {
@@ -64,8 +63,8 @@ func readBaseline(ctx context.Context, s *settings, res *service.Resources, with
 	}
 
 	// A partition with no leader is checked when it is fetched.
-	latest, _ := listOffsets(ctx, client, admin.ListEndOffsets, topics...)
-	earliest, _ := listOffsets(ctx, client, admin.ListStartOffsets, topics...)
+	latest, _ := listOffsets(ctx, client, client.Admin.ListEndOffsets, topics...)
+	earliest, _ := listOffsets(ctx, client, client.Admin.ListStartOffsets, topics...)
 	result.described, result.uncommitted = cluster.Topics, maps.Clone(earliest)
 	for id, offset := range committed {
 		delete(result.uncommitted, id)
@@ -78,7 +77,7 @@ func readBaseline(ctx context.Context, s *settings, res *service.Resources, with
 	past.addCommitted(cluster.Topics, committed)
 	result.origins, err = findOrigins(ctx, client, s, past, topics, committed)
 	if err == nil && withEnds {
-		result.ends, err = listOffsets(ctx, client, admin.ListCommittedOffsets, topics...)
+		result.ends, err = listOffsets(ctx, client, client.Admin.ListCommittedOffsets, topics...)
 	}
 	findings.Fail(err)
 	return result, findings
@@ -106,7 +105,7 @@ func listOffsets(ctx context.Context, client *kafkaclient.Client,
 func fetchCommitted(ctx context.Context, client *kafkaclient.Client, group string) (offsets, error) {
 	found := offsets{}
 	return found, client.Do(ctx, "reading the offsets of group "+group, func(ctx context.Context) error {
-		fetched, err := kadm.NewClient(client.Client).FetchOffsets(ctx, group)
+		fetched, err := client.Admin.FetchOffsets(ctx, group)
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			return nil
 		}

@@ -50,12 +50,12 @@ func findOrigins(ctx context.Context, client *kafkaclient.Client, s *settings, p
 		}
 	}
 
-	admin, unread := kadm.NewClient(client.Client), slices.Collect(maps.Keys(o.unread))
+	unread = slices.Collect(maps.Keys(o.unread))
 	if s.start.latest {
-		o.starts, err = listOffsets(ctx, client, admin.ListCommittedOffsets, unread...)
+		o.starts, err = listOffsets(ctx, client, client.Admin.ListCommittedOffsets, unread...)
 	} else if !s.start.at.IsZero() {
 		o.starts, err = listOffsets(ctx, client, func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
-			return admin.ListOffsetsAfterMilli(ctx, s.start.at.UnixMilli(), topics...)
+			return client.Admin.ListOffsetsAfterMilli(ctx, s.start.at.UnixMilli(), topics...)
 		}, unread...)
 	}
 	return o, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -39,37 +38,31 @@ type probed struct {
 	slowRead time.Duration
 }
 
-// prober has a client of its own, since a fetch holds up its connection.
-type prober struct{ client *kafkaclient.Client }
-
-func openProber(connection kafkaclient.Connection, log *service.Logger) (prober, error) {
-	client, err := connection.Open(log, fetchOptions(shortFetchWait)...)
-	return prober{client}, err
-}
-
 // target is an offset of a partition, and the broker that has it.
 type target struct {
 	partitionID
 	topicID kadm.TopicID
 	offset  int64
+	client  *kafkaclient.Client
 	leader  *kgo.Broker
 }
 
-func (p prober) probe(ctx context.Context, id partitionID, offset int64, usualWait time.Duration) (found probed, err error) {
+// probe needs a client that reads nothing else, since a fetch holds up its connection.
+func probe(ctx context.Context, client *kafkaclient.Client, id partitionID, offset int64, usualWait time.Duration) (found probed, err error) {
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 2*longestFetchWait+kafkaclient.RequestTimeout)
 	defer cancel()
-	topics, err := kadm.NewClient(p.client.Client).ListTopics(ctx, id.topic)
+	topics, err := client.Admin.ListTopics(ctx, id.topic)
 	if partition, exists := topics[id.topic].Partitions[id.number]; exists {
-		found, err = p.examine(ctx, target{id, topics[id.topic].ID, offset, p.client.Broker(int(partition.Leader))}, usualWait)
+		found, err = target{id, topics[id.topic].ID, offset, client, client.Broker(int(partition.Leader))}.examine(ctx, usualWait)
 	} else if err == nil {
 		err = kerr.UnknownTopicOrPartition
 	}
-	return found, kafkaclient.Classify(fmt.Sprintf("fetching offset %d", offset), p.client.Explain(err, started))
+	return found, kafkaclient.Classify(fmt.Sprintf("fetching offset %d", offset), client.Explain(err, started))
 }
 
-func (p prober) examine(ctx context.Context, at target, usualWait time.Duration) (probed, error) {
-	got, err := p.fetch(ctx, at, usualWait)
+func (at target) examine(ctx context.Context, usualWait time.Duration) (probed, error) {
+	got, err := at.fetch(ctx, usualWait)
 	if err != nil || !got.isBlank {
 		return probed{emptyTo: got.next}, err
 	}
@@ -85,7 +78,7 @@ func (p prober) examine(ctx context.Context, at target, usualWait time.Duration)
 		wait = longestFetchWait
 	}
 	started := time.Now()
-	got, err = p.fetch(ctx, at, max(wait, usualWait))
+	got, err = at.fetch(ctx, max(wait, usualWait))
 	switch {
 	case err != nil:
 		return probed{}, err
@@ -104,7 +97,7 @@ type answer struct {
 	isBlank bool
 }
 
-func (p prober) fetch(ctx context.Context, at target, wait time.Duration) (answer, error) {
+func (at target) fetch(ctx context.Context, wait time.Duration) (answer, error) {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = at.number, at.offset, fetchBytes
 	request := kmsg.NewPtrFetchRequest()
@@ -120,19 +113,19 @@ func (p prober) fetch(ctx context.Context, at target, wait time.Duration) (answe
 	}
 	raw := &response.Topics[0].Partitions[0]
 	options := kgo.ProcessFetchPartitionOpts{Offset: at.offset, KeepControlRecords: true, IsolationLevel: kgo.ReadCommitted()}
-	parsed, next := kgo.ProcessFetchPartition(options, raw, p.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor), nil)
+	parsed, next := kgo.ProcessFetchPartition(options, raw, at.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor), nil)
 	if len(parsed.Records) > 0 {
 		next = parsed.Records[0].Offset
 	}
 	return answer{next: next, end: raw.LastStableOffset, isBlank: len(raw.RecordBatches) == 0 && at.offset < raw.LastStableOffset}, parsed.Err
 }
 
-func (t target) localStart(ctx context.Context) (offset int64, isTold bool, err error) {
+func (at target) localStart(ctx context.Context) (offset int64, isTold bool, err error) {
 	partition := kmsg.NewListOffsetsRequestTopicPartition()
-	partition.Partition, partition.Timestamp = t.number, earliestLocal
+	partition.Partition, partition.Timestamp = at.number, earliestLocal
 	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: t.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
-	response, err := request.RequestWith(ctx, t.leader)
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: at.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, at.leader)
 	switch {
 	case err != nil || response.Version < earliestLocalVersion:
 		return 0, false, err

@@ -67,12 +67,12 @@ func (r *replay) run(ctx context.Context, id partitionID, next *int64, count int
 
 // passEmpty returns the offset after what compaction has removed.
 func (r *replay) passEmpty(ctx context.Context, id partitionID, offset int64) int64 {
-	p, err := openProber(r.connection, r.log)
+	client, err := r.connection.Open(r.log, fetchOptions(shortFetchWait)...)
 	if err != nil {
 		return offset
 	}
-	defer p.client.Close()
-	found, err := p.probe(ctx, id, offset, shortFetchWait)
+	defer client.Close()
+	found, err := probe(ctx, client, id, offset, shortFetchWait)
 	if err != nil {
 		return offset // polling meets the same failure, and reports it
 	}
@@ -81,7 +81,6 @@ func (r *replay) passEmpty(ctx context.Context, id partitionID, offset int64) in
 
 // bounds returns a partition's earliest offset, and the end of what is committed.
 func bounds(ctx context.Context, client *kafkaclient.Client, id partitionID) (start, end int64, err error) {
-	admin := kadm.NewClient(client.Client)
 	find := func(list func(context.Context, ...string) (kadm.ListedOffsets, error)) (int64, error) {
 		found, err := listOffsets(ctx, client, list, id.topic)
 		if offset, ok := found[id]; ok {
@@ -92,9 +91,9 @@ func bounds(ctx context.Context, client *kafkaclient.Client, id partitionID) (st
 		}
 		return 0, err
 	}
-	start, err = find(admin.ListStartOffsets)
+	start, err = find(client.Admin.ListStartOffsets)
 	if err == nil {
-		end, err = find(admin.ListCommittedOffsets)
+		end, err = find(client.Admin.ListCommittedOffsets)
 	}
 	return start, end, err
 }

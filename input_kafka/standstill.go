@@ -75,13 +75,13 @@ func (s standstills) explain(ctx context.Context, still offsets) error {
 	if len(still) == 0 {
 		return nil
 	}
-	p, err := openProber(s.connection, s.log)
+	client, err := s.connection.Open(s.log, fetchOptions(shortFetchWait)...)
 	if err != nil {
 		return err
 	}
-	defer p.client.Close()
+	defer client.Close()
 	for id, offset := range still {
-		found, err := p.probe(ctx, id, offset, s.fetchWait)
+		found, err := probe(ctx, client, id, offset, s.fetchWait)
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // reading has ended

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -65,10 +64,9 @@ func (s topicSet) options() []kgo.Opt {
 // find lists the topics of the set that exist. A missing one may be created
 // later, so it is a fault only if there is nothing else to read.
 func (s topicSet) find(ctx context.Context, client *kafkaclient.Client) (found []string, findings preflight.Findings) {
-	admin := kadm.NewClient(client.Client)
 	for _, name := range s.names {
 		err := client.Do(ctx, "looking up topic "+name, func(ctx context.Context) error {
-			details, err := admin.ListTopicsWithInternal(ctx, name)
+			details, err := client.Admin.ListTopicsWithInternal(ctx, name)
 			return errors.Join(err, details.Error())
 		})
 		switch {
@@ -85,7 +83,7 @@ func (s topicSet) find(ctx context.Context, client *kafkaclient.Client) (found [
 	}
 	if len(s.patterns) > 0 {
 		findings.Fail(client.Do(ctx, "listing topics", func(ctx context.Context) error {
-			details, err := admin.ListTopics(ctx)
+			details, err := client.Admin.ListTopics(ctx)
 			for _, name := range details.Names() {
 				if s.contains(name) && !slices.Contains(s.names, name) {
 					found = append(found, name)

@@ -64,7 +64,7 @@ func (m *member) describe(ctx context.Context, topics []string) (described kadm.
 	if len(topics) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, kafkaclient.RequestTimeout)
 		defer cancel()
-		described, _ = kadm.NewClient(m.client.Client).ListTopics(ctx, topics...)
+		described, _ = m.client.Admin.ListTopics(ctx, topics...)
 	}
 	return described
 }
@@ -88,7 +88,7 @@ func (m *member) refuseRecreated(ctx context.Context, owned []*partition) (err e
 // hearLeaders counts the source as heard only if this member is in the group and
 // all of its partitions can be read. Those that can are read on meanwhile.
 func (m *member) hearLeaders(ctx context.Context, owned []*partition) {
-	ends, err := listOffsets(ctx, m.client, kadm.NewClient(m.client.Client).ListCommittedOffsets, topicsOf(owned)...)
+	ends, err := listOffsets(ctx, m.client, m.client.Admin.ListCommittedOffsets, topicsOf(owned)...)
 	m.mu.Lock()
 	m.latest = ends
 	m.mu.Unlock()

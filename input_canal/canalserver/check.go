@@ -59,7 +59,7 @@ func (s *source) checkCluster(ctx context.Context, findings *preflight.Findings)
 	return c.servers(ctx)
 }
 
-func (c cluster) risks(ownFilter string) (risks []error, err error) {
+func (c *cluster) risks(ownFilter string) (risks []error, err error) {
 	reader, err := c.reader()
 	if err != nil {
 		return nil, err

@@ -23,28 +23,17 @@ type running struct {
 	owner int64
 }
 
-// cluster is one destination's nodes, as a session sees them.
-type cluster struct {
-	*zkSession
-	identity
-}
-
-func openCluster(ctx context.Context, s *settings) (cluster, error) {
-	session, err := s.ensemble.open(ctx)
-	return cluster{session, s.identity}, err
-}
-
-func (c cluster) node(names ...string) string {
+func (c *cluster) node(names ...string) string {
 	return path.Join(c.ensemble.root, c.destination, path.Join(names...))
 }
 
-func (c cluster) readerNode() string { return c.node(c.clientID, "running") }
+func (c *cluster) readerNode() string { return c.node(c.clientID, "running") }
 
 // pollInterval is how often nodes are read, and so how soon a change in them is seen.
-func (c cluster) pollInterval() time.Duration { return min(c.timeout()/8, time.Second) }
+func (c *cluster) pollInterval() time.Duration { return min(c.timeout()/8, time.Second) }
 
 // holder reads a running node. One that is not canal's JSON still has its owner, and no address.
-func (c cluster) holder(node string) (running, error) {
+func (c *cluster) holder(node string) (running, error) {
 	data, stat, err := c.Get(node)
 	switch {
 	case errors.Is(err, zk.ErrNoNode):
@@ -60,7 +49,7 @@ func (c cluster) holder(node string) (running, error) {
 }
 
 // reader is the elected client of a destination that exists.
-func (c cluster) reader() (running, error) {
+func (c *cluster) reader() (running, error) {
 	if _, err := c.members(); err != nil {
 		return running{}, err
 	}
@@ -68,7 +57,7 @@ func (c cluster) reader() (running, error) {
 }
 
 // members are the servers that could run the destination. It is an error if none ever could.
-func (c cluster) members() ([]string, error) {
+func (c *cluster) members() ([]string, error) {
 	members, _, err := c.Children(c.node("cluster"))
 	if !errors.Is(err, zk.ErrNoNode) {
 		return slices.DeleteFunc(members, func(address string) bool { return !isAddress(address) }), err
@@ -81,7 +70,7 @@ func (c cluster) members() ([]string, error) {
 
 // servers is the running one. With none it is all members, as a lazy one starts the
 // destination for its first subscriber.
-func (c cluster) servers(ctx context.Context) ([]string, error) {
+func (c *cluster) servers(ctx context.Context) ([]string, error) {
 	addresses, err := ask(ctx, c, func() ([]string, error) {
 		if server, err := c.holder(c.node("running")); err != nil || isAddress(server.Address) {
 			return []string{server.Address}, err
@@ -96,7 +85,7 @@ func (c cluster) servers(ctx context.Context) ([]string, error) {
 
 // whileRunningOn returns a context that ends once another server has taken the
 // destination over. The old one may be frozen, or cut off from ZooKeeper and still serving.
-func (c cluster) whileRunningOn(parent context.Context, address string) (context.Context, context.CancelFunc) {
+func (c *cluster) whileRunningOn(parent context.Context, address string) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	go func() {
 		for failure.Sleep(ctx, c.pollInterval()) == nil {

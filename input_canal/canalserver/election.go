@@ -18,12 +18,12 @@ const reconnectPause = 500 * time.Millisecond
 
 // takeoverDelay is how long a standby leaves a free node to the client that held it.
 // Canal's Java standbys wait 5 s.
-func (c cluster) takeoverDelay() time.Duration { return min(5*time.Second, c.timeout()) }
+func (c *cluster) takeoverDelay() time.Duration { return min(5*time.Second, c.timeout()) }
 
 // candidate bids for the node through which canal's Java clients choose one reader.
 type candidate struct {
 	settings *settings
-	cluster  cluster
+	cluster  *cluster
 	// detach is nil while the candidate has no session. It keeps the end of the bidding from closing that.
 	detach func() bool
 	// takenAt is when another client was last seen to hold the node.
@@ -75,7 +75,7 @@ func (e *candidate) Bid(ctx context.Context) (standby.Term, error) {
 }
 
 // try gives neither a term nor an error while the node is free and not yet to be taken.
-func (e *candidate) try(ctx context.Context, c cluster) (*term, error) {
+func (e *candidate) try(ctx context.Context, c *cluster) (*term, error) {
 	switch reader, err := ask(ctx, c, c.reader); {
 	case err != nil:
 		return nil, err
@@ -94,7 +94,7 @@ func (e *candidate) try(ctx context.Context, c cluster) (*term, error) {
 }
 
 // createReader returns nil if another client was faster.
-func (c cluster) createReader() (*zk.Stat, error) {
+func (c *cluster) createReader() (*zk.Stat, error) {
 	everyone := zk.WorldACL(zk.PermAll)
 	// The address has a port, or a Java client on this host would take the node for its own.
 	data, err := json.Marshal(running{Active: true, Address: *c.local.Load(), ClientID: json.Number(c.clientID)})

@@ -49,10 +49,11 @@ func (s *session) step(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	var id int64
-	if id, s.entries, err = parseBatch(body, s.entries[:0]); err != nil {
+	id, entries, err := parseBatch(body, s.entries[:0])
+	if err != nil {
 		return false, err
 	}
+	s.entries = entries
 	if id == noBatch {
 		return s.idle(ctx)
 	}

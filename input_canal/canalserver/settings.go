@@ -135,7 +135,8 @@ func isAddress(text string) bool {
 
 func readEnsemble(f fields.Reader) ensemble {
 	hosts, chroot, _ := strings.Cut(strings.Join(f.Strings(fieldZooKeeper), ","), "/")
-	if chroot = strings.TrimSpace(chroot); strings.ContainsAny(chroot, ",:") || hosts == "" && chroot != "" {
+	chroot = strings.TrimSpace(chroot)
+	if strings.ContainsAny(chroot, ",:") || hosts == "" && chroot != "" {
 		f.Check(fieldZooKeeper, errors.New("is not a list of host:port, with any /chroot once at its end"))
 	}
 	return ensemble{

@@ -15,7 +15,9 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/standby"
+	"github.com/sluice/sluice/internal/status"
 )
 
 const inputName = "canal_server"
@@ -48,6 +50,13 @@ type source struct {
 	endMS   int64
 	session *session // until it fails
 }
+
+var (
+	_ plugin.Exclusive  = (*source)(nil)
+	_ plugin.Elector    = (*source)(nil)
+	_ status.Reporter   = (*source)(nil)
+	_ preflight.Checker = (*source)(nil)
+)
 
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if s.lane == nil {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/status"
 	"github.com/sluice/sluice/internal/testkit/testcanal"
 )
 
@@ -30,7 +30,7 @@ func TestCheckChangesNothing(t *testing.T) {
 func TestStateFollowsDeliveryAndTheServer(t *testing.T) {
 	c := decodeAll(t, "", testcanal.NewLog().Insert(orders, row{"1", "a"}, row{"2", "b"}))
 	r := c.progress.report
-	require.Equal(t, plugin.SourceState{Position: "binlog.000001:4:1"}, r.State())
+	require.Equal(t, status.Source{Position: "binlog.000001:4:1"}, r.State())
 
 	done := r.await(-time.Hour)
 	require.Greater(t, time.Since(r.State().WaitingSince), 59*time.Minute, "a late answer is silence")

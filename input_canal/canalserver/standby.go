@@ -9,13 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/standby"
-)
-
-var (
-	_ plugin.Exclusive = (*source)(nil)
-	_ plugin.Elector   = (*source)(nil)
 )
 
 // readCheckpoint reads where the lease is, if that is in a cache.

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/status"
 )
 
 // report is what a source tells of itself, across its connections.
@@ -31,17 +31,17 @@ func (r *report) await(patience time.Duration) (done func(answered bool)) {
 	return func(answered bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.due = (time.Time{}); answered {
+		r.due = time.Time{}
+		if answered {
 			r.answered = time.Now()
 		}
 	}
 }
 
-// State implements plugin.Reporter.
-func (r *report) State() plugin.SourceState {
+func (r *report) State() status.Source {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	state := plugin.SourceState{Position: r.position, StoredAt: r.answered, WaitingSince: r.due}
+	state := status.Source{Position: r.position, StoredAt: r.answered, WaitingSince: r.due}
 	if now := time.Now(); r.due.After(now) {
 		state.WaitingSince = now
 	}

@@ -16,7 +16,7 @@ func leaseLost(why string) error { return fmt.Errorf("%w: %s", standby.ErrLeaseL
 
 // term is the elected client's hold on its node.
 type term struct {
-	cluster cluster
+	cluster *cluster
 	node    *zk.Stat
 	lease   *standby.Lease
 }
@@ -24,9 +24,9 @@ type term struct {
 var _ standby.Term = (*term)(nil)
 
 // leaseTime ends a lease a third of the session timeout before its node can go.
-func (c cluster) leaseTime() time.Duration { return c.timeout() * 2 / 3 }
+func (c *cluster) leaseTime() time.Duration { return c.timeout() * 2 / 3 }
 
-func newTerm(c cluster, node *zk.Stat, asked time.Time) *term {
+func newTerm(c *cluster, node *zk.Stat, asked time.Time) *term {
 	t := &term{c, node, standby.NewLease(asked.Add(c.leaseTime()), leaseLost("ZooKeeper has not confirmed it in time"))}
 	go func() {
 		for failure.Sleep(t.lease.Context(), c.pollInterval()) == nil {

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -28,9 +30,10 @@ type ensemble struct {
 
 func (e ensemble) isGiven() bool { return len(e.hosts) > 0 }
 
-// zkSession is a client of ZooKeeper.
-type zkSession struct {
+// cluster is a session with ZooKeeper, about one destination's nodes.
+type cluster struct {
 	*zk.Conn
+	identity
 	ensemble ensemble
 	// grantedMS is the server's session timeout, and local this end of the socket.
 	grantedMS atomic.Int64
@@ -38,9 +41,10 @@ type zkSession struct {
 	lastFault atomic.Pointer[error]
 }
 
-// open connects in the background. It leaves out the hosts that do not resolve,
+// openCluster connects in the background. It leaves out the hosts that do not resolve,
 // since the library would refuse all for one.
-func (e ensemble) open(ctx context.Context) (*zkSession, error) {
+func openCluster(ctx context.Context, s *settings) (*cluster, error) {
+	e := s.ensemble
 	var hosts []string
 	var faults error
 	for _, address := range e.hosts {
@@ -54,14 +58,14 @@ func (e ensemble) open(ctx context.Context) (*zkSession, error) {
 	if len(hosts) == 0 {
 		return nil, e.unreachable(faults)
 	}
-	s := &zkSession{ensemble: e}
-	s.grantedMS.Store(e.sessionTimeout.Milliseconds())
-	conn, _, err := zk.Connect(hosts, e.sessionTimeout, zk.WithDialer(s.dial), zk.WithLogger(silence{}), zk.WithMaxBufferSize(maxAnswerBytes))
+	c := &cluster{identity: s.identity, ensemble: e}
+	c.grantedMS.Store(e.sessionTimeout.Milliseconds())
+	conn, _, err := zk.Connect(hosts, e.sessionTimeout, zk.WithDialer(c.dial), zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithMaxBufferSize(maxAnswerBytes))
 	if err != nil {
 		return nil, e.unreachable(err)
 	}
-	s.Conn = conn
-	return s, nil
+	c.Conn = conn
+	return c, nil
 }
 
 func (e ensemble) unreachable(cause error) error {
@@ -69,16 +73,12 @@ func (e ensemble) unreachable(cause error) error {
 		WithFix("check that it runs, and that %s is the server's canal.zkServers", fieldZooKeeper)
 }
 
-type silence struct{}
-
-func (silence) Printf(string, ...any) {}
-
-func (s *zkSession) timeout() time.Duration {
-	return time.Duration(s.grantedMS.Load()) * time.Millisecond
+func (c *cluster) timeout() time.Duration {
+	return time.Duration(c.grantedMS.Load()) * time.Millisecond
 }
 
 // ask gives work until ZooKeeper may have ended the session.
-func ask[T any](ctx context.Context, c cluster, work func() (T, error)) (none T, _ error) {
+func ask[T any](ctx context.Context, c *cluster, work func() (T, error)) (none T, _ error) {
 	var result T
 	done := make(chan error, 1)
 	go func() {
@@ -96,59 +96,59 @@ func ask[T any](ctx context.Context, c cluster, work func() (T, error)) (none T,
 	}
 }
 
-func (s *zkSession) classify(err error) error {
-	if fault := s.lastFault.Load(); fault != nil && errors.Is(err, zk.ErrNoServer) {
+func (c *cluster) classify(err error) error {
+	if fault := c.lastFault.Load(); fault != nil && errors.Is(err, zk.ErrNoServer) {
 		err = *fault
 	}
 	switch {
 	case err == nil || failure.IsClassified(err):
 		return err
 	case errors.Is(err, zk.ErrNoAuth):
-		return failure.Stopf("ZooKeeper refuses access under %s: %w", s.ensemble.root, err).
+		return failure.Stopf("ZooKeeper refuses access under %s: %w", c.ensemble.root, err).
 			WithFix("let this host read the destination's nodes, and create and delete those of its client id")
 	case errors.Is(err, zk.ErrInvalidPath):
 		return failure.Stopf("%w", err).WithFix("correct %s, or the chroot in %s", fieldDestination, fieldZooKeeper)
 	}
-	return s.ensemble.unreachable(err)
+	return c.ensemble.unreachable(err)
 }
 
-func (s *zkSession) dial(network, address string, timeout time.Duration) (net.Conn, error) {
+func (c *cluster) dial(network, address string, timeout time.Duration) (net.Conn, error) {
 	socket, err := net.DialTimeout(network, address, timeout)
 	if err != nil {
-		s.lastFault.Store(&err)
+		c.lastFault.Store(&err)
 		return nil, err
 	}
-	s.local.Store(new(socket.LocalAddr().String()))
+	c.local.Store(new(socket.LocalAddr().String()))
 	// The library would wait for minutes on one frozen server.
-	giveUp := time.AfterFunc(s.timeout()/3, func() { _ = socket.Close() })
-	return &zkSocket{Conn: socket, session: s, giveUp: giveUp}, nil
+	giveUp := time.AfterFunc(c.timeout()/3, func() { _ = socket.Close() })
+	return &zkSocket{Conn: socket, cluster: c, giveUp: giveUp}, nil
 }
 
 // zkSocket looks at the start of the server's greeting: its length, a version and the
 // session timeout. The library keeps that timeout to itself, and a lease must end before it.
 type zkSocket struct {
 	net.Conn
-	session  *zkSession
+	cluster  *cluster
 	giveUp   *time.Timer
 	greeting []byte
 }
 
-func (c *zkSocket) Read(data []byte) (int, error) {
+func (s *zkSocket) Read(data []byte) (int, error) {
 	const lengthEnd, timeoutStart, timeoutEnd = 4, 8, 12
-	n, err := c.Conn.Read(data)
-	if len(c.greeting) == timeoutEnd {
+	n, err := s.Conn.Read(data)
+	if len(s.greeting) == timeoutEnd {
 		return n, err
 	}
-	c.greeting = append(c.greeting, data[:min(n, timeoutEnd-len(c.greeting))]...)
-	if len(c.greeting) >= lengthEnd && binary.BigEndian.Uint32(c.greeting) > greetingLimit {
-		n, err = 0, fmt.Errorf("%v speaks another protocol", c.RemoteAddr())
+	s.greeting = append(s.greeting, data[:min(n, timeoutEnd-len(s.greeting))]...)
+	if len(s.greeting) >= lengthEnd && binary.BigEndian.Uint32(s.greeting) > greetingLimit {
+		n, err = 0, fmt.Errorf("%v speaks another protocol", s.RemoteAddr())
 	}
 	if err != nil {
-		c.session.lastFault.Store(&err)
-	} else if len(c.greeting) == timeoutEnd {
-		c.giveUp.Stop()
-		if granted := int32(binary.BigEndian.Uint32(c.greeting[timeoutStart:])); granted > 0 {
-			c.session.grantedMS.Store(int64(granted))
+		s.cluster.lastFault.Store(&err)
+	} else if len(s.greeting) == timeoutEnd {
+		s.giveUp.Stop()
+		if granted := int32(binary.BigEndian.Uint32(s.greeting[timeoutStart:])); granted > 0 {
+			s.cluster.grantedMS.Store(int64(granted))
 		}
 	}
 	return n, err

@@ -26,9 +26,10 @@ func (c Config) Check(ctx context.Context) error {
 		return err
 	}
 	defer store.Close()
-	if _, err = store.Get(ctx, Position); err == nil {
-		_, _, err = c.vet(ctx, store)
+	if _, err := store.Get(ctx, Position); err != nil {
+		return err
 	}
+	_, _, err = c.vet(ctx, store)
 	return err
 }
 

@@ -41,6 +41,8 @@ type Store interface {
 	Describe(entry string) string
 }
 
+var _, _ Store = (*Dir)(nil), (*Cache)(nil)
+
 type envelope struct {
 	Version int    `json:"version"`
 	Input   string `json:"input"`

@@ -17,7 +17,7 @@ type Summary struct {
 	Store string `json:"store"`
 	// Position is empty when nothing is stored.
 	Position string `json:"position"`
-	// Details are further facts, under snake_case names.
+	// Details have snake_case names.
 	Details map[string]string `json:"details,omitempty"`
 }
 

@@ -29,8 +29,8 @@ func (c Config) RequireLasting() error {
 	if err != nil {
 		return unusableDir(err)
 	}
-	if place := fleetingPlace(dir, mounts); place != "" {
-		return failure.Stopf("the checkpoint directory %s is in %s, so the next container would lose the position and skip changes", c.Path, place).
+	if storage := fleetingStorage(dir, mounts); storage != "" {
+		return failure.Stopf("the checkpoint directory %s is in %s, so the next container would lose the position and skip changes", c.Path, storage).
 			WithFix("mount a volume that holds it, as in `docker run -v sluice-data:/data`, or set checkpoint.cache to a redis_checkpoint cache. "+
 				"For a trial run, set %s to nothing", envRequireMount)
 	}
@@ -50,8 +50,8 @@ func nearestExisting(dir string) (string, error) {
 	return resolved, err
 }
 
-// fleetingPlace names what holds dir, or returns "" if that is a volume.
-func fleetingPlace(dir string, mounts []*mountinfo.Info) string {
+// fleetingStorage names what holds dir, or returns "" if that is a volume.
+func fleetingStorage(dir string, mounts []*mountinfo.Info) string {
 	holder := &mountinfo.Info{Mountpoint: "/"}
 	for _, mount := range mounts {
 		// A later mount hides the earlier ones at and below its path.

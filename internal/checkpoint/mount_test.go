@@ -26,7 +26,7 @@ func TestOnlyAVolumeOutlivesTheContainer(t *testing.T) {
 		"/":                   "the container's own file system",
 		"/pod/state":          "an emptyDir volume",
 	} {
-		require.Equal(t, want, fleetingPlace(dir, mounts), dir)
+		require.Equal(t, want, fleetingStorage(dir, mounts), dir)
 	}
 }
 

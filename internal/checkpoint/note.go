@@ -37,7 +37,7 @@ func (n Note[T]) Read() (state T) {
 	return state
 }
 
-// Write succeeds if one place takes the note.
+// Write succeeds if one folder takes the note.
 func (n Note[T]) Write(state T) error {
 	return saveInAny(context.Background(), n.trails, noteEntry, n.input, state)
 }

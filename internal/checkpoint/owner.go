@@ -104,7 +104,8 @@ func (c Config) mayInherit(owner, self Pipeline) bool {
 func (c Config) vet(ctx context.Context, store Store) (owner *Pipeline, self Pipeline, err error) {
 	claim := c.shared.claim.Load()
 	self = c.self(filepath.Dir(store.Describe(Position)))
-	if owner, err = c.loadOwner(ctx, store); err != nil || claim == nil {
+	owner, err = c.loadOwner(ctx, store)
+	if err != nil || claim == nil {
 		return owner, self, err
 	}
 	if claim.StoresPosition {

@@ -67,15 +67,15 @@ func (w Work) continues(other Work) bool {
 	return w.shares(other, func(a, b Sink) bool { return a.Address == b.Address })
 }
 
-func (w Work) shares(other Work, isSamePlace func(a, b Sink) bool) bool {
+func (w Work) shares(other Work, isSameAddress func(a, b Sink) bool) bool {
 	isSameSink := func(a, b Sink) bool {
-		return a.Component == b.Component && a.Names.Overlaps(b.Names) && isSamePlace(a, b)
+		return a.Component == b.Component && a.Names.Overlaps(b.Names) && isSameAddress(a, b)
 	}
 	return anyPair(w.Tables, other.Tables, Names.Overlaps) &&
 		(len(w.Sinks)+len(other.Sinks) == 0 || anyPair(w.Sinks, other.Sinks, isSameSink))
 }
 
-// hasSameConfig reports whether the two were read from one place, whatever it held.
+// hasSameConfig reports whether the two were read from one file or stream, whatever it held.
 // A path proves that only on one machine: every container has its /etc/sluice/config.yaml.
 func (p Pipeline) hasSameConfig(other Pipeline) bool {
 	if p.File == "" || other.File == "" {

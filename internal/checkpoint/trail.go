@@ -60,7 +60,7 @@ func (c Config) traceOf(store Store, self Pipeline) trace {
 	return t
 }
 
-// LeaveTrail is called once a position is stored. One place that takes it is enough.
+// LeaveTrail is called once a position is stored. One folder that takes it is enough.
 func (c Config) LeaveTrail(ctx context.Context) error {
 	store, err := c.View(ctx)
 	if err != nil {

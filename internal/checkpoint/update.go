@@ -27,6 +27,8 @@ type Swapper interface {
 	Swap(ctx context.Context, entry string, old, data []byte) (swapped bool, err error)
 }
 
+var _, _ Swapper = (*Dir)(nil), (*Cache)(nil)
+
 // Update stores what edit makes of an entry, which it gets as nil if that is
 // absent or damaged. If another process writes first, edit runs again.
 func Update[T any](ctx context.Context, store Store, entry, input string, edit func(old *T) T) error {
@@ -113,7 +115,7 @@ func (c *Cache) lock(ctx context.Context, entry string) error {
 		case time.Since(since) > staleLock:
 			err, since = c.Delete(ctx, entry), time.Now()
 		}
-		if err = errors.Join(err, failure.Sleep(ctx, lockPause)); err != nil {
+		if err := errors.Join(err, failure.Sleep(ctx, lockPause)); err != nil {
 			return err
 		}
 	}

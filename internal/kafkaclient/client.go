@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -36,7 +37,8 @@ type Connection struct {
 // Client is a franz-go client that remembers why it last failed.
 type Client struct {
 	*kgo.Client
-	log *logBridge
+	Admin *kadm.Client
+	log   *logBridge
 }
 
 // Open makes a client, with options applied after the connection's own.
@@ -59,7 +61,7 @@ func (c Connection) Open(log *service.Logger, options ...kgo.Opt) (*Client, erro
 	if err != nil {
 		return nil, failure.Stopf("the Kafka settings are not valid: %w", err)
 	}
-	return &Client{Client: client, log: bridge}, nil
+	return &Client{Client: client, Admin: kadm.NewClient(client), log: bridge}, nil
 }
 
 func (c Connection) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -77,7 +79,8 @@ func (c Connection) dial(ctx context.Context, network, address string) (net.Conn
 	if err != nil {
 		return nil, err
 	}
-	if config = config.Clone(); config.ServerName == "" {
+	config = config.Clone()
+	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(address)
 	}
 	secured := tls.Client(conn, config)
@@ -136,6 +139,8 @@ type logBridge struct {
 	last  atomic.Pointer[trouble]
 }
 
+var _ kgo.HookBrokerRead = (*logBridge)(nil)
+
 // OnBrokerRead notes a hang-up on the credentials, which the client does not log.
 func (b *logBridge) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
 	if key == kmsg.SASLAuthenticate.Int16() && errors.Is(err, io.EOF) {
@@ -151,7 +156,8 @@ func (b *logBridge) Log(level kgo.LogLevel, text string, pairs ...any) {
 		value := pairs[i+1]
 		if err, ok := value.(error); ok {
 			err = b.login.explain(err)
-			if value = err; level <= kgo.LogLevelWarn {
+			value = err
+			if level <= kgo.LogLevelWarn {
 				b.last.Store(&trouble{err: err, at: time.Now()})
 			}
 		}

@@ -2,6 +2,18 @@ package kafkaclient
 
 import "github.com/redpanda-data/benthos/v4/public/service"
 
+// The metadata of a message that came from Kafka. MetaKey is absent for a null
+// key. MetaTombstone and MetaReplay are true or absent.
+const (
+	MetaTopic     = "kafka_topic"
+	MetaPartition = "kafka_partition"
+	MetaOffset    = "kafka_offset"
+	MetaKey       = "kafka_key"
+	MetaTimestamp = "kafka_timestamp_ms"
+	MetaTombstone = "kafka_tombstone"
+	MetaReplay    = "kafka_replay"
+)
+
 // Records is a chunk of consumed records.
 type Records interface {
 	// Header returns the header that gave record i's message its metadata of that name.

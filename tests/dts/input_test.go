@@ -126,7 +126,8 @@ func TestFourDiagnoses(t *testing.T) {
 				r.dts.Append(row(0, 0))
 				c.arrange(r, mode)
 				process := r.Command("run", "--log.level", "trace", testbinary.ConfigFile)
-				if process.AwaitLog(c.diagnosis); c.stops {
+				process.AwaitLog(c.diagnosis)
+				if c.stops {
 					process.FailsWith("fix: ")
 				}
 				for _, diagnosis := range []string{broker, node, login, start, testdts.Password} {

@@ -97,7 +97,7 @@ func TestFillerIsNoSignOfLife(t *testing.T) {
 	require.Equal(t, []int{0, 1}, awaitID(t, process, 1))
 }
 
-func TestAReaderKeepsItsTurnThroughASilence(t *testing.T) {
+func TestAReaderKeepsItsAssignmentThroughASilence(t *testing.T) {
 	r := newRig(t)
 	reader, standby := r.pair(subscribe, impatient)
 	stoodBy := strings.Count(reader.Log()+standby.Log(), standingBy)

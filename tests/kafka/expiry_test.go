@@ -97,19 +97,19 @@ func TestExpiredOffsetsAndRemovedRecordsAreAStop(t *testing.T) {
 	}
 }
 
-func TestEitherPlaceOfTheTrailIsEnough(t *testing.T) {
+func TestEitherCopyOfTheTrailIsEnough(t *testing.T) {
 	t.Parallel()
 	in := newTopic(t, testserver.StartFakeKafka(t), 1)
 	p := pipeline(t, in.input("stop_at_end: true, start_from: latest"), stdout)
 	p.Start().Succeeds()
-	for place, lose := range []func(){
+	for round, lose := range []func(){
 		func() { require.NoError(t, os.RemoveAll(filepath.Join(p.Dir, "sluice-state"))) },
 		func() { p.Env = []string{"XDG_STATE_HOME=" + t.TempDir()} },
 	} {
 		in.expire()
-		in.write(0, strconv.Itoa(place))
+		in.write(0, strconv.Itoa(round))
 		lose()
-		require.Equal(t, []string{strconv.Itoa(place)}, p.Start().Succeeds().Lines())
+		require.Equal(t, []string{strconv.Itoa(round)}, p.Start().Succeeds().Lines())
 	}
 }
 
