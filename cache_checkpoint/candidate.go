@@ -18,8 +18,8 @@ import (
 )
 
 // The intervals, at the default lease of 10 s: 250 ms, 1 s, 2 s and 7 s.
-func (c *cache) PollInterval() time.Duration { return c.lease / 40 }
-func (c *cache) renewEvery() time.Duration   { return c.lease / 10 }
+func (c *cache) Pause() time.Duration      { return c.lease / 40 }
+func (c *cache) renewEvery() time.Duration { return c.lease / 10 }
 
 // headStart lets a living leader get to a Redis that has lost its data first.
 func (c *cache) headStart() time.Duration { return c.lease / 5 }

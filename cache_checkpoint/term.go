@@ -47,7 +47,7 @@ func (t *term) keepRenewing(ctx context.Context) {
 			pause = t.renewEvery()
 		case pause == t.renewEvery() && ctx.Err() == nil:
 			t.log.Warnf("Renewing the lease failed and will be retried: %v", err)
-			pause = t.PollInterval()
+			pause = t.Pause()
 		}
 	}
 }

@@ -10,11 +10,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/standby"
 )
-
-// reconnectPause comes before a candidate's next session, after a failure.
-const reconnectPause = 500 * time.Millisecond
 
 // takeoverDelay is how long a standby leaves a free node to the client that held it.
 // Canal's Java standbys wait 5 s.
@@ -24,11 +22,14 @@ func (c *cluster) takeoverDelay() time.Duration { return min(5*time.Second, c.ti
 type candidate struct {
 	settings *settings
 	cluster  *cluster
-	// detach is nil while the candidate has no session. It keeps the end of the bidding from closing that.
+	// detach is nil while the candidate has no session. Unless it is called, the session
+	// is closed when the bidding ends.
 	detach func() bool
 	// takenAt is when another client was last seen to hold the node.
 	takenAt time.Time
 	last    *term
+	// backoff spaces out new sessions while bids fail.
+	backoff failure.Backoff
 }
 
 var _ standby.Candidate = (*candidate)(nil)
@@ -42,9 +43,9 @@ func (e readerTaken) Error() string {
 	return fmt.Sprintf("the client at %.100s holds %s in ZooKeeper", cmp.Or(e.holder, "an unknown address"), e.node)
 }
 
-func (e *candidate) PollInterval() time.Duration {
+func (e *candidate) Pause() time.Duration {
 	if e.detach == nil {
-		return reconnectPause
+		return e.backoff.Next(nil)
 	}
 	return e.cluster.pollInterval()
 }
@@ -62,15 +63,18 @@ func (e *candidate) Bid(ctx context.Context) (standby.Term, error) {
 		e.cluster, e.detach = opened, context.AfterFunc(ctx, opened.Close)
 	}
 	won, err := e.try(ctx, e.cluster)
-	if won == nil && (err == nil || errors.Is(err, standby.ErrInUse)) {
-		return nil, err
-	}
-	e.detach()
-	e.detach, e.last = nil, won
-	if err != nil {
+	if err != nil && !errors.Is(err, standby.ErrInUse) {
+		e.detach()
+		e.detach = nil
 		e.cluster.Close()
 		return nil, err
 	}
+	e.backoff.Reset()
+	if won == nil {
+		return nil, err
+	}
+	e.detach() // the term has the session now
+	e.detach, e.last = nil, won
 	return won, nil
 }
 

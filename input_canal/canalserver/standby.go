@@ -29,7 +29,7 @@ func (s *source) Candidate() standby.Candidate {
 	if !s.settings.ensemble.isGiven() {
 		return nil
 	}
-	return &candidate{settings: s.settings}
+	return &candidate{settings: s.settings, backoff: failure.NewBackoff()}
 }
 
 func (s *source) Checkpoint() checkpoint.Config { return s.checkpoint }

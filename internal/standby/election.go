@@ -20,8 +20,8 @@ type Candidate interface {
 	// Bid tries once, and fails with ErrInUse while another process leads. It returns
 	// neither a term nor an error if it has nothing to report. ctx ends with the bidding.
 	Bid(ctx context.Context) (Term, error)
-	// PollInterval is the pause between two bids.
-	PollInterval() time.Duration
+	// Pause is how long to wait before the next bid.
+	Pause() time.Duration
 }
 
 // Term is one spell as the leader. It renews its lease until Close, which hands that over.
@@ -72,7 +72,7 @@ func Await(ctx context.Context, candidate Candidate, waiting func(ctx context.Co
 		if term != nil || err != nil {
 			return term, err
 		}
-		if err := failure.Sleep(ctx, candidate.PollInterval()); err != nil {
+		if err := failure.Sleep(ctx, candidate.Pause()); err != nil {
 			return nil, err
 		}
 	}

@@ -32,10 +32,10 @@ func (s *script) Bid(context.Context) (Term, error) {
 	return s, nil
 }
 
-func (*script) PollInterval() time.Duration { return time.Second }
-func (s *script) Lease() *Lease             { return s.lease }
-func (*script) Token() int64                { return 1 }
-func (*script) Close() error                { return nil }
+func (*script) Pause() time.Duration { return time.Second }
+func (s *script) Lease() *Lease      { return s.lease }
+func (*script) Token() int64         { return 1 }
+func (*script) Close() error         { return nil }
 
 func (s *script) Waiting(_ context.Context, cause error) error {
 	s.events = append(s.events, fmt.Sprint("waiting: ", cause))
