@@ -24,10 +24,8 @@ const (
 	formTable form = iota // looked up; see table.go
 	formUTF8
 	formUCS2
-	formUTF16BE
-	formUTF16LE
+	formUTF16
 	formUTF32
-	formUTF32LE
 )
 
 // Charset decodes one character set. It is safe for concurrent use.
@@ -38,8 +36,8 @@ type Charset struct {
 	aliases  string
 	maxBytes int
 	form     form
-	// readsBOM lets a byte order mark overrule form.
-	readsBOM bool
+	// readsBOM lets a byte order mark overrule littleEndian.
+	littleEndian, readsBOM bool
 	// base is the nearest standard encoding, to which corrections apply.
 	base encoding.Encoding
 	// own holds the corrections of a charset that no server has.
@@ -54,8 +52,8 @@ var charsets = []*Charset{
 	{name: "utf8mb4", maxBytes: 4, form: formUTF8, aliases: "unicode11utf8"},
 	{name: "utf8mb3", maxBytes: 3, form: formUTF8},
 	{name: "ucs2", maxBytes: 2, form: formUCS2},
-	{name: "utf16", maxBytes: 4, form: formUTF16BE, aliases: "utf16be unicodebigunmarked iso10646ucs2 xutf16be"},
-	{name: "utf16le", maxBytes: 4, form: formUTF16LE, aliases: "unicodelittleunmarked xutf16le"},
+	{name: "utf16", maxBytes: 4, form: formUTF16, aliases: "utf16be unicodebigunmarked iso10646ucs2 xutf16be"},
+	{name: "utf16le", maxBytes: 4, form: formUTF16, littleEndian: true, aliases: "unicodelittleunmarked xutf16le"},
 	{name: "utf32", maxBytes: 4, form: formUTF32, aliases: "utf32be xutf32be"},
 
 	{name: "armscii8", maxBytes: 1, base: charmap.ISO8859_1},
@@ -152,19 +150,19 @@ func (c *Charset) Has(r rune) bool {
 // was and an error.
 func (c *Charset) AppendUTF8(dst, src []byte) ([]byte, error) {
 	var out, rest []byte
-	f, text := c.form, src
+	littleEndian, text := c.littleEndian, src
 	if c.readsBOM {
-		f, text = cutBOM(f, src)
+		littleEndian, text = c.cutBOM(src)
 	}
-	switch f {
+	switch c.form {
 	case formTable:
 		out, rest = c.appendFromTable(dst, src)
 	case formUTF8:
 		out, rest = appendValid(dst, src)
-	case formUCS2, formUTF16BE, formUTF16LE:
-		out, rest = appendUTF16(dst, text, f)
-	case formUTF32, formUTF32LE:
-		out, rest = appendUTF32(dst, text, f)
+	case formUCS2, formUTF16:
+		out, rest = c.appendUTF16(dst, text, littleEndian)
+	case formUTF32:
+		out, rest = appendUTF32(dst, text, littleEndian)
 	}
 	if len(rest) > 0 {
 		return dst, fmt.Errorf("byte 0x%02X at offset %d starts no %s character that Unicode has",
@@ -183,4 +181,25 @@ func asciiPrefix(src []byte) int {
 		n++
 	}
 	return n
+}
+
+// collationRange says that the ids from first to last belong to one charset.
+type collationRange struct {
+	first, last int
+	charset     string
+}
+
+// ByCollation names the charset of a collation id, which may be "binary".
+func ByCollation(id int, mariadb bool) (name string, ok bool) {
+	own := mysqlCollations
+	if mariadb {
+		own = mariadbCollations
+	}
+	for _, ranges := range [...][]collationRange{sharedCollations, own} {
+		i, _ := slices.BinarySearchFunc(ranges, id, func(r collationRange, id int) int { return r.last - id })
+		if i < len(ranges) && id >= ranges[i].first {
+			return ranges[i].charset, true
+		}
+	}
+	return "", false
 }

@@ -9,14 +9,18 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 var generate = flag.Bool("generate", false, "rewrite generated.go from real servers")
+
+const lineWidth = 120
 
 func TestGenerate(t *testing.T) {
 	if !*generate {
@@ -32,8 +36,15 @@ func TestGenerate(t *testing.T) {
 		}
 		if fixes := findCorrections(c.baseTable(), serverTable(t, mysql, c)); len(fixes) > 0 {
 			fmt.Fprintf(&out, "%q: {", c.name)
-			for i, fix := range fixes {
-				fmt.Fprintf(&out, "%s{%#x, %d, %#x},", breakEvery(6, i), fix.slot, fix.count, fix.first)
+			width := lineWidth
+			for _, fix := range fixes {
+				text := fmt.Sprintf("{%#x, %d, %s}, ", fix.slot, fix.count, quote(fix.text))
+				width += utf8.RuneCountInString(text)
+				if width > lineWidth {
+					out.WriteString("\n")
+					width = utf8.RuneCountInString(text)
+				}
+				out.WriteString(text)
 			}
 			out.WriteString("\n},\n")
 		}
@@ -47,6 +58,19 @@ func TestGenerate(t *testing.T) {
 	source, err := format.Source(out.Bytes())
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile("generated.go", source, 0o600))
+}
+
+// quote also escapes the characters that an editor might normalize into others.
+func quote(text string) string {
+	quoted := ""
+	for _, r := range strconv.Quote(text) {
+		if norm.NFC.IsNormalString(string(r)) && r != utf8.RuneError {
+			quoted += string(r)
+		} else {
+			quoted += fmt.Sprintf(`\u%04x`, r)
+		}
+	}
+	return quoted
 }
 
 func breakEvery(n, i int) string {
@@ -68,18 +92,39 @@ func serverTable(t *testing.T, server *testserver.MySQL, c *Charset) []uint16 {
 }
 
 func findCorrections(base, want []uint16) []correction {
+	// A text goes on across a few slots that are right already, and ends where a run starts.
+	const longestGap, shortestRun, longestText = 4, 8, 48
+	runEnd := func(slot int) int {
+		end := slot + 1
+		for end < len(want) && want[end] == want[end-1]+min(want[slot], 1) {
+			end++
+		}
+		return end
+	}
 	var fixes []correction
 	for slot := 0; slot < len(want); slot++ {
 		if base[slot] == want[slot] {
 			continue
 		}
-		first, step := want[slot], min(want[slot], 1)
-		end := slot + 1
-		for end < len(want) && want[end] == want[end-1]+step {
-			end++
+		last := slot
+		for next := slot; next < min(len(want), last+longestGap+1, slot+longestText) && want[next] != 0; next++ {
+			if base[next] == want[next] {
+				continue
+			}
+			last = next
+			if runEnd(next)-next >= shortestRun {
+				break
+			}
 		}
-		fixes = append(fixes, correction{int32(slot), int32(end - slot), first})
-		slot = end - 1
+		for last > slot && want[last] == want[last-1]+1 {
+			last-- // the run implies it
+		}
+		fix := correction{slot: slot, count: runEnd(last) - slot}
+		if want[slot] != 0 {
+			fix.text = string(utf16.Decode(want[slot : last+1]))
+		}
+		fixes = append(fixes, fix)
+		slot += fix.count - 1
 	}
 	return fixes
 }

@@ -14,18 +14,20 @@ import (
 )
 
 var (
-	c1Controls = []correction{{0x80, 32, 0x80}}
+	c1Controls = []correction{{0x80, 32, "\u0080"}}
 	// Where its base has Hong Kong's characters, Windows has each user's own.
-	windows950 = []correction{{0x8140, 0xA100 - 0x8140, 0}, {0xA3C0, 33, 0}, {0xC6A1, 0xC900 - 0xC6A1, 0}, {0xF9FE, 1, 0x2593}, {0xFA40, 0xFF00 - 0xFA40, 0}}
+	windows950 = []correction{
+		{0x8140, 0xA100 - 0x8140, ""}, {0xA3C0, 33, ""}, {0xC6A1, 0xC900 - 0xC6A1, ""}, {0xF9FE, 1, "▓"}, {0xFA40, 0xFF00 - 0xFA40, ""},
+	}
 )
 
 // javaCharsets are those that other databases have and MySQL lacks, under Java's names.
 var javaCharsets = []*Charset{
-	{name: "utf-16", maxBytes: 4, form: formUTF16BE, readsBOM: true, aliases: "unicodebig unicode"},
-	{name: "x-utf-16le-bom", maxBytes: 4, form: formUTF16LE, readsBOM: true, aliases: "unicodelittle"},
+	{name: "utf-16", maxBytes: 4, form: formUTF16, readsBOM: true, aliases: "unicodebig unicode"},
+	{name: "x-utf-16le-bom", maxBytes: 4, form: formUTF16, littleEndian: true, readsBOM: true, aliases: "unicodelittle"},
 	{name: "utf-32", maxBytes: 4, form: formUTF32, readsBOM: true, aliases: "xutf32bebom utf32bebom"},
-	{name: "x-utf-32le-bom", maxBytes: 4, form: formUTF32LE, readsBOM: true, aliases: "utf32lebom"},
-	{name: "utf-32le", maxBytes: 4, form: formUTF32LE, aliases: "xutf32le"},
+	{name: "x-utf-32le-bom", maxBytes: 4, form: formUTF32, littleEndian: true, readsBOM: true, aliases: "utf32lebom"},
+	{name: "utf-32le", maxBytes: 4, form: formUTF32, littleEndian: true, aliases: "xutf32le"},
 
 	{name: "ibm437", maxBytes: 1, base: charmap.CodePage437, aliases: "437 cp437 cspc8codepage437 windows437"},
 	{name: "ibm855", maxBytes: 1, base: charmap.CodePage855, aliases: "855 cp855 cspcp855"},
@@ -76,21 +78,15 @@ func LookupJava(name string) (*Charset, error) {
 	return Lookup(name)
 }
 
-var byteOrderMarks = map[form][]byte{
-	formUTF16BE: {0xFE, 0xFF}, formUTF16LE: {0xFF, 0xFE},
-	formUTF32: {0, 0, 0xFE, 0xFF}, formUTF32LE: {0xFF, 0xFE, 0, 0},
-}
-
-// cutBOM returns the form that a byte order mark names, or else f, and the text after it.
-func cutBOM(f form, src []byte) (form, []byte) {
-	orders := [2]form{formUTF16BE, formUTF16LE}
-	if f == formUTF32 || f == formUTF32LE {
-		orders = [2]form{formUTF32, formUTF32LE}
+// cutBOM returns whether a byte order mark, or else the charset, is little-endian, and the text after the mark.
+func (c *Charset) cutBOM(src []byte) (littleEndian bool, text []byte) {
+	big, little := "\xFE\xFF", "\xFF\xFE"
+	if c.form == formUTF32 {
+		big, little = "\x00\x00\xFE\xFF", "\xFF\xFE\x00\x00"
 	}
-	for _, order := range orders {
-		if text, found := bytes.CutPrefix(src, byteOrderMarks[order]); found {
-			return order, text
-		}
+	if text, found := bytes.CutPrefix(src, []byte(little)); found {
+		return true, text
 	}
-	return f, src
+	text, found := bytes.CutPrefix(src, []byte(big))
+	return c.littleEndian && !found, text
 }

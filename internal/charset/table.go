@@ -3,6 +3,7 @@ package charset
 import (
 	"encoding/binary"
 	"slices"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -19,11 +20,11 @@ const (
 	gbSupplementary = 189000
 )
 
-// correction gives count slots consecutive code points from first, or with a
-// first of 0 empties them.
+// correction gives count slots the characters of text, and then the code points that
+// follow its last. With no text it empties them.
 type correction struct {
-	slot, count int32
-	first       uint16
+	slot, count int
+	text        string
 }
 
 func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
@@ -98,11 +99,10 @@ func (c *Charset) decodeLong(src []byte) rune {
 func (c *Charset) buildTable() {
 	c.table = c.baseTable()
 	for _, fix := range slices.Concat(corrections[c.name], c.own) {
-		for i := range fix.count {
-			c.table[fix.slot+i] = 0
-			if fix.first != 0 {
-				c.table[fix.slot+i] = fix.first + uint16(i)
-			}
+		slots := c.table[fix.slot:][:fix.count]
+		clear(slots)
+		for i := copy(slots, utf16.Encode([]rune(fix.text))); i > 0 && i < len(slots); i++ {
+			slots[i] = slots[i-1] + 1
 		}
 	}
 }

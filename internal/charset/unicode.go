@@ -22,15 +22,15 @@ func appendValid(dst, src []byte) (out, rest []byte) {
 	}
 }
 
-func appendUTF16(dst, src []byte, f form) (out, rest []byte) {
+func (c *Charset) appendUTF16(dst, src []byte, littleEndian bool) (out, rest []byte) {
 	high, low := 0, 1
-	if f == formUTF16LE {
+	if littleEndian {
 		high, low = 1, 0
 	}
 	for len(src) >= 2 {
 		r, size := rune(src[high])<<8|rune(src[low]), 2
 		if utf16.IsSurrogate(r) {
-			if f == formUCS2 || len(src) < 4 {
+			if c.form == formUCS2 || len(src) < 4 {
 				break
 			}
 			r, size = utf16.DecodeRune(r, rune(src[2+high])<<8|rune(src[2+low])), 4
@@ -43,10 +43,10 @@ func appendUTF16(dst, src []byte, f form) (out, rest []byte) {
 	return dst, src
 }
 
-func appendUTF32(dst, src []byte, f form) (out, rest []byte) {
+func appendUTF32(dst, src []byte, littleEndian bool) (out, rest []byte) {
 	for len(src) >= 4 {
 		r := rune(binary.BigEndian.Uint32(src))
-		if f == formUTF32LE {
+		if littleEndian {
 			r = rune(binary.LittleEndian.Uint32(src))
 		}
 		if !utf8.ValidRune(r) {
