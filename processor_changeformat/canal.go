@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/mysql/schema"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -14,6 +17,8 @@ import (
 
 // groupBytes ends a message of several rows well under Kafka's default limit.
 const groupBytes = 256 << 10
+
+const canalRename = string(schema.RenameTable)
 
 var canalOps = [...]string{change.Insert: "INSERT", change.Update: "UPDATE", change.Delete: "DELETE", change.Snapshot: "INSERT"}
 
@@ -27,55 +32,79 @@ type canal struct {
 	// id numbers the batches, as canal's does.
 	id, nowMS int64
 
-	// The open message has rows rows, the first from msg and event. data and old
-	// hold them, each after a comma. last has each column's latest value, which
-	// decides its sqlType.
+	// The open message began with msg and event, or msg is nil. kind is its `type`.
+	msg   *service.Message
+	event change.Event
+	kind  string
+	// joined is the last change that went into it after its first, or nil.
+	joined *service.Message
+	// data and old hold its rows, each after a comma. last has each column's latest
+	// value, which decides its sqlType.
 	rows      int
-	msg       *service.Message
-	event     change.Event
 	plan      *plan
 	data, old []byte
 	last      image
-	// joined is the last change that went into the open message after its first, or nil.
-	joined *service.Message
-	// statement is the open message if that has no rows.
-	statement *statement
+	// isNamed is set once a rename's database is known. Its SQL may leave that to the session.
+	isNamed bool
 
 	body            []byte
 	row, other, key image
 }
 
-func (c *canal) converters(e *change.Event) func(*change.Column) converter {
-	return canalValues{zone: cmp.Or(c.zone, e.Zone, time.UTC), scratch: &c.scratch}.converterFor
-}
-
 func (c *canal) begin(now time.Time) {
 	c.id, c.nowMS = c.id+1, now.UnixMilli()
-	c.rows, c.event, c.statement, c.joined = 0, change.Event{}, nil, nil
+	c.msg, c.event, c.joined = nil, change.Event{}, nil
 }
 
 func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
+	sameEvent := c.msg != nil && e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
 	if !e.Op.IsRow() {
-		c.addStatement(out, msg, e)
+		c.addStatement(out, msg, e, sameEvent)
 		return nil
 	}
-	sameEvent := c.statement == nil && e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
 	p, err := c.plans.of(e, c)
 	if err != nil {
 		return err
 	}
-	if !sameEvent || p != c.plan || e.Table != c.event.Table || e.Database != c.event.Database ||
-		c.rows >= c.maxRows || len(c.data)+len(c.old) >= groupBytes {
-		c.end(out)
-	}
-	if c.rows == 0 {
-		c.msg, c.event, c.plan = msg, *e, p
-		c.data, c.old, c.last = emptied(c.data), emptied(c.old), c.last[:0]
-	} else {
+	isFull := c.rows >= c.maxRows || len(c.data)+len(c.old) >= groupBytes
+	if sameEvent && !isFull && p == c.plan && e.Table == c.event.Table && e.Database == c.event.Database {
 		c.joined = msg
+	} else {
+		c.end(out)
+		c.msg, c.event, c.kind, c.plan = msg, *e, canalOps[e.Op], p
+		c.rows, c.data, c.old, c.last = 0, emptied(c.data), emptied(c.old), c.last[:0]
 	}
 	c.rows++
 	return c.addRow(e)
+}
+
+// addStatement waits for the other tables of the SQL. A statement comes once for
+// each table that it names, and canal sends it once.
+func (c *canal) addStatement(out *output, msg *service.Message, e *change.Event, sameEvent bool) {
+	if sameEvent && e.SQL == c.event.SQL {
+		if c.kind == canalRename && !c.isNamed && strings.EqualFold(e.Table, c.event.Table) {
+			c.event.Database, c.event.Table, c.isNamed = e.Database, e.Table, true
+		}
+		c.joined = msg
+		return
+	}
+	c.end(out)
+	kind, renamedTo := describeStatement(e)
+	c.msg, c.event, c.kind, c.isNamed = msg, *e, kind, renamedTo.Database != ""
+	c.event.Database, c.event.Table = cmp.Or(renamedTo.Database, e.Database), cmp.Or(renamedTo.Table, e.Table)
+}
+
+// describeStatement returns canal's type for a statement and, for a rename, the first
+// new name. That has no database if the SQL leaves it to the session.
+func describeStatement(e *change.Event) (kind string, renamedTo change.Name) {
+	if e.Op == change.Truncate {
+		return "TRUNCATE", renamedTo
+	}
+	parsed := schema.ParseAnyMode(schema.Query{SQL: e.SQL, Foreign: &schema.Foreign{}})
+	if parsed.Form == schema.RenameTable && len(parsed.Renames) > 0 {
+		renamedTo = parsed.Renames[0].To
+	}
+	return cmp.Or(string(parsed.Form), "QUERY"), renamedTo
 }
 
 func (c *canal) addRow(e *change.Event) (err error) {
@@ -98,7 +127,7 @@ func (c *canal) addRow(e *change.Event) (err error) {
 	if e.Op == change.Update {
 		c.other = p.split(e.Before, c.other)
 		for i, before := range c.other {
-			if after := c.row.get(i); after == before || after == "" {
+			if i >= len(c.row) || c.row[i] == before || c.row[i] == "" {
 				c.other[i] = ""
 			}
 		}
@@ -113,14 +142,44 @@ func (c *canal) addRow(e *change.Event) (err error) {
 
 // end closes the open message, if there is one.
 func (c *canal) end(out *output) {
-	if c.statement != nil {
-		c.endStatement(out)
-	}
-	if c.rows == 0 {
+	if c.msg == nil {
 		return
 	}
-	e, types := &c.event, c.plan.describeForCanal()
-	body := c.appendHead(appendRows(append(emptied(c.body), `{"data":`...), c.data), e)
+	body := append(emptied(c.body), `{"data":`...)
+	if c.event.Op.IsRow() {
+		body = c.appendRowFields(c.appendHead(appendRows(body, c.data)))
+	} else {
+		body = append(c.appendHead(append(body, null...)), `,"isDdl":true,"mysqlType":null,"old":null,"pkNames":null,"sql":`...)
+		body = append(jsonwrite.AppendString(body, c.event.SQL), `,"sqlType":null`...)
+	}
+	body = jsonwrite.AppendString(append(body, `,"table":`...), c.event.Table)
+	body = strconv.AppendInt(append(body, `,"ts":`...), c.nowMS, 10)
+	c.body = append(append(append(body, `,"type":"`...), c.kind...), `"}`...)
+	if result := out.add(c.msg, c.body); result != nil {
+		c.setMetadata(result)
+	}
+	c.msg, c.joined = nil, nil
+}
+
+func (c *canal) setMetadata(result *service.Message) {
+	if c.joined != nil { // a message ends a transaction if its last change does
+		if ends, ok := c.joined.MetaGetMut(change.MetaTransactionEnd); ok {
+			result.MetaSetMut(change.MetaTransactionEnd, ends)
+		}
+	}
+	if c.kind == canalRename {
+		result.MetaSetMut(change.MetaDatabase, c.event.Database)
+		result.MetaSetMut(change.MetaTable, c.event.Table)
+	}
+	if c.maxRows > 1 && c.event.Op.IsRow() {
+		// Even from a lone row, or a key's changes would go to two partitions.
+		result.MetaDelete(change.MetaKey)
+	}
+}
+
+// appendRowFields writes the members from isDdl to sqlType.
+func (c *canal) appendRowFields(body []byte) []byte {
+	types := c.plan.describeForCanal()
 	body = append(body, `,"isDdl":false,"mysqlType":`...)
 	start := len(body)
 	for i, value := range c.last {
@@ -136,25 +195,7 @@ func (c *canal) end(out *output) {
 			body = append(body, types[i].sqlTypeOf(value)...)
 		}
 	}
-	c.body = c.appendTail(enclose(body, start, '{', '}'), e, canalOps[e.Op])
-
-	if result := c.emit(out, c.msg); result != nil && c.maxRows > 1 {
-		// Even from a lone row, or a key's changes would go to two partitions.
-		result.MetaDelete(change.MetaKey)
-	}
-	c.rows, c.msg = 0, nil
-}
-
-// emit is output.add for the open message, which ends a transaction if its last change does.
-func (c *canal) emit(out *output, first *service.Message) *service.Message {
-	result := out.add(first, c.body)
-	if result != nil && c.joined != nil {
-		if ends, ok := c.joined.MetaGetMut(change.MetaTransactionEnd); ok {
-			result.MetaSetMut(change.MetaTransactionEnd, ends)
-		}
-	}
-	c.joined = nil
-	return result
+	return enclose(body, start, '{', '}')
 }
 
 func appendRows(dst, rows []byte) []byte {
@@ -178,7 +219,8 @@ func (c *canal) appendKeyNames(dst []byte) []byte {
 	return enclose(dst, start, '[', ']')
 }
 
-func (c *canal) appendHead(dst []byte, e *change.Event) []byte {
+func (c *canal) appendHead(dst []byte) []byte {
+	e := &c.event
 	dst = jsonwrite.AppendString(append(dst, `,"database":`...), e.Database)
 	dst = strconv.AppendInt(append(dst, `,"es":`...), e.TimeMS, 10)
 	var gtid change.TransactionID
@@ -186,12 +228,6 @@ func (c *canal) appendHead(dst []byte, e *change.Event) []byte {
 		gtid = cmp.Or(change.TransactionID{Prefix: e.Origin.GTIDSet}, e.Origin.GTID)
 	}
 	return strconv.AppendInt(append(appendGTID(append(dst, `,"gtid":`...), gtid), `,"id":`...), c.id, 10)
-}
-
-func (c *canal) appendTail(dst []byte, e *change.Event, kind string) []byte {
-	dst = jsonwrite.AppendString(append(dst, `,"table":`...), e.Table)
-	dst = strconv.AppendInt(append(dst, `,"ts":`...), c.nowMS, 10)
-	return append(append(append(dst, `,"type":"`...), kind...), `"}`...)
 }
 
 func appendGTID(dst []byte, gtid change.TransactionID) []byte {

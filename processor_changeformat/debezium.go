@@ -1,6 +1,7 @@
 package changeformat
 
 import (
+	"math/big"
 	"strconv"
 	"time"
 
@@ -30,8 +31,9 @@ type debezium struct {
 	skipped               *service.MetricCounter
 	log                   *service.Logger
 
-	plans   plans
-	scratch scratch
+	plans    plans
+	scratch  scratch
+	unscaled big.Int
 	// tail is the batch's text after the op's letter.
 	tail []byte
 	// source is the text, up to the row's number, that sourceOf's rows share.
@@ -47,10 +49,6 @@ type sourceKey struct {
 	database, schema, table string
 	timeMS                  int64
 	isSnapshot              bool
-}
-
-func (d *debezium) converters(*change.Event) func(*change.Column) converter {
-	return debeziumValues{d.modes, &d.scratch}.converterFor
 }
 
 func (d *debezium) begin(now time.Time) {
@@ -157,11 +155,7 @@ func (d *debezium) finish(body []byte, e *change.Event) []byte {
 		d.source, d.sourceOf = d.appendSource(d.source[:0], e, origin), key
 	}
 	body = append(strconv.AppendInt(append(body, d.source...), int64(e.Row), 10), `,"thread":`...)
-	if origin.Thread == 0 {
-		body = append(body, null...)
-	} else {
-		body = strconv.AppendUint(body, uint64(origin.Thread), 10)
-	}
+	body = appendNullIfZero(body, origin.Thread)
 	d.body = append(append(append(body, `,"query":null},"op":"`...), debeziumOps[e.Op]), d.tail...)
 	return d.body
 }

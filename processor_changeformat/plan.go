@@ -20,23 +20,26 @@ const (
 
 const null = "null"
 
-// converter appends a value in a format's form. It is given JSON text other than
-// null, and fails if that is not of the column's type.
-type converter func(dst []byte, value string) (_ []byte, ok bool)
+// valueWriter is the part of a format that knows its form of each type.
+type valueWriter interface {
+	// appendValue is given JSON text other than null, and fails if that is not of the column's type.
+	appendValue(dst []byte, c *column, value string) (_ []byte, ok bool)
+}
 
 type column struct {
 	change.Column
-	label   string // `,"name":`
-	convert converter
+	label string // `,"name":`
+	// numbers gives each of an ENUM's or SET's labels its number, from 1.
+	numbers map[string]int
 }
 
 // plan converts the rows of one table. A column that a processor added follows
 // the table's own, and has no type.
 type plan struct {
-	table        *change.Table
-	columns      []column
-	byName       map[string]int
-	converterFor func(*change.Column) converter
+	table   *change.Table
+	columns []column
+	byName  map[string]int
+	writer  valueWriter
 
 	canalTypes []canalType
 }
@@ -47,12 +50,7 @@ type plans struct {
 	columns int
 }
 
-// converterMaker makes the converters for the table of a change.
-type converterMaker interface {
-	converters(*change.Event) func(*change.Column) converter
-}
-
-func (all *plans) of(e *change.Event, maker converterMaker) (*plan, error) {
+func (all *plans) of(e *change.Event, writer valueWriter) (*plan, error) {
 	if !e.HasOwnShape() {
 		return nil, failure.Stopf("change_format lacks the column types of %s.%s, which travel beside a change and not in its JSON", e.Database, e.Table).
 			WithFix("put change_format in the pipeline of the mysql_binlog, canal_server or aliyun_dts input, with no archive before it")
@@ -64,14 +62,14 @@ func (all *plans) of(e *change.Event, maker converterMaker) (*plan, error) {
 	if all.known == nil || all.columns > maxPlannedColumns {
 		*all = plans{known: map[*change.Table]*plan{}}
 	}
-	p = newPlan(e.Shape, maker.converters(e))
+	p = newPlan(e.Shape, writer)
 	all.known[e.Shape] = p
 	all.columns += len(p.columns) + 1
 	return p, nil
 }
 
-func newPlan(table *change.Table, converterFor func(*change.Column) converter) *plan {
-	p := &plan{table: table, byName: map[string]int{}, converterFor: converterFor}
+func newPlan(table *change.Table, writer valueWriter) *plan {
+	p := &plan{table: table, byName: map[string]int{}, writer: writer}
 	for _, c := range table.Columns {
 		p.add(c)
 	}
@@ -81,18 +79,15 @@ func newPlan(table *change.Table, converterFor func(*change.Column) converter) *
 func (p *plan) add(c change.Column) {
 	p.byName[c.Name] = len(p.columns)
 	label := append(jsonwrite.AppendString([]byte{','}, c.Name), ':')
-	p.columns = append(p.columns, column{Column: c, label: string(label), convert: p.converterFor(&c)})
+	numbers := make(map[string]int, len(c.Labels))
+	for i, text := range slices.Backward(c.Labels) { // the first of two alike wins
+		numbers[text] = i + 1
+	}
+	p.columns = append(p.columns, column{Column: c, label: string(label), numbers: numbers})
 }
 
 // image holds each column's JSON text, or "" for one that the row lacks.
 type image []string
-
-func (m image) get(column int) string {
-	if column < len(m) {
-		return m[column]
-	}
-	return ""
-}
 
 // split takes apart a valid JSON object, or "", reusing the memory of into.
 func (p *plan) split(object string, into image) image {
@@ -202,7 +197,7 @@ func (p *plan) appendMember(dst []byte, i int, value string) ([]byte, error) {
 	case null:
 		return append(append(dst, c.label...), null...), nil
 	}
-	dst, ok := c.convert(append(dst, c.label...), value)
+	dst, ok := p.writer.appendValue(append(dst, c.label...), c, value)
 	if !ok {
 		// The value stays out of the error, which is logged.
 		return nil, failure.Rejectf("change_format: column %s of %s.%s holds no valid %.60s", c.Name, p.table.Database, p.table.Name, mysqlType(&c.Column)).

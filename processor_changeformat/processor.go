@@ -1,6 +1,7 @@
 package changeformat
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"sync"
@@ -67,7 +68,10 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 		}
 	}
 	f.end(out)
-	return out.finish(), nil
+	if out.lines != nil {
+		out.messages[0].SetBytes(out.lines)
+	}
+	return out.messages, nil
 }
 
 // IgnoresMetadata implements plugin.MetadataIgnorer.
@@ -82,4 +86,36 @@ func emptied(buffer []byte) []byte {
 		return nil
 	}
 	return buffer[:0]
+}
+
+// output gathers what a format makes of a batch.
+type output struct {
+	messages service.MessageBatch
+	// Bare messages are bound for an archive of lines. If the first is one, it is
+	// the only result, and lines takes all the bodies.
+	lines []byte
+	// expected is about how many results there will be.
+	expected int
+}
+
+// add copies body, since formats reuse their buffers. It returns the result's
+// message, for its metadata, or nil if it has none.
+func (o *output) add(source *service.Message, body []byte) *service.Message {
+	const mostReserved = 4 << 20
+	switch {
+	case o.lines != nil:
+		o.lines = append(append(o.lines, '\n'), body...)
+		return nil
+	case o.messages == nil && message.IsBare(source):
+		source = message.WithMetadata(source)
+		o.lines = append(make([]byte, 0, min(o.expected*len(body)*9/8, mostReserved)), body...)
+	default:
+		source = message.Writable(source)
+		source.SetBytes(bytes.Clone(body))
+		if o.messages == nil {
+			o.messages = make(service.MessageBatch, 0, o.expected)
+		}
+	}
+	o.messages = append(o.messages, source)
+	return source
 }

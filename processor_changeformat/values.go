@@ -23,48 +23,44 @@ func textOf(value string) string {
 	return value
 }
 
-func unchanged(dst []byte, value string) ([]byte, bool) { return append(dst, value...), true }
-
-func asString(dst []byte, value string) ([]byte, bool) {
+func appendAsString(dst []byte, value string) []byte {
 	switch value[0] {
 	case '"':
-		return append(dst, value...), true
+		return append(dst, value...)
 	case '{', '[':
-		return jsonwrite.AppendString(dst, value), true
+		return jsonwrite.AppendString(dst, value)
 	}
-	return append(append(append(dst, '"'), value...), '"'), true
+	return append(append(append(dst, '"'), value...), '"')
 }
 
-// documentAsString writes a JSON column's document inside a string, compact or
+// appendDocument writes a JSON column's document inside a string, compact or
 // with canal's space after each colon and comma. A document is so full of quotes
 // that one plain pass is faster than jsonwrite's.
-func documentAsString(spaced bool) converter {
-	return func(dst []byte, value string) ([]byte, bool) {
-		room := slices.Grow(dst, 2*len(value)+2)[:len(dst)+2*len(value)+2]
-		room[len(dst)] = '"'
-		end, inString, escaped := len(dst)+1, false, false
-		for i := range len(value) {
-			c := value[i]
-			if c == '"' || c == '\\' {
-				room[end] = '\\'
-				end++
-				inString = inString != (c == '"' && !escaped)
-			}
-			escaped = c == '\\' && !escaped
-			room[end] = c
-			if inString || c > ' ' {
-				end++
-			}
-			if spaced && !inString && (c == ':' || c == ',') {
-				room[end] = ' '
-				end++
-			}
+func appendDocument(dst []byte, value string, spaced bool) []byte {
+	room := slices.Grow(dst, 2*len(value)+2)[:len(dst)+2*len(value)+2]
+	room[len(dst)] = '"'
+	end, inString, escaped := len(dst)+1, false, false
+	for i := range len(value) {
+		c := value[i]
+		if c == '"' || c == '\\' {
+			room[end] = '\\'
+			end++
+			inString = inString != (c == '"' && !escaped)
 		}
-		return append(room[:end], '"'), true
+		escaped = c == '\\' && !escaped
+		room[end] = c
+		if inString || c > ' ' {
+			end++
+		}
+		if spaced && !inString && (c == ':' || c == ',') {
+			room[end] = ' '
+			end++
+		}
 	}
+	return append(room[:end], '"')
 }
 
-// scratch is memory that converters reuse from value to value.
+// scratch is memory that a format reuses from value to value.
 type scratch struct{ bytes []byte }
 
 func (s *scratch) decodeBase64(value string) (_ []byte, ok bool) {
@@ -143,31 +139,24 @@ func isNotFinite(value string) bool {
 // zeroDate is how the JSON of a zero TIMESTAMP starts.
 const zeroDate = `"0000-00-00`
 
-// date has MySQL's freedom: any part may be zero.
-type date struct{ year, month, day int }
-
 func pair(text string) (n int, ok bool) {
 	tens, ones := text[0]-'0', text[1]-'0'
 	return int(tens)*10 + int(ones), tens <= 9 && ones <= 9
 }
 
-func parseDate(text string) (d date, ok bool) {
+// parseDate counts from 1970. A date with a part that is zero is valid, as in MySQL, and has
+// no count. It fails on a day that the calendar lacks, which ALLOW_INVALID_DATES lets in.
+func parseDate(text string) (seconds int64, isZero, ok bool) {
 	yearEnd := len(text) - len("-01-01")
 	if yearEnd < 4 || yearEnd > 6 || text[yearEnd] != '-' || text[yearEnd+3] != '-' {
-		return d, false
+		return 0, false, false
 	}
 	year, err := strconv.Atoi(text[:yearEnd])
 	month, monthOK := pair(text[yearEnd+1:])
 	day, dayOK := pair(text[yearEnd+4:])
-	return date{year, month, day}, err == nil && monthOK && dayOK
-}
-
-func (d date) isZero() bool { return d.year == 0 || d.month == 0 || d.day == 0 }
-
-// unix fails on a day that the calendar lacks, which ALLOW_INVALID_DATES lets in.
-func (d date) unix() (seconds int64, ok bool) {
-	t := time.Date(d.year, time.Month(d.month), d.day, 0, 0, 0, 0, time.UTC)
-	return t.Unix(), d.month <= 12 && (d.day <= 28 || t.Day() == d.day)
+	t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	isZero = year == 0 || month == 0 || day == 0
+	return t.Unix(), isZero, err == nil && monthOK && dayOK && (isZero || month <= 12 && (day <= 28 || t.Day() == day))
 }
 
 // parseClock reads "-838:59:59.5". Digits past the sixth are dropped.
@@ -197,11 +186,7 @@ func parseClock(text string) (microseconds int64, ok bool) {
 // parseDateTime counts from 1970 in UTC. A zero date is valid and has no count.
 func parseDateTime(text string) (microseconds int64, isZero, ok bool) {
 	dateText, clockText, _ := strings.Cut(strings.TrimSuffix(text, "Z"), "T")
-	d, dateOK := parseDate(dateText)
+	midnight, isZero, dateOK := parseDate(dateText)
 	clock, clockOK := parseClock(clockText)
-	if !dateOK || !clockOK || d.isZero() {
-		return 0, true, dateOK && clockOK
-	}
-	midnight, ok := d.unix()
-	return midnight*1e6 + clock, false, ok
+	return midnight*1e6 + clock, isZero, dateOK && clockOK
 }

@@ -25,8 +25,9 @@ var (
 	shanghai     = time.FixedZone("", 8*3600)
 )
 
-func converted(convert converter, value string) string {
-	text, ok := convert(nil, value)
+func converted(writer valueWriter, c change.Column, value string) string {
+	p := newPlan(change.NewTable(change.Shape{Columns: []change.Column{c}}), writer)
+	text, ok := writer.appendValue(nil, &p.columns[0], value)
 	if !ok {
 		return refused
 	}
@@ -79,8 +80,8 @@ var valueCases = []struct{ sqlType, value, canal, debezium string }{
 func TestValueForms(t *testing.T) {
 	for _, c := range valueCases {
 		column := columnOf(t, "c", c.sqlType)
-		require.Equal(t, c.canal, converted(canalValues{shanghai, &scratch{}}.converterFor(&column), c.value), "%s %s", c.sqlType, c.value)
-		require.Equal(t, c.debezium, converted(debeziumValues{defaultModes, &scratch{}}.converterFor(&column), c.value), "%s %s", c.sqlType, c.value)
+		require.Equal(t, c.canal, converted(&canal{zone: shanghai}, column, c.value), "%s %s", c.sqlType, c.value)
+		require.Equal(t, c.debezium, converted(&debezium{modes: defaultModes}, column, c.value), "%s %s", c.sqlType, c.value)
 	}
 }
 
@@ -102,7 +103,7 @@ func TestDebeziumModes(t *testing.T) {
 		{debeziumModes{time: modeConnect}, "datetime(6)", `"1969-12-31T23:59:59.999999"`, "-1"},
 	} {
 		column := columnOf(t, "c", c.sqlType)
-		require.Equal(t, c.want, converted(debeziumValues{c.modes, &scratch{}}.converterFor(&column), c.value), "%+v", c)
+		require.Equal(t, c.want, converted(&debezium{modes: c.modes}, column, c.value), "%+v", c)
 	}
 }
 
@@ -110,25 +111,26 @@ func TestZeroDatesOfNotNullColumnsAreTheEpoch(t *testing.T) {
 	for _, c := range [][3]string{
 		{"date", `"0000-00-00"`, "0"}, {"datetime", `"0000-00-00T00:00:00"`, "0"}, {"timestamp", `"0000-00-00T00:00:00Z"`, `"1970-01-01T00:00:00Z"`},
 	} {
-		require.Equal(t, c[2], converted(debeziumValues{defaultModes, nil}.converterFor(&change.Column{Kind: schema.KindOf(c[0]), NotNull: true}), c[1]))
+		require.Equal(t, c[2], converted(&debezium{modes: defaultModes}, change.Column{Kind: schema.KindOf(c[0]), NotNull: true}, c[1]))
 	}
 }
 
 func TestRandomValuesKeepTheirValue(t *testing.T) {
-	random, v := rand.New(rand.NewPCG(7, 7)), debeziumValues{defaultModes, &scratch{}}
+	random, v := rand.New(rand.NewPCG(7, 7)), &debezium{modes: debeziumModes{modePrecise, modeExact, modeAdaptive}}
 	javaForm := regexp.MustCompile(`^-?(\d{1,7}\.\d+|[1-9]\.\d+E-?[1-9]\d*)$`)
 	for range 5000 {
 		f := (random.Float64() - 0.5) * math.Pow(10, float64(random.IntN(60)-30))
-		text := converted(debeziumFloat, string(jsonwrite.AppendFloat(nil, f, 64)))
+		text := converted(v, change.Column{Kind: change.KindFloat}, string(jsonwrite.AppendFloat(nil, f, 64)))
 		require.True(t, javaForm.MatchString(text), text)
 		require.Equal(t, f, gjson.Parse(text).Num)
 
 		moment := time.UnixMicro(random.Int64N(2.5e17) - 3e16).UTC()
-		require.Equal(t, strconv.FormatInt(moment.UnixMicro(), 10), converted(debeziumDateTime(null, false), moment.Format(`"2006-01-02T15:04:05.000000"`)))
+		text = converted(v, change.Column{Kind: change.KindDateTime, Scale: 6}, moment.Format(`"2006-01-02T15:04:05.000000"`))
+		require.Equal(t, strconv.FormatInt(moment.UnixMicro(), 10), text)
 
 		n := new(big.Int).Lsh(big.NewInt(random.Int64N(1<<20)-1<<19), random.UintN(200))
 		var data []byte
-		require.NoError(t, json.Unmarshal([]byte(converted(v.decimal(modePrecise), n.String())), &data))
+		require.NoError(t, json.Unmarshal([]byte(converted(v, change.Column{Kind: change.KindDecimal}, n.String())), &data))
 		back := new(big.Int).SetBytes(data)
 		if data[0] >= 0x80 {
 			back.Sub(back, new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))))
@@ -174,11 +176,11 @@ func FuzzRow(f *testing.F) {
 		if json.Unmarshal([]byte(object), &members) != nil || members == nil {
 			return
 		}
-		for _, converterFor := range []func(*change.Column) converter{
-			canalValues{shanghai, &scratch{}}.converterFor, canalValues{time.UTC, &scratch{}}.converterFor,
-			debeziumValues{defaultModes, &scratch{}}.converterFor, debeziumValues{debeziumModes{modePrecise, modeLong, modeConnect}, &scratch{}}.converterFor,
+		for _, writer := range []valueWriter{
+			&canal{zone: shanghai}, &canal{zone: time.UTC},
+			&debezium{modes: defaultModes}, &debezium{modes: debeziumModes{modePrecise, modeLong, modeConnect}},
 		} {
-			p := newPlan(table, converterFor)
+			p := newPlan(table, writer)
 			values := p.split(gjson.Get(`{"after":`+object+`}`, "after").Raw, nil)
 			for i, value := range values {
 				if want, plain := members[p.columns[i].Name]; plain && i < len(shape.Columns) {

@@ -39,11 +39,11 @@ type storedLayer struct {
 }
 
 // since gives the same layer for the same two bulks.
-func (b *bulk) since(old *bulk) (layer storedLayer, err error) {
+func (b *bulk) since(old *bulk) (layer storedLayer) {
 	if old.catalog == nil || !b.catalog.IsComparable(old.catalog) {
 		layer.Catalog = b.catalog
 	} else {
-		layer.Tables, err = b.catalog.Since(old.catalog)
+		layer.Tables = b.catalog.Since(old.catalog)
 	}
 	if b.followed != old.followed {
 		layer.Followed = b.followed
@@ -62,7 +62,7 @@ func (b *bulk) since(old *bulk) (layer storedLayer, err error) {
 	}
 	slices.Sort(layer.Settled)
 	slices.SortFunc(layer.Prepared, func(a, b *preparedXA) int { return strings.Compare(a.XID, b.XID) })
-	return layer, err
+	return layer
 }
 
 // countTaken is how much of old's head must go for the rest to be the head of queue.

@@ -201,10 +201,7 @@ func (ps *pointStore) saveBulk(ctx context.Context, next *record) error {
 		if depth > 0 {
 			beneath = old[depth-1]
 		}
-		changes, err := next.bulk.since(&beneath.result)
-		if err != nil {
-			return err
-		}
+		changes := next.bulk.since(&beneath.result)
 		text, err := json.Marshal(changes)
 		if err != nil {
 			return err

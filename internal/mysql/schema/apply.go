@@ -22,7 +22,7 @@ func (c *Catalog) Apply(s *Statement) (next *Catalog, lost []Name) {
 	}
 	// A later rename in the same statement may have moved a lost table on.
 	return e.catalog, slices.DeleteFunc(distinct(e.lost), func(n Name) bool {
-		return IsSystem(n.Database) || e.catalog.lookup(n).state != unknown
+		return isSystem(n.Database) || e.catalog.lookup(n).state != unknown
 	})
 }
 
@@ -33,8 +33,10 @@ type edit struct {
 }
 
 func (e *edit) forgetEverything() {
-	for t := range e.catalog.Tables() {
-		e.lost = append(e.lost, t.Name)
+	for entry := range e.catalog.all {
+		if entry.table != nil {
+			e.lost = append(e.lost, entry.table.Name)
+		}
 	}
 	if e.catalog.complete || e.catalog.entries.Len() > 0 {
 		e.catalog = NewCatalog(e.catalog.dialect)
@@ -65,37 +67,23 @@ func (e *edit) dropTable(name Name) {
 	e.catalog = e.catalog.put(entry{name: name, state: absent})
 }
 
-func (e *edit) createTable(name Name, ifNotExists bool, define func() *Table) {
+func (e *edit) createTable(name Name, ifNotExists bool, t *Table) {
 	switch state := e.catalog.lookup(name).state; {
 	case ifNotExists && state == known:
 	case ifNotExists && state == unknown && !e.catalog.dialect.MariaDB:
 		e.putTable(name, nil) // MySQL logs the statement even if it did nothing
 	default:
-		e.putTable(name, define())
+		e.putTable(name, t)
 	}
 }
 
-func (e *edit) defineTable(name Name, ifNotExists bool, change *tableChange) {
-	e.createTable(name, ifNotExists, func() *Table { return e.changed(&Table{Name: name, Charset: inherited}, change) })
-}
-
-// copyOf is for CREATE TABLE ... LIKE, which writes the definition anew.
-func (e *edit) copyOf(source Name) *Table {
-	t := e.catalog.Table(source)
-	if t == nil {
-		return nil
-	}
-	return e.changed(t, &tableChange{reorders: true})
-}
-
-// changed returns nil if the change does not fit.
+// changed returns nil if t is unknown, or the change does not fit it.
 func (e *edit) changed(t *Table, change *tableChange) *Table {
-	database := e.catalog.lookup(Name{Database: t.Name.Database})
-	t, err := change.apply(t, database.charset, e.catalog.dialect)
-	if err != nil {
-		return nil
+	if t == nil || change == nil {
+		return t
 	}
-	return t
+	database := e.catalog.lookup(Name{Database: t.Name.Database})
+	return change.apply(t, database.charset, e.catalog.dialect)
 }
 
 // alterTable changes a table, unless change is nil, and renames it.
@@ -108,14 +96,10 @@ func (e *edit) alterTable(from, to Name, change *tableChange, ifExists bool) {
 		e.dropTable(from) // or else the rename would have failed
 		return
 	}
-	t := old.table
-	if t != nil && change != nil {
-		t = e.changed(t, change)
-	}
 	if from != to {
 		e.dropTable(from)
 	}
-	e.putTable(to, t)
+	e.putTable(to, e.changed(old.table, change))
 }
 
 func (e *edit) createDatabase(name Name, charset string, ifNotExists bool) {
@@ -128,8 +112,4 @@ func (e *edit) alterDatabase(name Name, charset string) {
 	database := e.catalog.lookup(name)
 	database.state, database.charset = known, charset
 	e.catalog = e.catalog.put(database)
-}
-
-func (e *edit) dropDatabase(name Name) {
-	e.catalog = e.catalog.replaceDatabase(entry{name: name, state: absent})
 }

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"iter"
 	"reflect"
 
 	radix "github.com/hashicorp/go-immutable-radix/v2"
@@ -44,8 +43,8 @@ func NewCatalog(d Dialect) *Catalog {
 // Dialect is the one that the catalog was made with.
 func (c *Catalog) Dialect() Dialect { return c.dialect }
 
-// IsSystem reports whether a database is the server's own.
-func IsSystem(database string) bool {
+// isSystem reports whether a database is the server's own.
+func isSystem(database string) bool {
 	return database == "mysql" || database == "sys" || database == "information_schema" || database == "performance_schema"
 }
 
@@ -69,7 +68,7 @@ func (c *Catalog) impliedState(n Name) state {
 		database := c.lookup(Name{Database: n.Database})
 		complete = database.complete || database.state == absent
 	}
-	if complete && !IsSystem(n.Database) {
+	if complete && !isSystem(n.Database) {
 		return absent
 	}
 	return unknown
@@ -78,7 +77,7 @@ func (c *Catalog) impliedState(n Name) state {
 // put returns c itself if nothing changes.
 func (c *Catalog) put(e entry) *Catalog {
 	e.name = c.dialect.Fold(e.name)
-	if IsSystem(e.name.Database) || reflect.DeepEqual(c.lookup(e.name), e) {
+	if isSystem(e.name.Database) || reflect.DeepEqual(c.lookup(e.name), e) {
 		return c
 	}
 	if e.state == known || e.state != c.impliedState(e.name) {
@@ -107,10 +106,8 @@ func (c *Catalog) replaceDatabase(e entry) *Catalog {
 }
 
 // all yields the entries in order, each database before its tables.
-func (c *Catalog) all() iter.Seq[entry] {
-	return func(yield func(entry) bool) {
-		c.entries.Root().Walk(func(_ []byte, e entry) bool { return !yield(e) })
-	}
+func (c *Catalog) all(yield func(entry) bool) {
+	c.entries.Root().Walk(func(_ []byte, e entry) bool { return !yield(e) })
 }
 
 // Table returns nil if the table is unknown.
@@ -121,17 +118,6 @@ func (c *Catalog) Table(n Name) *Table {
 
 // Lacks reports whether a table or database is known not to exist.
 func (c *Catalog) Lacks(n Name) bool { return c.lookup(n).state == absent }
-
-// Tables yields the known tables, ordered by name.
-func (c *Catalog) Tables() iter.Seq[*Table] {
-	return func(yield func(*Table) bool) {
-		for e := range c.all() {
-			if e.table != nil && !yield(e.table) {
-				return
-			}
-		}
-	}
-}
 
 // With adds or replaces a table.
 func (c *Catalog) With(t *Table) *Catalog {
@@ -150,7 +136,7 @@ func (c *Catalog) Without(n Name) *Catalog {
 // that safe allows. It does not learn that other tables are absent: they may
 // have been dropped between the two catalogs' positions.
 func (c *Catalog) Adopt(live *Catalog, safe func(Name) bool) *Catalog {
-	for e := range live.all() {
+	for e := range live.all {
 		own := c.lookup(e.name)
 		if e.state == known && own.table == nil && own.charset == "" && safe(e.name) {
 			e.complete = own.complete

@@ -25,6 +25,15 @@ func marshal(tb testing.TB, c *Catalog) string {
 	return string(data)
 }
 
+func knownTables(c *Catalog) (tables []*Table) {
+	for e := range c.all {
+		if e.table != nil {
+			tables = append(tables, e.table)
+		}
+	}
+	return tables
+}
+
 func manyTables(tb testing.TB) *Catalog {
 	c := apply(tb, NewCatalog(Dialect{}), "CREATE DATABASE d")
 	for i := range 10000 {

@@ -2,8 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -15,8 +13,8 @@ type tableChange struct {
 	columns                 []columnSpec
 	indexes                 []indexSpec
 	columnEdits, indexEdits []nameEdit
-	// invisible has the columns whose visibility is set, in lower case.
-	invisible map[string]bool
+	// visibility has the Name and Invisible of each column whose visibility is set.
+	visibility []Column
 	// reorders makes MariaDB sort the indexes even if none is added.
 	reorders bool
 	// hidesCharset is set if the table may have a charset that the statement does not show.
@@ -37,71 +35,68 @@ type nameEdit struct {
 	onlyUnique bool
 }
 
-var errUnknownCharset = errors.New("the default character set is unknown")
-
-// apply returns a new definition, or an error if the change does not fit old.
-func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) (*Table, error) {
-	t := *old
-	convertTo, err := change.setOptions(&t, databaseCharset, d)
-	if err != nil {
-		return nil, err
-	}
-	list, err := change.arrangeColumns(old)
-	if err != nil {
-		return nil, err
-	}
-	if err := change.keepGeneratedKeyFirst(old, list, d); err != nil {
-		return nil, err
-	}
-	t.Columns = make([]Column, len(list))
-	for i, item := range list {
-		t.Columns[i] = item.Column
-		if item.spec != nil {
-			t.Columns[i], err = item.declared(old, t.Charset, convertTo, d)
-		} else if convertTo != "" {
-			err = t.Columns[i].convert(convertTo, d)
-		}
-		if err != nil {
-			return nil, err
-		}
-		t.Columns[i].OldTemporal = false
-		if invisible, ok := change.invisible[strings.ToLower(item.oldName)]; ok {
-			t.Columns[i].Invisible = invisible
-		}
-	}
-	if err := change.checkColumns(old, &t); err != nil {
-		return nil, err
-	}
-	if err := change.setIndexes(old, &t, list, d); err != nil {
-		return nil, err
-	}
-	t.dropRowID()
-	t.addHiddenColumns()
-	return &t, nil
+// rebuild is a tableChange at work on one table.
+type rebuild struct {
+	tableChange
+	dialect    Dialect
+	old, table *Table
+	// arranged tells where each column of table comes from.
+	arranged []arranged
+	// misfit is the first reason to give the table up. Later steps still run, so
+	// that none has to check the one before it.
+	misfit string
 }
 
-// setOptions also returns the charset that all columns convert to, if any.
-func (change *tableChange) setOptions(t *Table, databaseCharset string, d Dialect) (string, error) {
-	convertTo := change.convertTo
-	if convertTo == inherited {
-		if databaseCharset == "" {
-			return "", errUnknownCharset
-		}
-		convertTo = databaseCharset
+// arranged is a column of the new table.
+type arranged struct {
+	Column
+	// oldName is empty for an added column.
+	oldName string
+	// spec is set if the statement declares the column.
+	spec *columnSpec
+}
+
+func (r *rebuild) giveUpIf(condition bool, reason string) {
+	if condition && r.misfit == "" {
+		r.misfit = reason
 	}
-	t.Charset = cmp.Or(change.charset, convertTo, t.Charset)
+}
+
+// apply returns a new definition, or nil if the change does not fit old.
+func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) *Table {
+	r := &rebuild{tableChange: *change, dialect: d, old: old, table: new(*old)}
+	r.setOptions(databaseCharset)
+	r.arrangeColumns()
+	r.keepGeneratedKeyFirst()
+	r.setColumns()
+	r.checkColumns()
+	r.setIndexes()
+	if r.misfit != "" {
+		return nil
+	}
+	r.table.dropRowID()
+	r.table.addHiddenColumns()
+	return r.table
+}
+
+func (r *rebuild) setOptions(databaseCharset string) {
+	if r.convertTo == inherited {
+		r.giveUpIf(databaseCharset == "", "the database's character set is unknown")
+		r.convertTo = databaseCharset
+	}
+	t := r.table
+	t.Charset = cmp.Or(r.charset, r.convertTo, t.Charset)
 	if t.Charset == inherited {
 		t.Charset = databaseCharset
 	}
-	if change.hidesCharset {
+	if r.hidesCharset {
 		t.Charset = ""
 	}
-	t.setEngine(cmp.Or(change.engine, t.Engine), d)
-	if change.sequence != "" {
-		t.Sequence = change.sequence == "1"
+	t.setEngine(cmp.Or(r.engine, t.Engine), r.dialect)
+	if r.sequence != "" {
+		t.Sequence = r.sequence == "1"
 	}
-	t.Versioned = (t.Versioned || change.addsVersioning) && !change.dropsVersioning
-	return convertTo, nil
+	t.Versioned = (t.Versioned || r.addsVersioning) && !r.dropsVersioning
 }
 
 func (t *Table) setEngine(spelling string, d Dialect) {
@@ -116,138 +111,126 @@ func (t *Table) setEngine(spelling string, d Dialect) {
 	}
 }
 
-// arranged is a column of the new table.
-type arranged struct {
-	Column
-	// oldName is empty for an added column.
-	oldName string
-	// spec is set if the statement declares the column.
-	spec *columnSpec
+func (r *rebuild) wasNamed(name string) int {
+	return slices.IndexFunc(r.arranged, func(a arranged) bool { return strings.EqualFold(a.oldName, name) })
 }
 
-func (change *tableChange) arrangeColumns(old *Table) ([]arranged, error) {
-	var list []arranged
-	for _, column := range old.Columns[:old.declaredColumns()] {
-		list = append(list, arranged{Column: column, oldName: column.Name})
+func (r *rebuild) isNamed(name string) int {
+	return slices.IndexFunc(r.arranged, func(a arranged) bool { return strings.EqualFold(a.Name, name) })
+}
+
+func (r *rebuild) arrangeColumns() {
+	for _, column := range r.old.declaredColumns() {
+		r.arranged = append(r.arranged, arranged{Column: column, oldName: column.Name})
 	}
-	wasNamed := func(name string) int {
-		return slices.IndexFunc(list, func(a arranged) bool { return strings.EqualFold(a.oldName, name) })
-	}
-	isNamed := func(name string) int {
-		return slices.IndexFunc(list, func(a arranged) bool { return strings.EqualFold(a.Name, name) })
-	}
-	for _, edit := range change.columnEdits {
-		switch i := wasNamed(edit.old); {
-		case i < 0 && !edit.ifExists:
-			return nil, fmt.Errorf("there is no column %s", edit.old)
-		case i >= 0 && edit.new == "":
-			list = slices.Delete(list, i, i+1)
-		case i >= 0:
-			list[i].Name = edit.new
+	for _, edit := range r.columnEdits {
+		switch i := r.wasNamed(edit.old); {
+		case i < 0:
+			r.giveUpIf(!edit.ifExists, "there is no such column to drop or rename")
+		case edit.new == "":
+			r.arranged = slices.Delete(r.arranged, i, i+1)
+		default:
+			r.arranged[i].Name = edit.new
 		}
 	}
 	// Every column has its new name before any moves.
-	for n := range change.columns {
-		spec := &change.columns[n]
-		if spec.replaces == "" || spec.conditional && old.position(spec.replaces) < 0 {
+	for n, spec := range r.columns {
+		if spec.replaces == "" || spec.conditional && r.old.position(spec.replaces) < 0 {
 			continue
 		}
-		i := wasNamed(spec.replaces)
-		if i < 0 || list[i].spec != nil {
-			return nil, fmt.Errorf("there is no column %s to change", spec.replaces)
+		i := r.wasNamed(spec.replaces)
+		r.giveUpIf(i < 0 || r.arranged[i].spec != nil, "there is no such column to change")
+		if i >= 0 {
+			r.arranged[i].Column, r.arranged[i].spec = spec.Column, &r.columns[n]
 		}
-		list[i].Column, list[i].spec = spec.Column, spec
 	}
-	for n := range change.columns {
-		spec := &change.columns[n]
-		item, at := arranged{Column: spec.Column, spec: spec}, len(list)
+	for n, spec := range r.columns {
+		item, at := arranged{Column: spec.Column, spec: &r.columns[n]}, len(r.arranged)
+		isNamesake := func(other columnSpec) bool { return strings.EqualFold(other.Name, spec.Name) }
 		if spec.replaces != "" {
-			at = wasNamed(spec.replaces)
+			at = r.wasNamed(spec.replaces)
 			if at < 0 {
 				continue
 			}
-			item = list[at]
-			list = slices.Delete(list, at, at+1)
-		} else if spec.conditional && (old.position(spec.Name) >= 0 || change.declaresBefore(n)) {
+			item = r.arranged[at]
+			r.arranged = slices.Delete(r.arranged, at, at+1)
+		} else if spec.conditional && (r.old.position(spec.Name) >= 0 || slices.ContainsFunc(r.columns[:n], isNamesake)) {
 			continue
 		}
 		if spec.first {
 			at = 0
 		} else if spec.after != "" {
-			at = isNamed(spec.after) + 1
-			if at == 0 {
-				return nil, fmt.Errorf("there is no column %s to come after", spec.after)
-			}
+			at = r.isNamed(spec.after) + 1
+			r.giveUpIf(at == 0, "there is no such column to come after")
 		}
-		list = slices.Insert(list, at, item)
+		r.arranged = slices.Insert(r.arranged, at, item)
 	}
-	return list, nil
 }
 
 // keepGeneratedKeyFirst overrules FIRST, as MySQL does if the table starts with
 // what looks like its generated primary key.
-func (change *tableChange) keepGeneratedKeyFirst(old *Table, list []arranged, d Dialect) error {
-	if d.MariaDB || len(old.Indexes) == 0 || !old.Indexes[0].primary() || old.Key()[0] != 0 {
-		return nil
+func (r *rebuild) keepGeneratedKeyFirst() {
+	if r.dialect.MariaDB || len(r.old.Indexes) == 0 || !r.old.Indexes[0].primary() || r.old.Key()[0] != 0 {
+		return
 	}
-	key := old.Columns[0]
-	if !strings.EqualFold(key.Name, "my_row_id") || key.Type != "bigint" || !key.Invisible || !key.AutoIncrement {
-		return nil
+	key, i := r.old.Columns[0], r.isNamed("my_row_id")
+	if i <= 0 || !strings.EqualFold(key.Name, "my_row_id") || key.Type != "bigint" || !key.Invisible || !key.AutoIncrement {
+		return
 	}
-	i := slices.IndexFunc(list, func(a arranged) bool { return strings.EqualFold(a.Name, key.Name) })
-	if i <= 0 {
-		return nil
-	}
-	item := list[i]
-	if item.spec != nil || !key.Unsigned || len(old.Key()) > 1 || change.partitions || cmp.Or(change.engine, "innodb") != "innodb" {
-		return errors.New("it is unknown where my_row_id goes")
-	}
-	copy(list[1:], list[:i])
-	list[0] = item
-	return nil
+	item := r.arranged[i]
+	r.giveUpIf(item.spec != nil || !key.Unsigned || len(r.old.Key()) > 1 || r.partitions || cmp.Or(r.engine, "innodb") != "innodb",
+		"it is unknown where my_row_id goes")
+	copy(r.arranged[1:], r.arranged[:i])
+	r.arranged[0] = item
 }
 
-// declaresBefore reports whether an earlier clause has the nth column's name.
-func (change *tableChange) declaresBefore(n int) bool {
-	for i := range n {
-		if strings.EqualFold(change.columns[i].Name, change.columns[n].Name) {
-			return true
+func (r *rebuild) setColumns() {
+	r.table.Columns = make([]Column, len(r.arranged))
+	for i, item := range r.arranged {
+		column := item.Column
+		if item.spec != nil {
+			r.resolve(&column, item.spec.labels, r.sizeOf(item))
+		} else {
+			r.convert(&column)
 		}
+		column.OldTemporal = false
+		for _, set := range r.visibility {
+			if strings.EqualFold(set.Name, item.oldName) {
+				column.Invisible = set.Invisible
+			}
+		}
+		r.table.Columns[i] = column
 	}
-	return false
 }
 
-func (change *tableChange) checkColumns(old, t *Table) error {
-	if len(t.Columns) == 0 {
-		return errors.New("no column is left")
+// sizeOf is the declared size, but for one quirk: along with CONVERT TO, MySQL 8 sizes
+// a modified TEXT or BLOB by the old column, whatever the statement says.
+func (r *rebuild) sizeOf(a arranged) int64 {
+	hasQuirk := !r.dialect.MariaDB && !a.spec.onMySQL57 && r.convertTo != "" && a.oldName != ""
+	if !hasQuirk || a.family() != largeString || a.spec.size != 0 || strings.HasPrefix(a.Type, "long") {
+		return a.spec.size
 	}
+	size := r.old.Columns[r.old.position(a.oldName)].characters()
+	r.giveUpIf(size == 0, "the size of a column is unknown")
+	return size
+}
+
+func (r *rebuild) checkColumns() {
+	t := r.table
+	r.giveUpIf(len(t.Columns) == 0, "no column is left")
 	for i := range t.Columns {
-		if t.position(t.Columns[i].Name) != i {
-			return fmt.Errorf("column %s exists already", t.Columns[i].Name)
-		}
+		r.giveUpIf(t.position(t.Columns[i].Name) != i, "a column exists already")
 	}
-	for _, name := range change.notNull {
-		if i := t.position(name); i >= 0 {
-			t.Columns[i].NotNull = true
-		}
+	for _, name := range r.notNull {
+		t.setNotNull(name)
 	}
 	declared := func(c Column) bool { return c.RowEnd && !c.Hidden }
-	had, has := slices.ContainsFunc(old.Columns, declared), slices.ContainsFunc(t.Columns, declared)
-	if has && !t.Versioned || old.Versioned && t.Versioned && had != has {
-		return errors.New("the columns of system versioning change")
-	}
-	return nil
+	had, has := slices.ContainsFunc(r.old.Columns, declared), slices.ContainsFunc(t.Columns, declared)
+	r.giveUpIf(has && !t.Versioned || r.old.Versioned && t.Versioned && had != has, "the columns of system versioning change")
 }
 
-// declared is resolve, but for one quirk: along with CONVERT TO, MySQL 8 sizes a
-// modified TEXT or BLOB by the old column, whatever the statement says.
-func (a arranged) declared(old *Table, tableCharset, convertTo string, d Dialect) (Column, error) {
-	spec := *a.spec
-	if !d.MariaDB && !spec.onMySQL57 && convertTo != "" && a.oldName != "" && spec.family() == largeString && spec.size == 0 && !strings.HasPrefix(spec.Type, "long") {
-		spec.size = old.Columns[old.position(a.oldName)].characters()
-		if spec.size == 0 {
-			return Column{}, fmt.Errorf("the size of column %s is unknown", a.Name)
-		}
+func (t *Table) setNotNull(name string) {
+	if i := t.position(name); i >= 0 {
+		t.Columns[i].NotNull = true
 	}
-	return spec.resolve(tableCharset, convertTo, d)
 }

@@ -2,92 +2,77 @@ package schema
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 )
 
-// setIndexes gives t, whose columns are final, what remains of old's indexes
-// and then the new ones.
-func (change *tableChange) setIndexes(old, t *Table, columns []arranged, d Dialect) error {
-	kept, unsure, err := change.editIndexes(old, d)
-	if err != nil {
-		return err
-	}
-	hashed := func(x Index, requested bool) bool {
-		return d.MariaDB && x.Unique && !x.primary() && t.Engine != "memory" && (requested || t.needsHash(x))
-	}
+// setIndexes gives the table, whose columns are final, what remains of the old
+// indexes and then the new ones.
+func (r *rebuild) setIndexes() {
+	t := r.table
+	kept, unsure := r.editIndexes()
+	hashed := func(x Index, requested bool) bool { return t.mayHash(x, r.dialect) && (requested || t.needsHash(x)) }
 	t.Indexes, t.IndexNamesUnsure = nil, unsure
 	for _, x := range kept {
-		x.Parts, err = followColumns(x, old, t, columns)
-		if err != nil {
-			return err
-		}
+		x.Parts = r.followColumns(x)
 		if len(x.Parts) > 0 {
 			x.Hashed = hashed(x, false) // USING HASH is forgotten
 			t.addIndex(x)
 		}
 	}
 	// MariaDB leaves the order alone unless it gains an index or loses its key.
-	reorder := !d.MariaDB || change.reorders || losesKey(old, t, columns)
-	for n, spec := range change.indexes {
-		if spec.ifNotExists && change.indexExists(old, n) {
+	reorder := !r.dialect.MariaDB || r.reorders || r.losesKey()
+	for n, spec := range r.indexes {
+		if spec.ifNotExists && r.indexExists(n) {
 			continue
 		}
 		x := spec.Index
-		x.Parts, err = t.resolveParts(x.Parts)
-		if err != nil {
-			return err
-		}
+		x.Parts = r.resolveParts(x.Parts)
 		x.Hashed, reorder = hashed(x, spec.usingHash), true
 		t.IndexNamesUnsure = t.IndexNamesUnsure || spec.uncertain
 		t.addIndex(x)
-		if len(t.Indexes) > maxIndexes {
-			return errors.New("there are too many indexes")
+		r.giveUpIf(len(t.Indexes) > maxIndexes, "there are too many indexes")
+		if r.misfit != "" {
+			return // the steps below count on every index having a part
 		}
 	}
 	if primary := findIndex(t.Indexes, PrimaryIndex); primary >= 0 {
 		for _, part := range t.Indexes[primary].Parts {
-			if at := t.position(part.Column); at >= 0 {
-				t.Columns[at].NotNull = true
-			}
+			t.setNotNull(part.Column)
 		}
 	}
-	if err := t.nameIndexes(); err != nil {
-		return err
-	}
+	t.nameIndexes()
+	r.dropNamesakes()
 	if reorder {
 		t.sortIndexes()
 	}
-	return change.checkDoubts(old, t, unsure)
+	r.checkDoubts(unsure)
 }
 
 // successor finds what became of an old column, or returns -1. One that is
 // dropped and added again stays in its indexes.
-func successor(columns []arranged, name string) int {
-	return slices.IndexFunc(columns, func(a arranged) bool { return strings.EqualFold(cmp.Or(a.oldName, a.Name), name) })
+func (r *rebuild) successor(name string) int {
+	return slices.IndexFunc(r.arranged, func(a arranged) bool { return strings.EqualFold(cmp.Or(a.oldName, a.Name), name) })
 }
 
-// losesKey reports whether a column of old's key is gone or may now be NULL.
-func losesKey(old, t *Table, columns []arranged) bool {
-	return slices.ContainsFunc(old.Key(), func(was int) bool {
-		i := successor(columns, old.Columns[was].Name)
-		return i < 0 || !t.Columns[i].NotNull && !old.Indexes[0].primary()
+// losesKey reports whether a column of the old key is gone or may now be NULL.
+func (r *rebuild) losesKey() bool {
+	return slices.ContainsFunc(r.old.Key(), func(was int) bool {
+		i := r.successor(r.old.Columns[was].Name)
+		return i < 0 || !r.table.Columns[i].NotNull && !r.old.Indexes[0].primary()
 	})
 }
 
 // editIndexes drops and renames, all by the old names. It is unsure if it may
 // have met other indexes than the server did.
-func (change *tableChange) editIndexes(old *Table, d Dialect) (indexes []Index, unsure bool, err error) {
-	indexes, unsure = slices.Clone(old.Indexes), old.IndexNamesUnsure
-	for _, edit := range change.indexEdits {
-		i := findIndex(old.Indexes, edit.old)
-		switch {
-		case i < 0 && !edit.ifExists && !old.IndexNamesUnsure:
-			return nil, false, fmt.Errorf("there is no index %s", edit.old)
-		case i < 0 || edit.onlyUnique && !indexes[i].Unique:
-		case edit.onlyUnique && d.MariaDB && !indexes[i].primary():
+func (r *rebuild) editIndexes() (indexes []Index, unsure bool) {
+	indexes, unsure = slices.Clone(r.old.Indexes), r.old.IndexNamesUnsure
+	for _, edit := range r.indexEdits {
+		switch i := findIndex(r.old.Indexes, edit.old); {
+		case i < 0:
+			r.giveUpIf(!edit.ifExists && !r.old.IndexNamesUnsure, "there is no such index")
+		case edit.onlyUnique && !indexes[i].Unique:
+		case edit.onlyUnique && r.dialect.MariaDB && !indexes[i].primary():
 			unsure = true // a foreign key or check of the same name would go instead
 		case edit.new == "":
 			indexes[i].Parts = nil
@@ -95,60 +80,48 @@ func (change *tableChange) editIndexes(old *Table, d Dialect) (indexes []Index, 
 			indexes[i].Name, indexes[i].Origin = edit.new, Declared
 		}
 	}
-	return indexes, unsure, nil
+	return indexes, unsure
 }
 
 // followColumns carries an old index's parts over to the new columns.
-func followColumns(x Index, old, t *Table, columns []arranged) ([]Part, error) {
-	var kept []Part
+func (r *rebuild) followColumns(x Index) (kept []Part) {
 	for _, part := range x.Parts {
-		if part.Column == "" {
+		switch i := r.successor(part.Column); {
+		case part.Column == "":
 			kept = append(kept, part)
-			continue
+		case i >= 0:
+			was, now, item := &r.old.Columns[r.old.position(part.Column)], &r.table.Columns[i], r.arranged[i]
+			if x.Unique && now.isString() {
+				r.giveUpIf(item.oldName == "" && (was.SQLType() != now.SQLType() || was.Charset != now.Charset),
+					"it is unknown how much of a new column is in an old index")
+				r.giveUpIf(was.family() == labelled && item.spec != nil && item.spec.onMySQL57,
+					"the server may have left only a prefix of a column in an index")
+			}
+			kept = append(kept, now.part(part.Prefix))
 		}
-		i := successor(columns, part.Column)
-		if i < 0 {
-			continue
-		}
-		was, now := &old.Columns[old.position(part.Column)], &t.Columns[i]
-		isString := now.family() == sizedString || now.family() == largeString
-		if x.Unique && columns[i].oldName == "" && isString && (was.SQLType() != now.SQLType() || was.Charset != now.Charset) {
-			return nil, fmt.Errorf("it is unknown how much of the new column %s is in index %s", now.Name, x.Name)
-		}
-		if spec := columns[i].spec; x.Unique && isString && was.family() == labelled && spec != nil && spec.onMySQL57 {
-			return nil, fmt.Errorf("the server may have left only a prefix of column %s in index %s", now.Name, x.Name)
-		}
-		kept = append(kept, now.part(part.Prefix))
 	}
-	return kept, nil
+	return kept
 }
 
-func (t *Table) resolveParts(parts []Part) ([]Part, error) {
-	var resolved []Part
-	for _, part := range parts {
-		if part.Column != "" {
-			i := t.position(part.Column)
-			if i < 0 {
-				return nil, fmt.Errorf("there is no column %s to index", part.Column)
-			}
-			if t.Columns[i].RowEnd && len(parts) > 1 {
-				continue
-			}
-			declared := part.Prefix
-			part = t.Columns[i].part(declared)
-			if part.Prefix != declared {
-				// Whether such an index serves a foreign key varies.
-				t.IndexNamesUnsure = t.IndexNamesUnsure || slices.ContainsFunc(t.Indexes, func(x Index) bool {
-					return x.Origin != Declared && x.Parts[0] == part
-				})
-			}
+func (r *rebuild) resolveParts(parts []Part) (resolved []Part) {
+	t := r.table
+	for _, declared := range parts {
+		switch i := t.position(declared.Column); {
+		case declared.Column == "":
+			resolved = append(resolved, declared)
+		case i < 0:
+			r.giveUpIf(true, "there is no such column to index")
+		case !t.Columns[i].RowEnd || len(parts) == 1:
+			part := t.Columns[i].part(declared.Prefix)
+			// Whether an index with another prefix than was declared serves a foreign key varies.
+			t.IndexNamesUnsure = t.IndexNamesUnsure || part.Prefix != declared.Prefix && slices.ContainsFunc(t.Indexes, func(x Index) bool {
+				return x.Origin != Declared && x.Parts[0] == part
+			})
+			resolved = append(resolved, part)
 		}
-		resolved = append(resolved, part)
 	}
-	if len(resolved) == 0 {
-		return nil, errors.New("an index has no columns")
-	}
-	return resolved, nil
+	r.giveUpIf(len(resolved) == 0, "an index has no columns")
+	return resolved
 }
 
 // part drops a prefix that the column cannot have, or that is all of it.
@@ -164,38 +137,39 @@ func (c *Column) part(prefix int) Part {
 }
 
 // indexExists is MariaDB's test for IF NOT EXISTS on the nth new index.
-func (change *tableChange) indexExists(old *Table, n int) bool {
+func (r *rebuild) indexExists(n int) bool {
 	nameOf := func(x indexSpec) string { return cmp.Or(x.Name, x.Parts[0].Column) }
-	spec := change.indexes[n]
-	return findIndex(old.Indexes, nameOf(spec)) >= 0 || slices.ContainsFunc(change.indexes[:n], func(x indexSpec) bool {
+	spec := r.indexes[n]
+	return findIndex(r.old.Indexes, nameOf(spec)) >= 0 || slices.ContainsFunc(r.indexes[:n], func(x indexSpec) bool {
 		return x.Unique == spec.Unique && strings.EqualFold(nameOf(x), nameOf(spec))
 	})
 }
 
-// checkDoubts fails if the key or the hidden columns of t rest on something
-// that is unsure.
-func (change *tableChange) checkDoubts(old, t *Table, namesUnsure bool) error {
-	candidates := 0
-	for _, x := range t.Indexes {
-		if t.identifiesRows(x) {
-			candidates++
+// dropNamesakes drops each index whose name a later one has, since the server must have done so.
+func (r *rebuild) dropNamesakes() {
+	t := r.table
+	for i := len(t.Indexes) - 1; i > 0; i-- {
+		if first := findIndex(t.Indexes, t.Indexes[i].Name); first != i {
+			r.giveUpIf(!t.IndexNamesUnsure && !t.mayBeGone(first), "an index exists already")
+			t.Indexes = slices.Delete(t.Indexes, first, first+1)
 		}
 	}
-	hasPrimary := slices.ContainsFunc(t.Indexes, Index.primary)
-	if t.KeyOrderUnsure && !hasPrimary && candidates > 1 {
-		return errors.New("it is unknown which unique key the server promotes")
-	}
+}
+
+// checkDoubts gives up if the key or the hidden columns rest on something that is unsure.
+func (r *rebuild) checkDoubts(namesUnsure bool) {
+	old, t := r.old, r.table
+	first := slices.IndexFunc(t.Indexes, t.identifiesRows)
+	hasRival := slices.ContainsFunc(t.Indexes[first+1:], t.identifiesRows)
+	r.giveUpIf(t.KeyOrderUnsure && !t.hasPrimary() && hasRival, "it is unknown which unique key the server promotes")
+
 	// An ALTER that did nothing leaves USING HASH in force.
 	losesHash := slices.ContainsFunc(old.Indexes, func(x Index) bool { return x.Hashed && !old.needsHash(x) })
-	if change.mayDoNothing && losesHash && len(old.Indexes) == len(t.Indexes) && old.declaredColumns() == len(t.Columns) {
-		return errors.New("it is unknown whether a hashed index stays so")
-	}
+	r.giveUpIf(r.mayDoNothing && losesHash && len(old.Indexes) == len(t.Indexes) && len(old.declaredColumns()) == len(t.Columns),
+		"it is unknown whether a hashed index stays so")
+
 	namesMatter := slices.ContainsFunc(slices.Concat(old.Indexes, t.Indexes), func(x Index) bool {
-		return x.Hashed || x.Unique && !x.primary() && !hasPrimary
+		return x.Hashed || x.Unique && !x.primary() && !t.hasPrimary()
 	})
-	hadPrimary := slices.ContainsFunc(old.Indexes, Index.primary)
-	if namesUnsure && namesMatter && (len(change.indexEdits) > 0 || hadPrimary) {
-		return errors.New("it is unknown which index has that name")
-	}
-	return nil
+	r.giveUpIf(namesUnsure && namesMatter && (len(r.indexEdits) > 0 || old.hasPrimary()), "it is unknown which index has that name")
 }

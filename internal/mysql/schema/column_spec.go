@@ -1,8 +1,6 @@
 package schema
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -38,60 +36,70 @@ type label struct {
 	doubtful bool
 }
 
-// resolve makes the column that the spec declares in a table.
-func (c *columnSpec) resolve(tableCharset, convertTo string, d Dialect) (Column, error) {
-	column := c.Column
-	if !column.hasCharset() {
-		column.Charset = ""
-		if family := c.family(); family == sizedString || family == largeString {
-			column.setCharset(binaryCharset, c.size, d)
-		}
-		return column, nil
-	}
+// resolve gives a newly declared column what follows from the table's charset.
+func (r *rebuild) resolve(c *Column, labels []label, size int64) {
 	name := c.Charset
+	if !c.hasCharset() {
+		c.Charset = ""
+		if c.isString() {
+			c.setCharset(binaryCharset, size, r.dialect)
+		}
+		return
+	}
 	if name == "" || name == inherited {
-		name = tableCharset
+		name = r.table.Charset
 	}
-	if convertTo != "" && name != binaryCharset {
-		name = convertTo
+	if r.convertTo != "" && name != binaryCharset {
+		name = r.convertTo
 	}
-	if name == "" {
-		return column, errUnknownCharset
-	}
-	column.setCharset(name, c.size, d)
-	for i, label := range c.labels {
-		text, err := label.stored(name)
-		if err != nil {
-			return column, fmt.Errorf("a label of column %s: %w", c.Name, err)
-		}
-		column.Labels = append(column.Labels, text)
+	r.giveUpIf(name == "", "the table's character set is unknown")
+	c.setCharset(name, size, r.dialect)
+	for i, label := range labels {
+		text, ok := label.stored(name)
+		r.giveUpIf(!ok, "a label is not text")
+		c.Labels = append(c.Labels, text)
 		if label.doubtful && (strings.Contains(text, `\`) || mayHideCharacters(name)) {
-			column.DoubtfulLabels = append(column.DoubtfulLabels, i)
+			c.DoubtfulLabels = append(c.DoubtfulLabels, i)
 		}
 	}
-	return column, nil
 }
 
 // stored is the label as SELECT gives it from a column of that charset.
-func (l label) stored(charsetName string) (string, error) {
-	if !utf8.ValidString(l.text) && (!l.raw || charsetName == binaryCharset) {
-		return "", errors.New("it is not text")
-	}
-	if charsetName == binaryCharset {
-		return l.text, nil
-	}
+func (l label) stored(charsetName string) (_ string, ok bool) {
 	c, err := charset.Lookup(charsetName)
 	if err != nil {
-		return "", err
+		return l.text, charsetName == binaryCharset && utf8.ValidString(l.text)
 	}
 	if l.raw {
 		text, err := c.AppendUTF8(nil, []byte(l.text))
-		return strings.TrimRight(string(text), " "), err
+		return strings.TrimRight(string(text), " "), err == nil
 	}
 	return strings.Map(func(r rune) rune {
 		if c.Has(r) {
 			return r
 		}
 		return '?'
-	}, strings.TrimRight(l.text, " ")), nil
+	}, strings.TrimRight(l.text, " ")), utf8.ValidString(l.text)
+}
+
+// convert applies CONVERT TO CHARACTER SET to a column that exists already.
+func (r *rebuild) convert(c *Column) {
+	if r.convertTo == "" || c.Charset == "" || c.Charset == binaryCharset || c.Charset == r.convertTo {
+		return
+	}
+	// The server keeps the labels' bytes, and reads them in the new charset.
+	labels := strings.Join(c.Labels, "")
+	r.giveUpIf(!storesAsUTF8(c.Charset, labels) || !storesAsUTF8(r.convertTo, labels), "the new character set garbles a label")
+	c.setCharset(r.convertTo, c.characters(), r.dialect)
+}
+
+// storesAsUTF8 reports whether text is sure to have the same bytes in a charset.
+func storesAsUTF8(charsetName, text string) bool {
+	c, err := charset.Lookup(charsetName)
+	if err != nil {
+		return true // binary, whose labels count as UTF-8
+	}
+	return !strings.ContainsFunc(text, func(r rune) bool {
+		return !c.ASCIICompatible() || r >= utf8.RuneSelf && (!c.IsUTF8() || !c.Has(r))
+	})
 }

@@ -158,11 +158,11 @@ func (f *follower) run(statement string) (lost []Name, err error) {
 }
 
 func (f *follower) compare(live *Catalog, statement string) {
-	for e := range f.catalog.all() {
+	for e := range f.catalog.all {
 		assert.Equal(f.t, live.lookup(e.name).state, e.state, "%s after %s", e.name, statement)
 		assert.Equal(f.t, live.lookup(e.name).charset, e.charset, "%s after %s", e.name, statement)
 	}
-	for want := range live.Tables() {
+	for _, want := range knownTables(live) {
 		got := f.catalog.Table(want.Name)
 		if !assert.NotNil(f.t, got, "%s after %s", want.Name, statement) || !assert.Equal(f.t, describe(want, got), describe(got, want), "%s after %s", want.Name, statement) {
 			f.catalog = f.catalog.With(want)

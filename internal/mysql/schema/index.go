@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,9 +48,7 @@ const (
 
 func (x Index) primary() bool { return x.Name == PrimaryIndex }
 
-func (x Index) hasPrefix() bool {
-	return slices.ContainsFunc(x.Parts, func(p Part) bool { return p.Prefix > 0 })
-}
+func (t *Table) hasPrimary() bool { return slices.ContainsFunc(t.Indexes, Index.primary) }
 
 // covers reports whether x starts with all of other's parts.
 func (x Index) covers(other Index) bool {
@@ -58,13 +57,6 @@ func (x Index) covers(other Index) bool {
 
 func findIndex(indexes []Index, name string) int {
 	return slices.IndexFunc(indexes, func(x Index) bool { return strings.EqualFold(x.Name, name) })
-}
-
-func (t *Table) allowsNull(x Index) bool {
-	return slices.ContainsFunc(x.Parts, func(p Part) bool {
-		i := t.position(p.Column)
-		return i < 0 || !t.Columns[i].NotNull
-	})
 }
 
 // identifiesRows reports whether x is the primary key or could stand in for it.
@@ -84,10 +76,11 @@ func (t *Table) identifiesRows(x Index) bool {
 // so the order, and with it the promoted key, depends on the table's history.
 func (t *Table) sortIndexes() {
 	rank := func(x Index) int {
-		prefixed := 0
-		if x.hasPrefix() {
-			prefixed = 1
-		}
+		isPrefixed := slices.ContainsFunc(x.Parts, func(p Part) bool { return p.Prefix > 0 })
+		allowsNull := slices.ContainsFunc(x.Parts, func(p Part) bool {
+			i := t.position(p.Column)
+			return i < 0 || !t.Columns[i].NotNull
+		})
 		switch {
 		case x.primary():
 			return 0
@@ -95,11 +88,14 @@ func (t *Table) sortIndexes() {
 			return 6
 		case x.Hashed:
 			return 5
-		case t.allowsNull(x):
-			return 3 + prefixed
-		default:
-			return 1 + prefixed
+		case allowsNull && isPrefixed:
+			return 4
+		case allowsNull:
+			return 3
+		case isPrefixed:
+			return 2
 		}
+		return 1
 	}
 	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return rank(a) - rank(b) })
 }
@@ -120,40 +116,24 @@ func (t *Table) addIndex(x Index) {
 }
 
 // nameIndexes names each index without a name after its first column.
-func (t *Table) nameIndexes() error {
+func (t *Table) nameIndexes() {
 	for i := range t.Indexes {
 		x := &t.Indexes[i]
 		if x.Name != "" {
 			continue
 		}
-		stem := x.Parts[0].Column
-		if stem == "" {
-			stem = "functional_index"
-		}
+		stem := cmp.Or(x.Parts[0].Column, "functional_index")
 		name := stem
 		for n := 2; ; n++ {
 			taken := findIndex(t.Indexes, name)
 			if taken < 0 && !strings.EqualFold(name, PrimaryIndex) {
 				break
 			}
-			if taken >= 0 && t.mayBeGone(taken) {
-				t.IndexNamesUnsure = true
-			}
+			t.IndexNamesUnsure = t.IndexNamesUnsure || taken >= 0 && t.mayBeGone(taken)
 			name = fmt.Sprintf("%s_%d", stem, n)
 		}
 		x.Name = name
 	}
-	for i := len(t.Indexes) - 1; i > 0; i-- {
-		first := findIndex(t.Indexes, t.Indexes[i].Name)
-		if first == i {
-			continue
-		}
-		if !t.IndexNamesUnsure && !t.mayBeGone(first) {
-			return fmt.Errorf("index %s exists already", t.Indexes[i].Name)
-		}
-		t.Indexes = slices.Delete(t.Indexes, first, first+1)
-	}
-	return nil
 }
 
 // mayBeGone reports whether the server may have dropped index i by itself.
@@ -166,22 +146,23 @@ func (t *Table) mayBeGone(i int) bool {
 	return false
 }
 
+// mayHash reports whether x is of the kind that MariaDB can keep in a hidden column.
+func (t *Table) mayHash(x Index, d Dialect) bool {
+	return d.MariaDB && x.Unique && !x.primary() && t.Engine != "memory"
+}
+
 // needsHash reports whether a unique index is too long for MariaDB's B-trees.
 func (t *Table) needsHash(x Index) bool {
 	total := 0
 	for _, part := range x.Parts {
-		i := t.position(part.Column)
-		if i < 0 {
-			continue
-		}
-		column := &t.Columns[i]
-		switch {
+		switch i := t.position(part.Column); {
+		case i < 0:
 		case part.Prefix > 0:
-			total += part.Prefix * bytesPerCharacter(column.Charset)
-		case column.family() == largeString || column.family() == spatial:
+			total += part.Prefix * bytesPerCharacter(t.Columns[i].Charset)
+		case t.Columns[i].family() == largeString || t.Columns[i].family() == spatial:
 			return true
 		default:
-			total += column.keyBytes()
+			total += t.Columns[i].keyBytes()
 		}
 	}
 	if t.Versioned {

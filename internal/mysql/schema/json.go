@@ -3,6 +3,7 @@ package schema
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 )
 
@@ -17,8 +18,8 @@ type storedCatalog struct {
 
 // storedEntries holds each definition once, as shards and tenants repeat them.
 type storedEntries struct {
-	Databases   []storedDatabase  `json:"databases,omitempty"`
-	Definitions []json.RawMessage `json:"definitions,omitempty"`
+	Databases   []storedDatabase `json:"databases,omitempty"`
+	Definitions []Table          `json:"definitions,omitempty"`
 }
 
 type storedDatabase struct {
@@ -34,16 +35,12 @@ type storedDatabase struct {
 
 // MarshalJSON gives the same bytes for the same content.
 func (c *Catalog) MarshalJSON() ([]byte, error) {
-	entries, err := c.store(func(entry) bool { return true })
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(storedCatalog{storedVersion, c.dialect, c.complete, entries})
+	return json.Marshal(storedCatalog{storedVersion, c.dialect, c.complete, c.store(func(entry) bool { return true })})
 }
 
-func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries, err error) {
+func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries) {
 	numbers := map[string]int{}
-	for e := range c.all() {
+	for e := range c.all {
 		if !wanted(e) {
 			continue
 		}
@@ -60,20 +57,17 @@ func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries, err erro
 		case e.state == unknown:
 			database.Unknown = append(database.Unknown, e.name.Table)
 		default:
-			definition, err := json.Marshal(e.table)
-			if err != nil {
-				return stored, err
-			}
+			definition, _ := json.Marshal(e.table) // only strings, numbers and booleans
 			number, seen := numbers[string(definition)]
 			if !seen {
 				number = len(numbers)
 				numbers[string(definition)] = number
-				stored.Definitions = append(stored.Definitions, definition)
+				stored.Definitions = append(stored.Definitions, *e.table)
 			}
 			database.Tables[e.name.Table] = number
 		}
 	}
-	return stored, nil
+	return stored
 }
 
 // UnmarshalJSON replaces the content of c, which must not be in use.
@@ -95,12 +89,7 @@ func (c *Catalog) UnmarshalJSON(data []byte) error {
 }
 
 func (c *Catalog) withStored(stored storedEntries) (*Catalog, error) {
-	definitions := make([]Table, len(stored.Definitions))
-	for i, definition := range stored.Definitions {
-		t := &definitions[i]
-		if err := json.Unmarshal(definition, t); err != nil {
-			return nil, err
-		}
+	for i, t := range stored.Definitions {
 		if !t.consistent() {
 			return nil, fmt.Errorf("table definition %d is damaged", i)
 		}
@@ -114,10 +103,10 @@ func (c *Catalog) withStored(stored storedEntries) (*Catalog, error) {
 			}
 		}
 		for table, number := range database.Tables {
-			if number < 0 || number >= len(definitions) {
+			if number < 0 || number >= len(stored.Definitions) {
 				return nil, fmt.Errorf("the definition of %s.%s is missing", database.Name, table)
 			}
-			c = c.With(definitions[number].named(Name{Database: database.Name, Table: table}))
+			c = c.With(stored.Definitions[number].named(Name{Database: database.Name, Table: table}))
 		}
 	}
 	return c, nil
@@ -136,4 +125,46 @@ func (t *Table) named(n Name) *Table {
 	renamed := *t
 	renamed.Name = n
 	return &renamed
+}
+
+// Changes is how a catalog differs from an earlier one, in a form to be stored.
+type Changes struct {
+	storedEntries
+	// Removed are the names that no longer have an entry of their own.
+	Removed []Name `json:"removed,omitempty"`
+}
+
+// IsComparable reports whether Changes can lead from old to c.
+func (c *Catalog) IsComparable(old *Catalog) bool {
+	return c.dialect == old.dialect && c.complete == old.complete
+}
+
+// Since returns nil if nothing has changed. old must be comparable.
+func (c *Catalog) Since(old *Catalog) *Changes {
+	if c == old {
+		return nil
+	}
+	changes := &Changes{}
+	for e := range old.all {
+		if _, stays := c.entries.Get(c.key(e.name)); !stays {
+			changes.Removed = append(changes.Removed, e.name)
+		}
+	}
+	changes.storedEntries = c.store(func(e entry) bool {
+		before, _ := old.entries.Get(c.key(e.name))
+		return before != e && !reflect.DeepEqual(before, e)
+	})
+	if len(changes.Removed)+len(changes.Databases) == 0 {
+		return nil
+	}
+	return changes
+}
+
+// Changed returns what changes make of the catalog that they were taken against.
+func (c *Catalog) Changed(changes *Changes) (*Catalog, error) {
+	next := *c
+	for _, name := range changes.Removed {
+		next.entries, _, _ = next.entries.Delete(c.key(name))
+	}
+	return next.withStored(changes.storedEntries)
 }

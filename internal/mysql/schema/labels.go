@@ -14,29 +14,23 @@ func mayHideCharacters(charsetName string) bool {
 	return charsetName == binaryCharset || bytesPerCharacter(charsetName) == 4
 }
 
-// SettleLabels asks the server for t's doubtful labels, and so needs t to be
-// the live definition. MariaDB tells them all. MySQL tells those that some row
-// uses, which can take a scan of the table.
-func SettleLabels(q Querier, d Dialect, t *Table) (*Table, error) {
-	settled := *t
-	settled.Columns = slices.Clone(t.Columns)
-	for i := range settled.Columns {
-		c := &settled.Columns[i]
-		if len(c.DoubtfulLabels) > 0 {
-			c.Labels, c.DoubtfulLabels = slices.Clone(c.Labels), slices.Clone(c.DoubtfulLabels)
-		}
+// settleLabels asks the server for t's doubtful labels. MariaDB tells them all.
+// MySQL tells those that some row uses, which can take a scan of the table.
+func (l *loader) settleLabels(t *Table) error {
+	for i := range t.Columns {
+		c := &t.Columns[i]
 		for before := -1; len(c.DoubtfulLabels) > 0 && len(c.DoubtfulLabels) != before; {
 			before = len(c.DoubtfulLabels)
-			rows, err := q(c.labelQuery(t.Name, d))
+			rows, err := l.q(c.labelQuery(t.Name, l.catalog.dialect))
 			if err != nil {
-				return nil, fmt.Errorf("reading the labels of column %s: %w", c.Name, err)
+				return fmt.Errorf("reading the labels of column %s: %w", c.Name, err)
 			}
 			for _, row := range rows {
 				c.learnLabels(row[0], row[1])
 			}
 		}
 	}
-	return &settled, nil
+	return nil
 }
 
 // labelQuery selects values with doubtful labels, as a number and as text.

@@ -1,6 +1,9 @@
 package schema
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // The bits of sql_mode that change what DDL means.
 const (
@@ -96,26 +99,16 @@ func (l *lexer) next() token {
 	return token{kind, l.sql[start:l.offset], start}
 }
 
+var numberForm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?`)
+
 // numberEnd returns the end of a number at the offset, or else the offset.
 func (l *lexer) numberEnd() int {
-	start := l.offset
-	if l.nameEnd > 0 && l.byteAt(l.nameEnd) == '.' && start <= l.nameEnd+1 {
+	start, first := l.offset, l.byteAt(l.offset)
+	if !isDigit(first) && first != '.' || l.nameEnd > 0 && l.byteAt(l.nameEnd) == '.' && start <= l.nameEnd+1 {
 		return start
 	}
-	digits := l.span(start, isDigit)
-	end := digits
-	if l.byteAt(end) == '.' && (end > start || isDigit(l.byteAt(end+1))) {
-		end = l.span(end+1, isDigit)
-	}
-	if exponent := end + 1; end > start && l.byteAt(end)|0x20 == 'e' {
-		if c := l.byteAt(exponent); c == '+' || c == '-' {
-			exponent++
-		}
-		if isDigit(l.byteAt(exponent)) {
-			end = l.span(exponent, isDigit)
-		}
-	}
-	if end == digits && isWordByte(l.byteAt(end)) {
+	end := start + len(numberForm.FindString(l.sql[start:]))
+	if end == l.span(start, isDigit) && isWordByte(l.byteAt(end)) {
 		return start // a name may start with digits
 	}
 	return end

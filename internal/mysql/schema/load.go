@@ -36,7 +36,6 @@ func LoadTable(q Querier, d Dialect, name Name) (*Table, error) {
 }
 
 func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
-	q, d := l.q, l.catalog.dialect
 	for _, step := range []func() error{l.readTables, l.readColumns, l.readIndexes} {
 		if err := step(); err != nil {
 			return nil, fmt.Errorf("reading table definitions: %w", err)
@@ -51,12 +50,12 @@ func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
 		err := l.orderIndexes(t)
 		t.addHiddenColumns()
 		if err == nil && followed(name) {
-			t, err = SettleLabels(q, d, t)
+			err = l.settleLabels(t)
 		}
 		switch {
 		case err == nil:
 			l.catalog = l.catalog.With(t)
-		case l.changedMeanwhile(l.tables[name]):
+		case l.changedMeanwhile(t):
 			l.catalog = l.catalog.Without(name)
 		default:
 			return nil, fmt.Errorf("reading the definition of %s: %w", name, err)
@@ -200,7 +199,7 @@ func (l *loader) readIndexes() error {
 		i := findIndex(t.Indexes, row[0])
 		if i < 0 {
 			x := Index{Name: row[0], Unique: row[1] == "0"}
-			x.Hashed = l.catalog.dialect.MariaDB && x.Unique && !x.primary() && row[2] == "HASH" && t.Engine != "memory"
+			x.Hashed = row[2] == "HASH" && t.mayHash(x, l.catalog.dialect)
 			if !x.Unique {
 				x.Origin = UnknownOrigin
 			}
@@ -229,20 +228,65 @@ func (l *loader) orderIndexes(t *Table) error {
 		return nil
 	}
 	t.sortIndexes()
-	hasPrimary := slices.ContainsFunc(t.Indexes, Index.primary)
-	second := 1
-	if hasPrimary {
-		second++
-	}
-	if len(t.Indexes) <= second || !t.Indexes[second].Unique {
+	// The unique indexes come first, and it takes two besides the primary key to be out of order.
+	if t.hasPrimary() {
+		t.KeyOrderUnsure = len(t.Indexes) > 2 && t.Indexes[2].Unique
 		return nil
 	}
-	if hasPrimary {
-		t.KeyOrderUnsure = true
+	if len(t.Indexes) < 2 || !t.Indexes[1].Unique {
 		return nil
 	}
 	rows, err := l.q("SHOW INDEX FROM " + QuoteTable(t.Name))
 	rank := func(x Index) int { return slices.IndexFunc(rows, func(row []string) bool { return row[2] == x.Name }) }
 	slices.SortStableFunc(t.Indexes, func(a, b Index) int { return rank(a) - rank(b) })
 	return err
+}
+
+// CascadingTables lists the tables whose rows a foreign key's action can change
+// with no row event.
+func CascadingTables(q Querier) ([]Name, error) {
+	d, err := ReadDialect(q)
+	if err != nil {
+		return nil, err
+	}
+	if !d.MariaDB {
+		return tablesIn(q, "REFERENTIAL_CONSTRAINTS", "UPDATE_RULE IN ('CASCADE', 'SET NULL') OR DELETE_RULE IN ('CASCADE', 'SET NULL')")
+	}
+	// MariaDB hides that view from an account that has only SELECT.
+	listChildren := func() ([]Name, error) { return tablesIn(q, "KEY_COLUMN_USAGE", "REFERENCED_TABLE_NAME IS NOT NULL") }
+	children, err := listChildren()
+	var cascading []Name
+	for _, name := range children {
+		rows, err := q("SHOW CREATE TABLE " + QuoteTable(name))
+		if err == nil && cascades(rows[0][1], d) {
+			cascading = append(cascading, name)
+		} else if err != nil {
+			if now, again := listChildren(); again != nil || slices.Contains(now, name) { // not merely dropped
+				return nil, fmt.Errorf("reading the foreign keys of %s: %w", name, err)
+			}
+		}
+	}
+	return cascading, err
+}
+
+func tablesIn(q Querier, view, condition string) ([]Name, error) {
+	rows, err := q("SELECT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema." + view +
+		outsideSystem("CONSTRAINT_SCHEMA") + " AND (" + condition + ") ORDER BY 1, 2")
+	if err != nil {
+		return nil, fmt.Errorf("reading foreign keys: %w", err)
+	}
+	var names []Name
+	for _, row := range rows {
+		names = append(names, Name{Database: row[0], Table: row[1]})
+	}
+	return distinct(names), nil
+}
+
+func cascades(createTable string, d Dialect) bool {
+	for p := newParser(Query{SQL: createTable}, d); !p.atEnd(); p.advance() {
+		if p.at("ON DELETE CASCADE", "ON UPDATE CASCADE", "ON DELETE SET NULL", "ON UPDATE SET NULL") {
+			return true
+		}
+	}
+	return false
 }

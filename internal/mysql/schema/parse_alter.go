@@ -1,31 +1,25 @@
 package schema
 
 import (
-	"strings"
+	"cmp"
 
 	"github.com/sluice/sluice/internal/change"
 )
 
-// alteration is a parsed ALTER TABLE.
+// alteration is the clauses of an ALTER TABLE.
 type alteration struct {
 	tableChange
-	name, newName Name
 	// redefines is set if the server writes the definition anew.
 	redefines bool
-	// renames is set even if the names look the same, since a source may give the wrong default database.
-	renames bool
-}
-
-// changesRows reports whether the columns or the values of existing rows may differ afterwards.
-func (a *alteration) changesRows() bool {
-	return len(a.columns) > 0 || len(a.columnEdits) > 0 || a.convertTo != "" || a.addsVersioning || a.dropsVersioning
+	// newName is set even if it looks like the old one, since a source may give the wrong default database.
+	newName *Name
 }
 
 func (p *parser) alterTable(s *Statement) {
 	s.Kind = DDL
 	ifExists := p.condition()
-	a := &alteration{name: p.target(s)}
-	a.newName = a.name
+	name := p.target(s)
+	a := &alteration{}
 	p.skipWait()
 	s.Form = p.formOfClause()
 	for !p.atEnd() {
@@ -34,9 +28,7 @@ func (p *parser) alterTable(s *Statement) {
 		p.limitSize(&a.tableChange)
 		if p.err != nil {
 			// A later clause may still rename the table.
-			if s.Err == nil {
-				s.Err = p.err
-			}
+			s.Err = cmp.Or(s.Err, p.err)
 			*p, a.tableChange = start, tableChange{}
 			p.skipTo(",")
 			s.TargetsUnknown = s.TargetsUnknown || p.err != nil
@@ -44,9 +36,11 @@ func (p *parser) alterTable(s *Statement) {
 		p.accept(",")
 	}
 	s.TargetsUnknown = s.TargetsUnknown || p.err != nil
-	s.ChangesRows = s.Err != nil || a.changesRows()
-	if a.renames {
-		s.Action, s.Renames = change.Renames, []change.Rename{{From: a.name, To: a.newName}}
+	s.ChangesRows = s.Err != nil || len(a.columns) > 0 || len(a.columnEdits) > 0 || a.convertTo != "" || a.addsVersioning || a.dropsVersioning
+	newName := name
+	if a.newName != nil {
+		newName = *a.newName
+		s.Action, s.Renames = change.Renames, []change.Rename{{From: name, To: newName}}
 	}
 	a.mayDoNothing = p.mayDoNothing
 	s.apply = func(e *edit) {
@@ -54,9 +48,9 @@ func (p *parser) alterTable(s *Statement) {
 		if !a.redefines {
 			change = nil
 		}
-		e.alterTable(a.name, a.newName, change, ifExists)
+		e.alterTable(name, newName, change, ifExists)
 		if s.splitOff.Table != "" {
-			e.putTable(s.splitOff, e.catalog.Table(a.name))
+			e.putTable(s.splitOff, e.catalog.Table(name))
 		}
 		if s.absorbed.Table != "" {
 			e.dropTable(s.absorbed)
@@ -108,7 +102,7 @@ func (p *parser) alterClause(s *Statement, a *alteration) {
 		change.indexEdits = append(change.indexEdits, p.renamed())
 	case !p.secondIs("CONSTRAINT") && p.accept("RENAME"):
 		p.accept("TO", "AS", "=")
-		a.newName, a.renames = p.target(s), true
+		a.newName = new(p.target(s))
 		return
 	case p.accept("CONVERT TO"):
 		if p.dialect.IsMySQL57() {
@@ -218,11 +212,8 @@ func (p *parser) alterAttribute(change *tableChange) {
 	case p.accept("SET DEFAULT"):
 		p.skipValue()
 	case p.at("SET VISIBLE", "SET INVISIBLE"):
-		if change.invisible == nil {
-			change.invisible = map[string]bool{}
-		}
 		p.advance()
-		change.invisible[strings.ToLower(name)] = p.advance().is("INVISIBLE")
+		change.visibility = append(change.visibility, Column{Name: name, Invisible: p.advance().is("INVISIBLE")})
 	default:
 		p.expect("DROP DEFAULT", "VISIBLE", "INVISIBLE", "IGNORED", "NOT IGNORED", "ENFORCED", "NOT ENFORCED")
 	}

@@ -13,19 +13,18 @@ func (c *columnSpec) makeSerial() { c.NotNull, c.AutoIncrement, c.unique = true,
 
 // addKeys adds the indexes that the column's attributes ask for.
 func (change *tableChange) addKeys(c *columnSpec, d Dialect) {
-	var keys []indexSpec
-	if c.primary {
-		keys = append(keys, indexSpec{Index: Index{Name: PrimaryIndex, Unique: true}})
-	}
-	if c.unique && (!c.primary || !d.MariaDB) {
-		keys = append(keys, indexSpec{Index: Index{Unique: true}})
-	}
-	if c.references { // which MySQL before 9 ignores
-		keys = append(keys, indexSpec{Index: Index{Name: c.constraint, Origin: ForForeignKey}, uncertain: !d.MariaDB})
-	}
-	for _, x := range keys {
+	add := func(x indexSpec) {
 		x.Parts, x.ifNotExists = []Part{{Column: c.Name}}, c.conditional
 		change.indexes = append(change.indexes, x)
+	}
+	if c.primary {
+		add(indexSpec{Index: Index{Name: PrimaryIndex, Unique: true}})
+	}
+	if c.unique && (!c.primary || !d.MariaDB) {
+		add(indexSpec{Index: Index{Unique: true}})
+	}
+	if c.references { // which MySQL before 9 ignores
+		add(indexSpec{Index: Index{Name: c.constraint, Origin: ForForeignKey}, uncertain: !d.MariaDB})
 	}
 }
 
@@ -69,8 +68,20 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 			c.first = true
 		case p.accept("AFTER"):
 			c.after = p.name()
-		case p.columnCharset(&c), p.columnKey(&c), p.skipColumnAttribute():
-		default:
+		case p.accept("BINARY"): // only a collation
+		case p.accept("BYTE"):
+			c.Charset = binaryCharset
+		case p.accept("ASCII"):
+			c.Charset = "latin1"
+		case p.accept("UNICODE"):
+			c.Charset = "ucs2"
+		case p.charsetClause(&c.Charset), p.columnKey(&c):
+		case p.accept("VIRTUAL", "NOT SECONDARY", "ENFORCED", "NOT ENFORCED", "WITHOUT SYSTEM VERSIONING"):
+		case p.accept("DEFAULT", "ON UPDATE"):
+			p.skipValue()
+		case p.accept("COMMENT", "COLUMN_FORMAT", "STORAGE", "SRID", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
+			p.setting()
+		case !p.skipEngineOption():
 			p.fail("a column attribute")
 		}
 	}
@@ -91,21 +102,6 @@ func (p *parser) generated(c *columnSpec) {
 	}
 }
 
-func (p *parser) columnCharset(c *columnSpec) bool {
-	switch {
-	case p.accept("BINARY"): // only a collation
-	case p.accept("BYTE"):
-		c.Charset = binaryCharset
-	case p.accept("ASCII"):
-		c.Charset = "latin1"
-	case p.accept("UNICODE"):
-		c.Charset = "ucs2"
-	default:
-		return p.charsetClause(&c.Charset)
-	}
-	return true
-}
-
 func (p *parser) columnKey(c *columnSpec) bool {
 	constraint := p.constraintName()
 	switch {
@@ -124,19 +120,6 @@ func (p *parser) columnKey(c *columnSpec) bool {
 	return true
 }
 
-func (p *parser) skipColumnAttribute() bool {
-	switch {
-	case p.accept("VIRTUAL", "NOT SECONDARY", "ENFORCED", "NOT ENFORCED", "WITHOUT SYSTEM VERSIONING"):
-	case p.accept("DEFAULT", "ON UPDATE"):
-		p.skipValue()
-	case p.accept("COMMENT", "COLUMN_FORMAT", "STORAGE", "SRID", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
-		p.setting()
-	default:
-		return p.skipEngineOption()
-	}
-	return true
-}
-
 // skipEngineOption passes name=value, which MariaDB leaves to the engine.
 func (p *parser) skipEngineOption() bool {
 	if !p.dialect.MariaDB || !p.token.isName() || !p.secondIs("=") {
@@ -149,18 +132,13 @@ func (p *parser) skipEngineOption() bool {
 
 // skipValue passes a literal, a call, a variable or a parenthesised expression.
 func (p *parser) skipValue() {
-	for p.accept("-", "+", "@", "NEXT VALUE FOR", "PREVIOUS VALUE FOR") {
-		continue
-	}
+	p.skipAll("-", "+", "@", "NEXT VALUE FOR", "PREVIOUS VALUE FOR")
 	switch {
-	case p.at("("):
-		p.skip()
+	case p.acceptParentheses():
 		return
 	case p.token.isName():
 		p.columnName()
-		if p.at("(") {
-			p.skip()
-		}
+		p.acceptParentheses()
 	case p.token.kind == numberToken:
 		p.advance()
 	case p.token.kind != stringToken:
@@ -190,9 +168,7 @@ func (p *parser) skipCheck() bool {
 func (p *parser) skipReferences() {
 	p.expect("REFERENCES")
 	p.columnName()
-	if p.at("(") {
-		p.skip()
-	}
+	p.acceptParentheses()
 	p.accept("MATCH FULL", "MATCH PARTIAL", "MATCH SIMPLE")
 	for p.accept("ON DELETE", "ON UPDATE") {
 		p.expect("RESTRICT", "CASCADE", "SET NULL", "NO ACTION", "SET DEFAULT")

@@ -1,5 +1,7 @@
 package schema
 
+var modifiers = []string{"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE"}
+
 // rowChange finds the tables that a statement writes, and reads no further.
 func (p *parser) rowChange(s *Statement) {
 	if p.accept("ANALYZE") && p.accept("FORMAT") { // MariaDB runs the statement that follows
@@ -12,7 +14,7 @@ func (p *parser) rowChange(s *Statement) {
 	switch {
 	case p.accept("INSERT", "REPLACE"):
 		s.Kind = DML
-		p.skipModifiers()
+		p.skipAll(modifiers...)
 		p.accept("INTO")
 		p.target(s)
 	case p.accept("LOAD DATA", "LOAD XML"):
@@ -22,17 +24,11 @@ func (p *parser) rowChange(s *Statement) {
 		p.target(s)
 	case p.accept("UPDATE", "DELETE"):
 		s.Kind = DML
-		p.skipModifiers()
+		p.skipAll(modifiers...)
 		p.accept("HISTORY FROM", "FROM")
 		p.joinedTables(s)
 	case p.accept("SELECT", "DO", "CALL", "("):
 		s.Kind = DML // logged only if a routine wrote, and that could be anywhere
-	}
-}
-
-func (p *parser) skipModifiers() {
-	for p.accept("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE") {
-		continue
 	}
 }
 
@@ -48,7 +44,8 @@ func (p *parser) joinedTables(s *Statement) {
 		case wantTable && p.accept("(", "{ OJ"):
 		case wantTable:
 			wantTable = false
-			if p.isAlias() {
+			// A name in DELETE's first list that cannot be read as a table is an alias. The table itself follows later.
+			if p.secondIs(". *") || p.query.Database == "" && !p.secondIs(".") {
 				p.advance()
 			} else {
 				p.target(s)
@@ -63,10 +60,4 @@ func (p *parser) joinedTables(s *Statement) {
 		}
 	}
 	s.TargetsUnknown = p.err != nil
-}
-
-// isAlias reports whether a name in DELETE's first list comes next that cannot
-// be read as a table. The table itself follows later.
-func (p *parser) isAlias() bool {
-	return p.secondIs(". *") || p.query.Database == "" && !p.secondIs(".")
 }

@@ -75,9 +75,7 @@ func (p *parser) indexBody(x *indexSpec, change *tableChange) {
 	p.expect("(")
 	for more := true; more; more = p.accept(",") {
 		var part Part
-		if p.at("(") {
-			p.skip()
-		} else {
+		if !p.acceptParentheses() {
 			part.Column = p.name()
 		}
 		if part.Column != "" && p.accept("(") {

@@ -14,29 +14,31 @@ var queryStarts = []string{
 }
 
 func (p *parser) createTable(s *Statement) {
-	s.Kind = DDL
 	ifNotExists := p.condition()
 	name := p.target(s)
 	if p.accept("LIKE", "( LIKE") {
 		source := p.tableName()
 		p.accept(")")
 		p.expectEnd()
-		s.apply = func(e *edit) { e.createTable(name, ifNotExists, func() *Table { return e.copyOf(source) }) }
+		// The server writes the copy's definition anew.
+		s.apply = func(e *edit) {
+			e.createTable(name, ifNotExists, e.changed(e.catalog.Table(source), &tableChange{reorders: true}))
+		}
 		return
 	}
 	rest := p.query.SQL[p.token.offset:]
 	p.serverWritten = strings.HasPrefix(rest, "(\n  `") || strings.HasPrefix(rest, "(\n  \"")
 
-	ahead := *p
-	s.FillsFromSelect = ahead.findQuery()
-	if s.FillsFromSelect {
-		s.AddsRows = true
+	if ahead := *p; ahead.findQuery() {
+		s.FillsFromSelect, s.AddsRows = true, true
 		p.fail("columns that do not come from a SELECT")
 	}
 	change := p.tableDefinition()
 	change.hidesCharset = p.serverWritten && p.query.SQLMode&modesWithoutOptions != 0 && change.charset == ""
-	s.apply = func(e *edit) { e.defineTable(name, ifNotExists, change) }
+	s.apply = func(e *edit) { e.createTable(name, ifNotExists, e.changed(emptyTable(name), change)) }
 }
+
+func emptyTable(name Name) *Table { return &Table{Name: name, Charset: inherited} }
 
 // findQuery looks for a SELECT without needing to understand what is before it.
 func (p *parser) findQuery() bool {
@@ -53,7 +55,6 @@ func (p *parser) findQuery() bool {
 }
 
 func (p *parser) createSequence(s *Statement) {
-	s.Kind = DDL
 	ifNotExists := p.condition()
 	name := p.target(s)
 	change := newParser(Query{SQL: sequenceColumns}, p.dialect).tableDefinition()
@@ -64,7 +65,7 @@ func (p *parser) createSequence(s *Statement) {
 			p.advance()
 		}
 	}
-	s.apply = func(e *edit) { e.defineTable(name, ifNotExists, change) }
+	s.apply = func(e *edit) { e.createTable(name, ifNotExists, e.changed(emptyTable(name), change)) }
 }
 
 func (p *parser) tableDefinition() *tableChange {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/hex"
 	"math/big"
 	"strings"
@@ -108,22 +109,16 @@ func (c *columnSpec) setArguments(arguments []int64, d Dialect) {
 	var given [2]int64
 	copy(given[:], arguments)
 	first, second := int(given[0]), int(given[1])
-	orElse := func(fallback int) int {
-		if first == 0 {
-			return fallback
-		}
-		return first
-	}
 	switch family := c.family(); {
 	case family == integer:
-		c.setWidth(orElse(c.Width), d)
+		c.setWidth(cmp.Or(first, c.Width), d)
 	case c.Type == "year" && d.printsWidths():
 		c.Width = 4
 		if first == 2 {
 			c.Width = 2
 		}
 	case c.Type == "decimal":
-		c.Length, c.Scale = orElse(10), second
+		c.Length, c.Scale = cmp.Or(first, 10), second
 	case family == fractional && len(arguments) == 2:
 		c.Length, c.Scale = first, second
 	case c.Type == "float" && first > 24:
@@ -133,9 +128,9 @@ func (c *columnSpec) setArguments(arguments []int64, d Dialect) {
 	case family == sizedString && len(arguments) > 0:
 		c.Length = first
 	case family == sizedString || c.Type == "bit":
-		c.Length = orElse(1)
+		c.Length = cmp.Or(first, 1)
 	case c.Type == "vector":
-		c.Length = orElse(2048)
+		c.Length = cmp.Or(first, 2048)
 	case family == largeString:
 		c.size = given[0]
 		if len(arguments) > 0 && d.isMySQL8() {
@@ -188,4 +183,17 @@ func (p *parser) label() label {
 	}
 	p.fail("a label")
 	return label{}
+}
+
+// ParseColumnType reads a type in any of DDL's spellings, such as SERIAL or
+// NUMERIC(8, 3) UNSIGNED. Attributes after the sign are ignored.
+func ParseColumnType(text string) (Column, error) {
+	var spec columnSpec
+	p := newParser(Query{SQL: text}, Dialect{})
+	p.columnType(&spec)
+	for _, label := range spec.labels {
+		// The server drops a label's trailing spaces.
+		spec.Labels = append(spec.Labels, strings.TrimRight(label.text, " "))
+	}
+	return spec.Column, p.err
 }

@@ -182,11 +182,26 @@ func (p *parser) skip() {
 	}
 }
 
+// acceptParentheses passes everything from "(" to its ")", if that comes next.
+func (p *parser) acceptParentheses() bool {
+	found := p.token.is("(")
+	if found {
+		p.skip()
+	}
+	return found
+}
+
 func (p *parser) skipParentheses() {
-	if !p.token.is("(") {
+	if !p.acceptParentheses() {
 		p.fail("(")
 	}
-	p.skip()
+}
+
+// skipAll passes any number of the phrases, in any order.
+func (p *parser) skipAll(phrases ...string) {
+	for p.accept(phrases...) {
+		continue
+	}
 }
 
 // skipTo stops before one of the phrases outside parentheses, or at the end.

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -35,19 +36,18 @@ const (
 	DML
 )
 
-// Form tells apart the DDL that foreign formats have names for. An ALTER TABLE whose
-// first clause renames the table, or adds or drops an index, has that form.
-type Form int
+// Form is canal's name for a kind of DDL, or is empty if it has none. An ALTER TABLE
+// whose first clause renames the table, or adds or drops an index, has that form.
+type Form string
 
 // The forms.
 const (
-	OtherForm Form = iota
-	CreateTable
-	AlterTable
-	RenameTable
-	DropTable
-	CreateIndex
-	DropIndex
+	CreateTable Form = "CREATE"
+	AlterTable  Form = "ALTER"
+	RenameTable Form = "RENAME"
+	DropTable   Form = "ERASE"
+	CreateIndex Form = "CINDEX"
+	DropIndex   Form = "DINDEX"
 )
 
 // Statement is a parsed Query.
@@ -129,18 +129,15 @@ func Parse(q Query, d Dialect) *Statement {
 	default:
 		p.rowChange(s)
 	}
-	if s.Err == nil {
-		s.Err = p.err
-	}
+	s.Err = cmp.Or(s.Err, p.err)
 	s.TargetsUnknown = s.TargetsUnknown || s.Kind != Other && len(s.Targets) == 0
 	s.Targets = distinct(s.Targets)
 	s.RemovesRows = s.RemovesRows || s.Action.RemovesAllRows()
 	return s
 }
 
-func distinct(names []Name) []Name {
+func distinct(names []Name) (kept []Name) {
 	seen := map[Name]bool{}
-	var kept []Name
 	for _, name := range names {
 		if !seen[name] {
 			seen[name], kept = true, append(kept, name)
@@ -178,10 +175,10 @@ func (p *parser) create(s *Statement) {
 	p.accept("ONLINE", "OFFLINE")
 	switch {
 	case p.accept("TABLE", "EXTERNAL TABLE"):
-		s.Form, s.Action = CreateTable, action
+		s.Kind, s.Form, s.Action = DDL, CreateTable, action
 		p.createTable(s)
 	case p.acceptSequence():
-		s.Action = action
+		s.Kind, s.Action = DDL, action
 		p.createSequence(s)
 	case p.accept("DATABASE", "SCHEMA"):
 		s.Action, s.DropsDatabase = action, replace
@@ -192,9 +189,7 @@ func (p *parser) create(s *Statement) {
 }
 
 func (p *parser) alter(s *Statement) {
-	for p.accept("ONLINE", "OFFLINE", "IGNORE") {
-		continue
-	}
+	p.skipAll("ONLINE", "OFFLINE", "IGNORE")
 	switch {
 	case p.accept("TABLE"):
 		p.alterTable(s)
@@ -229,7 +224,7 @@ func (p *parser) drop(s *Statement) {
 		s.Action, s.DropsDatabase = change.Drops, true
 		p.condition()
 		name := p.targetDatabase(s, p.name())
-		s.apply = func(e *edit) { e.dropDatabase(name) }
+		s.apply = func(e *edit) { e.catalog = e.catalog.replaceDatabase(entry{name: name, state: absent}) }
 	case p.accept("INDEX"):
 		p.dropIndex(s)
 	}

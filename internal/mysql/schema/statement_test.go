@@ -120,7 +120,7 @@ func FuzzApply(f *testing.F) {
 			for _, name := range lost {
 				require.Nil(t, c.Table(name))
 			}
-			for table := range c.Tables() {
+			for _, table := range knownTables(c) {
 				require.NotContains(t, table.Key(), -1)
 			}
 			require.NoError(t, json.Unmarshal([]byte(marshal(t, c)), new(Catalog)))

@@ -1,10 +1,7 @@
 package schema
 
 import (
-	"fmt"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/charset"
@@ -63,11 +60,11 @@ func KindOf(typeName string) change.Kind { return dataTypes[typeName].kind }
 
 func (c *Column) family() family { return dataTypes[c.Type].family }
 
-// binaryTwins maps each text type to what it is with CHARSET binary.
-var binaryTwins = map[string]string{
-	"char": "binary", "varchar": "varbinary",
-	"tinytext": "tinyblob", "text": "blob", "mediumtext": "mediumblob", "longtext": "longblob",
-}
+// isString is true of text and bytes, but not of ENUM and SET.
+func (c *Column) isString() bool { return c.family() == sizedString || c.family() == largeString }
+
+// binaryTwin turns a text type into what it is with CHARSET binary.
+var binaryTwin = strings.NewReplacer("char", "binary", "text", "blob").Replace
 
 // capacities are the bytes that TEXT and BLOB hold with each prefix.
 var capacities = []struct {
@@ -75,7 +72,9 @@ var capacities = []struct {
 	bytes  int64
 }{{"tiny", 1<<8 - 1}, {"", 1<<16 - 1}, {"medium", 1<<24 - 1}, {"long", 1<<32 - 1}}
 
-func (c *Column) hasCharset() bool { return binaryTwins[c.Type] != "" || c.family() == labelled }
+func (c *Column) hasCharset() bool {
+	return c.isString() && !KindOf(c.Type).IsBytes() || c.family() == labelled
+}
 
 // keyBytes is the room that the whole column takes in an index.
 func (c *Column) keyBytes() int {
@@ -137,38 +136,6 @@ func (c *Column) setCharset(name string, size int64, d Dialect) {
 		c.Type = capacities[i].prefix + "text"
 	}
 	if name == binaryCharset && c.family() != labelled {
-		c.Charset = ""
-		if twin := binaryTwins[c.Type]; twin != "" {
-			c.Type = twin
-		}
+		c.Type, c.Charset = binaryTwin(c.Type), ""
 	}
-}
-
-// convert applies CONVERT TO CHARACTER SET to a column that exists already.
-func (c *Column) convert(name string, d Dialect) error {
-	if c.Charset == "" || c.Charset == binaryCharset || c.Charset == name {
-		return nil
-	}
-	// The server keeps the labels' bytes, and reads them in the new charset.
-	if slices.ContainsFunc(c.Labels, func(label string) bool { return !sameBytes(label, c.Charset, name) }) {
-		return fmt.Errorf("converting column %s to %s garbles its labels", c.Name, name)
-	}
-	c.setCharset(name, c.characters(), d)
-	return nil
-}
-
-// sameBytes reports whether two charsets are sure to store text alike.
-func sameBytes(text, from, to string) bool {
-	for _, name := range []string{from, to} {
-		c, err := charset.Lookup(name)
-		if err != nil {
-			continue // binary, whose labels count as UTF-8
-		}
-		for _, r := range text {
-			if !c.ASCIICompatible() || r >= utf8.RuneSelf && (!c.IsUTF8() || !c.Has(r)) {
-				return false
-			}
-		}
-	}
-	return true
 }
