@@ -16,12 +16,7 @@ import (
 )
 
 // textOf is the content of a JSON string, or any other value's JSON.
-func textOf(value string) string {
-	if value[0] == '"' {
-		return jsonscan.Unquote(value)
-	}
-	return value
-}
+func textOf(value string) string { return jsonscan.ValueOf(value).Text }
 
 func appendAsString(dst []byte, value string) []byte {
 	switch value[0] {

@@ -112,11 +112,10 @@ func (c *columnSpec) setArguments(arguments []int64, d Dialect) {
 	switch family := c.family(); {
 	case family == integer:
 		c.setWidth(cmp.Or(first, c.Width), d)
+	case c.Type == "year" && d.printsWidths() && first == 2:
+		c.Width = 2
 	case c.Type == "year" && d.printsWidths():
 		c.Width = 4
-		if first == 2 {
-			c.Width = 2
-		}
 	case c.Type == "decimal":
 		c.Length, c.Scale = cmp.Or(first, 10), second
 	case family == fractional && len(arguments) == 2:
