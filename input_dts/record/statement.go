@@ -51,7 +51,7 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 			return errors.New("its statement is not valid UTF-8")
 		}
 		d.setOrigin(batch, &s, offset)
-		if n.isMerged && (statement.RemovesRows || statement.Action == change.Renames) {
+		if n.isMerged && (statement.Action.RemovesAllRows() || statement.Action == change.Renames) {
 			// The other shards keep their rows, so no sink may empty the logical table.
 			// Under its database's name, the statement stops those that keep a copy.
 			database := change.Name{Database: n.Database}

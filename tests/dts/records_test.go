@@ -86,6 +86,9 @@ func TestAStatementOnAShardNeverEmptiesTheLogicalTable(t *testing.T) {
 		"by the config": {"tables: [shop.orders], logical_tables: [{name: shop.orders, shards: [shop_*.orders_*]}]", "ddl shop., ddl shop.", []testdts.Record{
 			statement("shop_0", alter), statement("shop_0", truncate), statement("shop_0", "TRUNCATE log"),
 		}},
+		"a partition, which a cache may clear for": {"tables: [shop.orders]", "ddl shop.orders", []testdts.Record{
+			statement("shop_0.orders_1", "ALTER TABLE orders_1 DROP PARTITION p0", ordersTags...),
+		}},
 		"by its physical name": {"tables: [shop_0.*]", "truncate shop_0.orders_1", []testdts.Record{statement("shop_0", truncate, ordersTags...)}},
 	} {
 		t.Run(name, func(t *testing.T) { require.Equal(t, c.want, named(deliver(t, c.settings, c.records...))) })
