@@ -45,19 +45,3 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 		return ctx.Err()
 	}
 }
-
-// Persist calls work until it succeeds, fails with another class than Retry,
-// or ctx ends. Each failure that will be retried goes to notify.
-func Persist(ctx context.Context, notify func(error), work func() error) error {
-	pause := NewBackoff()
-	for {
-		err := work()
-		if err == nil || ClassOf(err) != Retry || ctx.Err() != nil {
-			return err
-		}
-		notify(err)
-		if pause.Wait(ctx, err) != nil {
-			return err
-		}
-	}
-}

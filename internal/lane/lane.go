@@ -67,14 +67,9 @@ func (l *Lane[C]) AddRejected(chunk C, reason error) {
 
 // QueuedBytes is the size of what is read and not yet delivered.
 func (l *Lane[C]) QueuedBytes() int {
-	bytes, _ := l.queued()
-	return bytes
-}
-
-func (l *Lane[C]) queued() (bytes int, shrunk <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.addedBytes - l.freedBytes, l.shrunk
+	return l.addedBytes - l.freedBytes
 }
 
 // Drain waits until everything queued is delivered.
@@ -83,7 +78,9 @@ func (l *Lane[C]) Drain(ctx context.Context) error { return l.WaitBelow(ctx, 1) 
 // WaitBelow waits until QueuedBytes is below limit.
 func (l *Lane[C]) WaitBelow(ctx context.Context, limit int) error {
 	for {
-		bytes, shrunk := l.queued()
+		l.mu.Lock()
+		bytes, shrunk := l.addedBytes-l.freedBytes, l.shrunk
+		l.mu.Unlock()
 		if bytes < limit {
 			return nil
 		}

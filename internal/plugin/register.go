@@ -159,10 +159,7 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 // Processor makes its first result from message.WithMetadata.
 type MetadataIgnorer interface{ IgnoresMetadata() bool }
 
-// component is a Processor or an Output.
-type component interface{ Close(context.Context) error }
-
-func newStage(res *service.Resources, built component) *gate.Stage {
+func newStage(res *service.Resources, built service.Closer) *gate.Stage {
 	ignorer, ok := built.(MetadataIgnorer)
 	return gate.NewStage(res, ok && ignorer.IgnoresMetadata())
 }
