@@ -101,11 +101,9 @@ func (a access) guard(route engine.Route, handler http.HandlerFunc) http.Handler
 }
 
 func (a access) refusingOtherHosts(handler http.HandlerFunc) http.HandlerFunc {
-	if !a.onLoopback || a.token != "" || a.hasLogin {
-		return handler
-	}
+	isUnguarded := a.onLoopback && a.token == "" && !a.hasLogin
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !a.isLocal(r) {
+		if isUnguarded && !a.isLocal(r) {
 			http.Error(w, "this request's Host is not a loopback address; fix: call it as 127.0.0.1 or localhost, or "+startWithToken, http.StatusForbidden)
 			return
 		}

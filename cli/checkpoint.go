@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -129,12 +130,7 @@ func printMove(w io.Writer, move checkpoint.Move) error {
 	return err
 }
 
-func positionOf(summary checkpoint.Summary) string {
-	if summary.Position == "" {
-		return "nothing stored"
-	}
-	return summary.Position
-}
+func positionOf(summary checkpoint.Summary) string { return cmp.Or(summary.Position, "nothing stored") }
 
 func printSummary(w io.Writer, summary checkpoint.Summary) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -143,4 +139,24 @@ func printSummary(w io.Writer, summary checkpoint.Summary) error {
 		fmt.Fprintf(table, "%s\t%s\n", name, summary.Details[name])
 	}
 	return table.Flush()
+}
+
+func snapshotCommand() *ucli.Command {
+	return &ucli.Command{
+		Name: "snapshot", Usage: "Read the existing rows of tables again", ArgsUsage: "CONFIG TABLE...",
+		Description: "TABLE is database.table, or a pattern as in `tables`. The request is left in the checkpoint. " +
+			"A running pipeline takes it up within seconds, and a stopped one when it starts.",
+		Flags:  configFlags(),
+		Action: onSource("only mysql_binlog can read existing rows", requestSnapshot),
+	}
+}
+
+func requestSnapshot(c *ucli.Context, source plugin.Snapshotter, args []string) error {
+	tables, err := source.RequestSnapshot(c.Context, args[1:])
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(c.App.Writer, "Requested a snapshot of %s.\nA running pipeline begins it within seconds, and a stopped one when it starts. "+
+		"It does not remove rows that a sink has and the table lacks.\n", strings.Join(tables, ", "))
+	return err
 }

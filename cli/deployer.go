@@ -78,7 +78,9 @@ func newDeployer(command engine.Command) (d *deployer, err error) {
 		current: deployment{streams: map[string]*stream{}, resources: map[engine.ResourceID]*resource{}, stopped: map[string]*stream{}},
 	}
 	if command.Watch {
-		d.watcher, err = newWatcher(d)
+		d.watcher = &watcher{deployer: d}
+		d.watcher.seen, err = d.watcher.look()
+		d.watcher.read = maps.Clone(d.watcher.seen)
 	}
 	return d, err
 }
@@ -105,14 +107,9 @@ func (d *deployer) start(ctx context.Context, streams engine.Streams, conf *serv
 	first := d.current.clone()
 	var faults []error
 	for _, file := range files {
-		if file.role == resourceFile {
-			continue
+		if file.role != resourceFile {
+			faults = append(faults, d.load(&first, file, true))
 		}
-		doc, err := readDocument(d.command.LookUp, file.path)
-		if err == nil {
-			err = d.load(&first, file, doc)
-		}
-		faults = append(faults, err)
 	}
 	if err := errors.Join(faults...); err != nil {
 		return err

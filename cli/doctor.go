@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +17,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 	ucli "github.com/urfave/cli/v2"
 
+	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/safety"
@@ -59,7 +65,13 @@ func problemsOf(findings preflight.Findings) []problem {
 
 func doctor(c *ucli.Context, run *dryRun, _ []string) error {
 	diagnoses := diagnose(c.Context, run)
-	faults, warnings := count(diagnoses)
+	byWarning := map[bool]int{}
+	for _, d := range diagnoses {
+		for _, p := range d.Problems {
+			byWarning[p.Warning]++
+		}
+	}
+	faults, warnings := byWarning[false], byWarning[true]
 	err := printResult(c, diagnoses, printDiagnoses)
 	summary := english.Plural(faults, "fault", "") + ", " + english.Plural(warnings, "warning", "")
 	if err == nil && faults > 0 {
@@ -74,16 +86,13 @@ func diagnose(ctx context.Context, run *dryRun) (diagnoses []diagnosis) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	parts, plan := run.list(), run.plan()
-	checkers, findings := make([]preflight.Checker, len(parts)), make([]preflight.Findings, len(parts))
+	checked, findings := make([]bool, len(parts)), make([]preflight.Findings, len(parts))
 	var checks sync.WaitGroup
 	for i, p := range parts {
 		if source, isSource := p.checker.(plugin.SourceChecks); isSource {
 			source.SetPlan(plan)
 		}
-		checkers[i] = p.checks()
-		if checkers[i] != nil {
-			checks.Go(func() { findings[i] = checkers[i].Check(ctx) })
-		}
+		checks.Go(func() { findings[i], checked[i] = p.check(ctx) })
 	}
 	checks.Wait()
 
@@ -98,23 +107,25 @@ func diagnose(ctx context.Context, run *dryRun) (diagnoses []diagnosis) {
 		if p.Kind == engine.Input {
 			listed = ofCaches // an input repeats the faults of its cache
 		}
-		checked := checkers[i] != nil
-		if touchesOutside := p.Kind == engine.Cache || p.Kind != engine.Processor && !slices.Contains(wrappers, p.Name); checked || touchesOutside {
-			diagnoses = append(diagnoses, diagnosis{Path: p.Path, Label: p.Label, Name: p.Name, Checked: checked, Problems: problemsOf(unlisted(findings[i], listed))})
+		touchesOutside := p.Kind == engine.Cache || p.Kind != engine.Processor && !slices.Contains(wrappers, p.Name)
+		if checked[i] || touchesOutside {
+			problems := problemsOf(unlisted(findings[i], listed))
+			diagnoses = append(diagnoses, diagnosis{Path: p.Path, Label: p.Label, Name: p.Name, Checked: checked[i], Problems: problems})
 		}
 	}
 	return append(diagnoses, diagnosis{Path: "ordered delivery", Checked: true, Problems: problemsOf(findingsOf(plan))})
 }
 
-// checks is nil for a component with nothing to check.
-func (p *part) checks() preflight.Checker {
-	switch {
-	case p.unbuilt != nil || p.Name == "resource" && p.unresolved != nil:
-		return checkFunc(func(context.Context) error { return cmp.Or(p.unbuilt, p.unresolved) })
-	case p.checker != nil:
-		return p.checker
+func (p *part) check(ctx context.Context) (findings preflight.Findings, checked bool) {
+	if p.unbuilt != nil || p.Name == "resource" && p.unresolved != nil {
+		return preflight.Findings{{Err: cmp.Or(p.unbuilt, p.unresolved)}}, true
 	}
-	return stockChecker(p.Component)
+	if p.checker != nil {
+		return p.checker.Check(ctx), true
+	}
+	checked, err := checkStock(ctx, p.Component)
+	findings.Fail(err)
+	return findings, checked
 }
 
 // unlisted leaves out repeats, and findings that only pass on one that is listed elsewhere.
@@ -139,19 +150,6 @@ func findingsOf(plan *safety.Plan) (findings preflight.Findings) {
 		findings.Warn(plan.Slowdowns[i])
 	}
 	return findings
-}
-
-func count(diagnoses []diagnosis) (faults, warnings int) {
-	for _, d := range diagnoses {
-		for _, p := range d.Problems {
-			if p.Warning {
-				warnings++
-			} else {
-				faults++
-			}
-		}
-	}
-	return faults, warnings
 }
 
 func printDiagnoses(w io.Writer, diagnoses []diagnosis) error {
@@ -179,4 +177,49 @@ func printDiagnoses(w io.Writer, diagnoses []diagnosis) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+const dialTimeout = 5 * time.Second
+
+// checkStock tries a component only if that sends it nothing, and its target does
+// not depend on the message.
+func checkStock(ctx context.Context, c engine.Component) (checked bool, err error) {
+	text := func(field string) string {
+		value, _ := c.Config[field].(string)
+		return value
+	}
+	switch fixed, varies := mapping.Prefix(text("url")); {
+	case c.Kind == "output" && c.Name == "file":
+		dir, _ := mapping.Prefix(text("path"))
+		return true, checkDirectory(filepath.Dir(dir))
+	case c.Kind == "cache" && c.Name == "file":
+		return true, checkDirectory(text("directory"))
+	case c.Name != "http_client" && c.Name != "http" && c.Name != "websocket", text("proxy_url") != "", varies && strings.Count(fixed, "/") < 3:
+		return false, nil
+	default:
+		return true, checkListens(ctx, fixed)
+	}
+}
+
+func checkDirectory(dir string) error {
+	if err := checkpoint.CheckWritable(dir); err != nil {
+		return failure.Stopf("%w", err).WithFix("use a directory that this user can write")
+	}
+	return nil
+}
+
+func checkListens(ctx context.Context, address string) error {
+	target, err := url.Parse(address)
+	if err != nil || target.Host == "" {
+		return failure.Stopf("url is not of the form http://host:port/path").WithFix("correct it, and percent-encode any password in it")
+	}
+	port := "80"
+	if target.Scheme == "https" || target.Scheme == "wss" {
+		port = "443"
+	}
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), port)))
+	if err != nil {
+		return failure.Retryf("%w", err).WithFix("start the server at %s, or correct url", target.Host)
+	}
+	return conn.Close()
 }

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"regexp"
 	"sync"
 
 	"github.com/sluice/sluice/internal/configtext"
@@ -70,4 +73,49 @@ func lookUpAndLearn(_ context.Context, name string) (string, bool) {
 	value, found := os.LookupEnv(name)
 	secret.Learn(name, value)
 	return value, found
+}
+
+// substitutes has a substitute for each path that Benthos is given in place of a user's file.
+var substitutes sync.Map
+
+type substitute struct {
+	original string
+	// pipe stays open, so that no other file gets its number.
+	pipe *os.File
+}
+
+// substitutePath matches a pipe, or a link to one in the folder of `connect test`.
+var substitutePath = regexp.MustCompile(`/dev/fd/\d+|` + regexp.QuoteMeta(filepath.Join(os.TempDir(), testDirPrefix)) + `\d+/[\w-]+\.yaml`)
+
+// pipeText returns a path from which text can be read once. Benthos reads only
+// paths, and a pipe keeps secrets off the disk and needs no directory to write in.
+func pipeText(original, text string) (string, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", original, err)
+	}
+	go func() {
+		defer writer.Close()
+		_, _ = io.WriteString(writer, text) // it cannot fail while the reader is open
+	}()
+	path := fmt.Sprintf("/dev/fd/%d", reader.Fd())
+	substitutes.Store(path, substitute{original, reader})
+	return path, nil
+}
+
+// pipeDocument leaves it to Benthos to report unset variables, as its flags say.
+func pipeDocument(original string, doc configtext.Document) (string, error) {
+	for _, name := range doc.Unset {
+		doc.Text += "\n# ${" + name + "}"
+	}
+	return pipeText(original, doc.Text)
+}
+
+// withOriginalPaths makes a message of Benthos's name the user's files.
+func withOriginalPaths(text string) string {
+	return substitutePath.ReplaceAllStringFunc(text, func(path string) string {
+		found, _ := substitutes.Load(path)
+		known, _ := found.(substitute)
+		return cmp.Or(known.original, path)
+	})
 }

@@ -119,10 +119,7 @@ func dryRunOf(command engine.Command, config string, isStream bool) (*dryRun, er
 		caches    []engine.ResourceID
 	)
 	for _, file := range files {
-		doc, err := readDocument(command.LookUp, file.path)
-		if err == nil {
-			s, err = file.parse(command, doc, nil)
-		}
+		s, err = file.read(command, nil, true)
 		if err != nil {
 			return nil, err
 		}

@@ -35,15 +35,10 @@ const (
 	mainFile
 )
 
-// sections are those that such a file may have. Nil stands for all.
-func (r fileRole) sections() []string {
-	switch r {
-	case resourceFile:
-		return append([]string{"tests"}, resourceSections...)
-	case streamFile:
-		return append([]string{"tests"}, streamSections...)
-	}
-	return nil
+// sectionsOf are those that such a file may have. A main file may have all.
+var sectionsOf = map[fileRole][]string{
+	resourceFile: append([]string{"tests"}, resourceSections...),
+	streamFile:   append([]string{"tests"}, streamSections...),
 }
 
 // configFile is a file that a deployer's streams or resources come from.
@@ -114,16 +109,23 @@ func lint(parser *engine.Parser, doc configtext.Document, role fileRole) (faults
 	if len(doc.Unset) > 0 {
 		faults = append(faults, fmt.Sprintf("(1,1) required environment variables were not set: %v", doc.Unset))
 	}
-	lints, _ := parser.Schema(role.sections()...).NewStreamConfigLinter().LintYAML([]byte(doc.Text)) // it has been parsed before
+	lints, _ := parser.Schema(sectionsOf[role]...).NewStreamConfigLinter().LintYAML([]byte(doc.Text)) // it has been parsed before
 	for _, lint := range lints {
 		faults = append(faults, lint.Error())
 	}
 	return faults
 }
 
-// parse applies --set to a main file, and refuses what the linter finds. Under
+// read applies --set to a main file, and refuses what the linter finds. Under
 // --chilled it only logs that.
-func (f configFile) parse(command engine.Command, doc configtext.Document, log *service.Logger) (_ *stream, err error) {
+func (f configFile) read(command engine.Command, log *service.Logger, mayBeEmpty bool) (*stream, error) {
+	doc, err := readDocument(command.LookUp, f.path)
+	if err != nil {
+		return nil, err
+	}
+	if !mayBeEmpty && len(doc.Root.Content) == 0 {
+		return nil, fmt.Errorf("%s: %w", f.path, errEmptyConfig)
+	}
 	if f.role == mainFile {
 		doc, err = override(command.Parser, doc, command.Overrides)
 		if err != nil {
@@ -149,8 +151,8 @@ func (f configFile) parse(command engine.Command, doc configtext.Document, log *
 }
 
 // load puts what a file holds into a deployment.
-func (d *deployer) load(into *deployment, file configFile, doc configtext.Document) error {
-	s, err := file.parse(d.command, doc, d.log)
+func (d *deployer) load(into *deployment, file configFile, mayBeEmpty bool) error {
+	s, err := file.read(d.command, d.log, mayBeEmpty)
 	if err != nil {
 		return err
 	}

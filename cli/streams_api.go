@@ -36,54 +36,48 @@ func (e *lintError) Error() string { return strings.Join(e.Lints, "\n") }
 
 // apiRequest is a request that changes streams or resources.
 type apiRequest struct {
-	parser    *engine.Parser
-	variables configtext.Variables
-
-	method, path string
-	body         []byte
-	chilled      bool
+	*http.Request
+	command engine.Command
+	body    []byte
 	// action is stop or start, for a request that sends no config.
 	action string
 }
 
-// takeOver answers the API's requests that change something. It leaves the rest
-// to Benthos's handler.
+// apiEdits are the API's requests that change something, by their routes.
+var apiEdits = map[string]struct {
+	methods []string
+	apply   func(apiRequest, *deployment) error
+}{
+	"/streams":               {[]string{http.MethodPost}, apiRequest.setStreams},
+	"/streams/{id}":          {[]string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, apiRequest.editStream},
+	"/resources/{type}/{id}": {[]string{http.MethodPost}, apiRequest.setResource},
+}
+
+// takeOver answers apiEdits. It leaves the rest to Benthos's handler.
 func (d *deployer) takeOver(route string, handler http.HandlerFunc) http.HandlerFunc {
-	var edit func(apiRequest, *deployment) error
-	methods := []string{http.MethodPost}
-	switch route {
-	case "/streams":
-		edit = apiRequest.setStreams
-	case "/streams/{id}":
-		edit, methods = apiRequest.editStream, append(methods, http.MethodPut, http.MethodPatch, http.MethodDelete)
-	case "/resources/{type}/{id}":
-		edit = apiRequest.setResource
-	default:
+	edit, isEdit := apiEdits[route]
+	if !isEdit {
 		return handler
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		<-d.started
-		if !slices.Contains(methods, r.Method) {
+		if !slices.Contains(edit.methods, r.Method) {
 			handler(w, r)
 			return
 		}
 		// Once the body is read, the change no longer depends on its caller.
 		body, err := io.ReadAll(io.LimitReader(r.Body, configtext.MaxBytes+1))
-		var action string
+		request := apiRequest{Request: r, command: d.command, body: body}
 		if route == "/streams/{id}" && r.Method == http.MethodPost {
-			action = r.URL.Query().Get("action")
+			request.action = r.URL.Query().Get("action")
 		}
-		if err == nil && r.Method != http.MethodDelete && action == "" && len(bytes.TrimSpace(body)) == 0 {
+		if err == nil && r.Method != http.MethodDelete && request.action == "" && len(bytes.TrimSpace(body)) == 0 {
 			err = errors.New("the request has no body; fix: send the config, as with curl --data-binary @FILE")
 		}
 		if err == nil {
 			secret.LearnYAML(string(body))
-			request := apiRequest{
-				parser: d.command.Parser, variables: d.command.LookUp,
-				method: r.Method, path: r.URL.Path, body: body, chilled: r.URL.Query().Get("chilled") == "true", action: action,
-			}
 			timeout, _ := time.ParseDuration(r.URL.Query().Get("timeout"))
-			err = d.change(cmp.Or(max(timeout, 0), d.timeout), func(next *deployment) error { return edit(request, next) })
+			err = d.change(cmp.Or(max(timeout, 0), d.timeout), func(next *deployment) error { return edit.apply(request, next) })
 		}
 		if err != nil {
 			d.log.Warnf("%s %s is not applied: %v", r.Method, r.URL.Path, err)
@@ -109,30 +103,30 @@ func refuse(w http.ResponseWriter, err error) {
 }
 
 func (r apiRequest) editStream(next *deployment) error {
-	name := path.Base(r.path)
+	name := path.Base(r.URL.Path)
 	old := next.streams[name]
 	switch {
 	case r.action != "":
 		return r.stopOrStart(next, name)
-	case r.method == http.MethodDelete && next.stopped[name] != nil:
+	case r.Method == http.MethodDelete && next.stopped[name] != nil:
 		delete(next.stopped, name)
 		return nil
-	case old != nil && r.method == http.MethodPost:
+	case old != nil && r.Method == http.MethodPost:
 		return errStreamExists
-	case old == nil && r.method != http.MethodPost:
+	case old == nil && r.Method != http.MethodPost:
 		return errNoStream
-	case r.method == http.MethodDelete:
+	case r.Method == http.MethodDelete:
 		delete(next.streams, name)
 		return nil
 	}
-	doc, err := r.variables.Read(r.body)
-	if err == nil && r.method == http.MethodPatch {
+	doc, err := r.command.LookUp.Read(r.body)
+	if err == nil && r.Method == http.MethodPatch {
 		doc, err = withRoot(doc, configtext.Merge(old.root, doc.Root))
 	}
 	if err != nil {
 		return err
 	}
-	next.streams[name], err = r.parseStream(doc)
+	next.streams[name], err = r.parse(doc, streamFile)
 	return err
 }
 
@@ -154,7 +148,7 @@ func (r apiRequest) stopOrStart(next *deployment, name string) error {
 }
 
 func (r apiRequest) setStreams(next *deployment) error {
-	all, err := r.variables.ReadStreams(r.body)
+	all, err := r.command.LookUp.ReadStreams(r.body)
 	if err != nil {
 		return err
 	}
@@ -170,7 +164,7 @@ func (r apiRequest) setStreams(next *deployment) error {
 		}
 		doc, err := withRoot(all, configtext.Resolve(pair[1]))
 		if err == nil {
-			next.streams[name], err = r.parseStream(doc)
+			next.streams[name], err = r.parse(doc, streamFile)
 		}
 		if lints, isLint := errors.AsType[*lintError](err); isLint {
 			for i, lint := range lints.Lints {
@@ -185,11 +179,11 @@ func (r apiRequest) setStreams(next *deployment) error {
 }
 
 func (r apiRequest) setResource(next *deployment) error {
-	id := engine.ResourceID{Kind: path.Base(path.Dir(r.path)), Label: path.Base(r.path)}
+	id := engine.ResourceID{Kind: path.Base(path.Dir(r.URL.Path)), Label: path.Base(r.URL.Path)}
 	if !slices.Contains(engine.ResourceKinds, id.Kind) {
 		return fmt.Errorf("there are no resources of type %s; fix: use one of %s", id.Kind, strings.Join(engine.ResourceKinds, ", "))
 	}
-	doc, err := r.variables.ReadComponent(id.Kind, r.body)
+	doc, err := r.command.LookUp.ReadComponent(id.Kind, r.body)
 	if err != nil {
 		return err
 	}
@@ -199,27 +193,23 @@ func (r apiRequest) setResource(next *deployment) error {
 	if err != nil {
 		return err
 	}
-	conf, err := r.parse(doc, resourceFile)
+	file, err := r.parse(doc, resourceFile)
 	if err != nil {
 		return err
 	}
-	posted := &resource{Resource: conf.Resources()[0]}
+	posted := &resource{Resource: file.conf.Resources()[0]}
 	posted.ResourceID = id
 	next.resources[id] = posted
 	return nil
 }
 
-func (r apiRequest) parseStream(doc configtext.Document) (*stream, error) {
+func (r apiRequest) parse(doc configtext.Document, role fileRole) (*stream, error) {
 	if len(doc.Root.Content) == 0 {
 		return nil, errEmptyConfig
 	}
-	conf, err := r.parse(doc, streamFile)
-	return &stream{conf: conf, root: doc.Root}, err
-}
-
-func (r apiRequest) parse(doc configtext.Document, role fileRole) (engine.Config, error) {
-	if lints := lint(r.parser, doc, role); len(lints) > 0 && !r.chilled {
-		return engine.Config{}, &lintError{lints}
+	if lints := lint(r.command.Parser, doc, role); len(lints) > 0 && r.URL.Query().Get("chilled") != "true" {
+		return nil, &lintError{lints}
 	}
-	return r.parser.Parse(doc.Text)
+	conf, err := r.command.Parser.Parse(doc.Text)
+	return &stream{conf: conf, root: doc.Root}, err
 }

@@ -37,30 +37,26 @@ func (l *loader) prepareTests(command *engine.Command) error {
 	if err != nil {
 		return err
 	}
-	suite := testSuite{variables: command.LookUp, dir: l.testDir, resources: command.Resources, moved: map[*yaml.Node]bool{}}
+	suite := testSuite{command: command, dir: l.testDir, resources: command.Resources, moved: map[*yaml.Node]bool{}}
 	command.Operands, command.Resources = nil, nil
 	for i, path := range slices.Compact(paths) {
-		substitute, err := suite.add(fmt.Sprintf("%06d", i), path)
-		if err != nil {
+		if err := suite.add(fmt.Sprintf("%06d", i), path); err != nil {
 			return err
-		}
-		if substitute != "" {
-			command.Operands = append(command.Operands, substitute)
 		}
 	}
 	return nil
 }
 
 type testSuite struct {
-	variables configtext.Variables
+	command   *engine.Command
 	dir       string
 	resources []string
 	// moved are the file names that lead out of dir. An alias may reach one twice.
 	moved map[*yaml.Node]bool
 }
 
-// add returns the substitute of a config, or nothing if it has no tests.
-func (s testSuite) add(name, config string) (substitute string, err error) {
+// add gives the command a substitute for a config, unless that has no tests.
+func (s testSuite) add(name, config string) error {
 	extension := filepath.Ext(config)
 	definition := strings.TrimSuffix(config, extension) + testSuffix + extension
 	if _, err := os.Stat(definition); errors.Is(err, fs.ErrNotExist) {
@@ -68,35 +64,36 @@ func (s testSuite) add(name, config string) (substitute string, err error) {
 	}
 	text, err := readFile(definition)
 	if err != nil || definition == config && !isYAML(config) {
-		return "", err
+		return err
 	}
 	root, err := configtext.ReadVerbatim(text)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", definition, err)
+		return fmt.Errorf("%s: %w", definition, err)
 	}
 	written := configtext.Get(root, "tests")
 	if written == nil || len(written.Content) == 0 {
-		return "", nil
+		return nil
 	}
 	cases := &yaml.Node{Kind: written.Kind}
 	for i, c := range written.Content {
 		c, err := s.rewriteCase(fmt.Sprintf("%s-case%d.yaml", name, i), config, c)
 		if err != nil {
-			return "", err
+			return err
 		}
 		cases.Content = append(cases.Content, c)
 	}
 	formatted, err := configtext.Format(configtext.With(configtext.Mapping(), "tests", cases))
 	if err != nil {
-		return "", err
+		return err
 	}
-	doc, err := readDocument(s.variables, config) // for the linter
+	doc, err := readDocument(s.command.LookUp, config) // for the linter
 	if err != nil {
-		return "", err
+		return err
 	}
-	if _, err := s.link(name+testSuffix+".yaml", definition, formatted); err != nil {
-		return "", err
+	if err := s.link(name+testSuffix+".yaml", definition, formatted); err != nil {
+		return err
 	}
+	s.command.Operands = append(s.command.Operands, filepath.Join(s.dir, name+".yaml"))
 	return s.link(name+".yaml", config, doc.Text)
 }
 
@@ -126,7 +123,7 @@ func (s testSuite) rewriteCase(name, config string, c *yaml.Node) (*yaml.Node, e
 	}
 	text, err := s.configOf(c, target)
 	if err == nil {
-		_, err = s.link(name, target, text)
+		err = s.link(name, target, text)
 	}
 	return configtext.With(c, "target_processors", configtext.Text(name+"#"+pointer)), err
 }
@@ -143,7 +140,7 @@ func (s testSuite) configOf(c *yaml.Node, target string) (string, error) {
 		if value, isOwn := own[name]; isOwn {
 			return value, true
 		}
-		return s.variables(name)
+		return s.command.LookUp(name)
 	}
 	config, err := readDocument(variables, target)
 	if err != nil {
@@ -180,12 +177,12 @@ func (s testSuite) moveFiles(node *yaml.Node, home string) {
 	}
 }
 
-func (s testSuite) link(name, original, text string) (string, error) {
+func (s testSuite) link(name, original, text string) error {
 	pipe, err := pipeText(original, text)
 	if err != nil {
-		return "", err
+		return err
 	}
 	path := filepath.Join(s.dir, name)
-	noteSubstitute(path, original)
-	return path, os.Symlink(pipe, path)
+	substitutes.Store(path, substitute{original: original})
+	return os.Symlink(pipe, path)
 }

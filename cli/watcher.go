@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"time"
@@ -27,13 +25,6 @@ type watcher struct {
 	listFailure string
 }
 
-func newWatcher(d *deployer) (*watcher, error) {
-	w := &watcher{deployer: d}
-	files, err := w.look()
-	w.read, w.seen = files, maps.Clone(files)
-	return w, err
-}
-
 func (w *watcher) look() (map[configFile]fs.FileInfo, error) {
 	files, err := listFiles(w.deployer.command)
 	found := map[configFile]fs.FileInfo{}
@@ -49,10 +40,7 @@ func (w *watcher) look() (map[configFile]fs.FileInfo, error) {
 }
 
 func isUnchanged(before, now fs.FileInfo) bool {
-	if before == nil || now == nil {
-		return before == nil && now == nil
-	}
-	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
+	return before == nil && now == nil || os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -146,24 +134,16 @@ func (w *watcher) change(files ...configFile) error {
 }
 
 func (w *watcher) reload(next *deployment, file configFile) error {
-	d := w.deployer
-	if isDeleted := w.read[file] == nil; isDeleted {
-		switch file.role {
-		case streamFile:
-			delete(next.streams, file.stream)
-		case resourceFile:
-			next.setResources(file.path, nil)
-		case mainFile:
-			return errors.New("the file is gone; fix: put it back")
-		}
-		return nil
+	if exists := w.read[file] != nil; exists {
+		return w.deployer.load(next, file, file.role == resourceFile)
 	}
-	doc, err := readDocument(d.command.LookUp, file.path)
-	if err == nil && file.role != resourceFile && len(doc.Root.Content) == 0 {
-		return fmt.Errorf("%s: %w", file.path, errEmptyConfig)
+	switch file.role {
+	case streamFile:
+		delete(next.streams, file.stream)
+	case resourceFile:
+		next.setResources(file.path, nil)
+	case mainFile:
+		return errors.New("the file is gone; fix: put it back")
 	}
-	if err != nil {
-		return err
-	}
-	return d.load(next, file, doc)
+	return nil
 }

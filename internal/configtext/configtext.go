@@ -9,9 +9,9 @@ package configtext
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -90,9 +90,12 @@ func substitute(marked string, vars *references, shape specs.Field) (text string
 	w := walker{vars: vars, walked: map[*yaml.Node]bool{}, uses: map[*yaml.Node]use{}}
 	w.walk(root, use{field: shape})
 
-	var edits []edit
-	size := len(marked)
-	for _, node := range w.scalars {
+	var result strings.Builder
+	size, done := len(marked), 0
+	for node := range descend(root) {
+		if !vars.areIn(node) {
+			continue
+		}
 		for _, v := range vars.in(node.Value) {
 			size += len(v.value)
 			if size > MaxBytes {
@@ -109,12 +112,7 @@ func substitute(marked string, vars *references, shape specs.Field) (text string
 		if err != nil {
 			return "", nil, fmt.Errorf("line %d: %w", node.Line, err)
 		}
-		edits = append(edits, rewrite(marked, node, vars, replacement))
-	}
-	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
-	var result strings.Builder
-	done := 0
-	for _, e := range edits {
+		e := rewrite(marked, node, vars, replacement)
 		// What lies between scalars is syntax and comments.
 		result.WriteString(vars.withNames(marked[done:e.start]) + e.text)
 		done = e.end
@@ -162,4 +160,59 @@ func parse(text string) (*yaml.Node, error) {
 		return &yaml.Node{Kind: yaml.MappingNode, Line: 1}, nil
 	}
 	return document.Content[0], nil
+}
+
+// checkKeys refuses a key that its mapping has twice, of which Benthos would
+// take one in silence.
+func checkKeys(root *yaml.Node, written string) error {
+	for node := range descend(root) {
+		if node.Kind != yaml.MappingNode {
+			continue
+		}
+		lines := map[string]int{}
+		for pair := range slices.Chunk(node.Content, 2) {
+			key := Resolve(pair[0])
+			if key.Kind != yaml.ScalarNode || isMerge(key) {
+				continue
+			}
+			if first, isRepeated := lines[key.Value]; isRepeated {
+				name := "from a variable"
+				if strings.Contains(written, key.Value) {
+					name = strconv.Quote(key.Value)
+				}
+				return fmt.Errorf("line %d repeats the key %s of line %d; fix: keep one of the two, or join their values", pair[0].Line, name, first)
+			}
+			lines[key.Value] = pair[0].Line
+		}
+	}
+	return nil
+}
+
+// spellOutProcessors replaces each alias that stands for a list of processors, or for
+// a component that has one. Benthos would run that input or output without them.
+func spellOutProcessors(doc Document) (_ Document, err error) {
+	var aliases []*yaml.Node
+	for node := range descend(doc.Root) {
+		for i, child := range node.Content {
+			isList := node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == "processors"
+			if child.Kind == yaml.AliasNode && (isList || Get(child, "processors") != nil) {
+				aliases = append(aliases, child)
+			}
+		}
+	}
+	if len(aliases) == 0 {
+		return doc, nil
+	}
+	// The decoder refuses aliases that lead back to themselves, or multiply without bound.
+	if err := doc.Root.Decode(new(any)); err != nil {
+		return Document{}, err
+	}
+	for _, alias := range aliases {
+		*alias = yaml.Node{Kind: alias.Alias.Kind, Value: alias.Alias.Value, Content: alias.Alias.Content, Line: alias.Line}
+	}
+	doc.Text, err = Format(doc.Root)
+	if err == nil {
+		doc.Root, err = parse(doc.Text)
+	}
+	return doc, err
 }

@@ -3,7 +3,6 @@ package configtext
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -50,14 +49,13 @@ type use struct {
 	inFlowList bool
 }
 
-// walker finds the use of each scalar that holds a reference.
+// walker finds the use of each scalar that may hold a reference.
 type walker struct {
 	vars *references
 	// walked tells whether a node's field was known. An anchor in a section that
 	// nothing reads takes the field of its first alias.
-	walked  map[*yaml.Node]bool
-	scalars []*yaml.Node
-	uses    map[*yaml.Node]use
+	walked map[*yaml.Node]bool
+	uses   map[*yaml.Node]use
 }
 
 func (w *walker) walk(node *yaml.Node, u use) {
@@ -84,19 +82,14 @@ func (w *walker) walk(node *yaml.Node, u use) {
 			}
 		}
 	default:
-		if strings.Contains(node.Value, w.vars.prefix) {
-			w.uses[node] = u
-			if !again {
-				w.scalars = append(w.scalars, node)
-			}
-		}
+		w.uses[node] = u
 	}
 }
 
 // mayHoldReference spares the description of a component that has none.
 func (w *walker) mayHoldReference(root *yaml.Node) bool {
 	for node := range descend(root) {
-		if node.Kind == yaml.AliasNode || strings.Contains(node.Value, w.vars.prefix) {
+		if node.Kind == yaml.AliasNode || w.vars.areIn(node) {
 			return true
 		}
 	}

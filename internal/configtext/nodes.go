@@ -1,6 +1,7 @@
 package configtext
 
 import (
+	"iter"
 	"slices"
 
 	"gopkg.in/yaml.v3"
@@ -80,4 +81,15 @@ func Merge(base, patch *yaml.Node) *yaml.Node {
 		base = With(base, pair[0].Value, Merge(Get(base, pair[0].Value), pair[1]))
 	}
 	return base
+}
+
+func isMerge(key *yaml.Node) bool { return key.Tag == "!!merge" }
+
+// descend yields a node and all below it. It follows no alias.
+func descend(root *yaml.Node) iter.Seq[*yaml.Node] {
+	return func(yield func(*yaml.Node) bool) { visit(root, yield) }
+}
+
+func visit(node *yaml.Node, yield func(*yaml.Node) bool) (goOn bool) {
+	return yield(node) && !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !visit(child, yield) })
 }

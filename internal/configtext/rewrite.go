@@ -26,9 +26,9 @@ var blockIndicator = regexp.MustCompile(`(?:^|[ \t])([|>][-+\d]{0,2}[ \t]*(?:#.*
 // rewrite puts a replacement in the place of a scalar, and keeps its line breaks.
 // The parser does not tell where a scalar ends, so it is measured from a mark.
 func rewrite(marked string, node *yaml.Node, vars *references, r replacement) edit {
-	mark, inValue := vars.firstMark(node.Value)
-	at := strings.Index(marked, mark)
-	before, after := node.Value[:inValue], node.Value[inValue:]
+	firstMark := strings.Index(node.Value, vars.prefix)
+	before, after := node.Value[:firstMark], node.Value[firstMark:]
+	at := strings.Index(marked, after[:len(vars.prefix)+markDigits])
 	e := edit{text: r.yaml}
 	switch {
 	case node.Style&yaml.DoubleQuotedStyle != 0:

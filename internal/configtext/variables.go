@@ -130,10 +130,9 @@ func (vs *references) in(text string) (found []variable) {
 	return found
 }
 
-// firstMark returns the first mark of a text that has one, and its offset.
-func (vs *references) firstMark(text string) (mark string, offset int) {
-	offset = strings.Index(text, vs.prefix)
-	return text[offset : offset+len(vs.prefix)+markDigits], offset
+// areIn reports whether a node is a scalar with references.
+func (vs *references) areIn(node *yaml.Node) bool {
+	return node.Kind == yaml.ScalarNode && strings.Contains(node.Value, vs.prefix)
 }
 
 // isWhole reports whether a scalar is one reference and nothing else.

@@ -5,12 +5,20 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"io"
 	"os"
+	"os/signal"
+	"reflect"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/sirupsen/logrus"
 	ucli "github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/sluice/sluice/internal/configtext"
 )
 
 // Command is one of Benthos's commands that reads configs, after its flags are
@@ -27,7 +35,7 @@ type Command struct {
 	Watch, Chilled bool
 
 	// LookUp gives a variable's value, from wherever the binary takes them.
-	LookUp func(name string) (string, bool)
+	LookUp configtext.Variables
 	Parser *Parser
 
 	context *ucli.Context
@@ -139,4 +147,104 @@ func (c *Command) write() error {
 
 func (c *Command) flagSet() *flag.FlagSet {
 	return field(c.context, "flagSet").Interface().(*flag.FlagSet)
+}
+
+type logFilter func(string) string
+
+var _ logrus.Hook = logFilter(nil)
+
+func (logFilter) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (filter logFilter) Fire(entry *logrus.Entry) error {
+	entry.Message = filter(entry.Message)
+	for name, value := range entry.Data {
+		switch value := value.(type) {
+		case string:
+			entry.Data[name] = filter(value)
+		case error:
+			entry.Data[name] = filter(value.Error())
+		}
+	}
+	return nil
+}
+
+// FilterLog passes the text of each log entry through filter, in any format and
+// to any destination.
+func FilterLog(filter func(string) string) service.CLIOptFunc {
+	return func(builder *service.CLIOptBuilder) {
+		earlier := field(builder, "outLoggerFn").Interface().(func(*service.Logger))
+		service.CLIOptOnLoggerInit(func(log *service.Logger) {
+			field(log, "m", "entry").Interface().(*logrus.Entry).Logger.AddHook(logFilter(filter))
+			if earlier != nil {
+				earlier(log)
+			}
+		})(builder)
+	}
+}
+
+// OnConfigParse is Benthos's option of that name, but it keeps an earlier one.
+func OnConfigParse(hook func(*service.ParsedConfig) error) service.CLIOptFunc {
+	return chain("OnManagerInitialised", service.CLIOptOnConfigParse(hook))
+}
+
+// OnStreamStart is Benthos's option of that name, but it keeps an earlier one.
+func OnStreamStart(hook func(*service.RunningStreamSummary) error) service.CLIOptFunc {
+	return chain("OnStreamInit", service.CLIOptOnStreamStart(hook))
+}
+
+// chain runs the hook that option sets, and then the one that it replaces.
+func chain(name string, option service.CLIOptFunc) service.CLIOptFunc {
+	return func(builder *service.CLIOptBuilder) {
+		hook := field(builder, "opts", name)
+		earlier := reflect.ValueOf(hook.Interface())
+		option(builder)
+		added := reflect.ValueOf(hook.Interface())
+		hook.Set(reflect.MakeFunc(hook.Type(), func(args []reflect.Value) []reflect.Value {
+			if failed := added.Call(args); errorIn(failed) != nil {
+				return failed
+			}
+			return earlier.Call(args)
+		}))
+	}
+}
+
+// PrintTo redirects what Benthos's commands print, the log included.
+func PrintTo(stdout, stderr io.Writer) service.CLIOptFunc {
+	return func(builder *service.CLIOptBuilder) {
+		field(builder, "opts", "Stdout").Set(reflect.ValueOf(stdout))
+		field(builder, "opts", "Stderr").Set(reflect.ValueOf(stderr))
+	}
+}
+
+// Shutdown returns a function that ends `run` or `streams` gracefully, as a signal
+// does. It must be called before the streams start. It also holds a signal that
+// comes while they do: Benthos is not listening yet, and an exit would store no position.
+//
+// Benthos waits for the end of its context, and then reads the context again for the
+// time that the streams get to close. So the one that it waits on is replaced at once.
+func (c *Command) Shutdown(log *service.Logger) func() {
+	early := make(chan os.Signal, 1)
+	signal.Notify(early, os.Interrupt, syscall.SIGTERM)
+	original := c.context.Context
+	running, shutDown := context.WithCancel(original)
+	c.context.Context = awaitedContext{running, func() {
+		c.context.Context = original
+		signal.Stop(early) // Benthos listens from here on
+		if len(early) > 0 {
+			log.Infof("Received %s during the start", unix.SignalName((<-early).(syscall.Signal)))
+			shutDown()
+		}
+	}}
+	return shutDown
+}
+
+// awaitedContext tells when something begins to wait for its end.
+type awaitedContext struct {
+	context.Context
+	onWait func()
+}
+
+func (a awaitedContext) Done() <-chan struct{} {
+	a.onWait()
+	return a.Context.Done()
 }

@@ -47,47 +47,22 @@ func Intercept(res *service.Resources, hooks Interceptor) {
 	defer interceptedMu.Unlock()
 	env := managerOf(res).Environment()
 	stock := env.Clone()
-	isNew := func(kind, name string) bool {
-		key := interceptedKey{env, kind, name}
-		defer func() { intercepted[key] = true }()
-		return !intercepted[key]
-	}
-
-	// Adding fails only on an invalid name, and these are registered already.
-	for _, spec := range env.InputDocs() {
-		if isNew(Input, spec.Name) {
-			_ = env.InputAdd(around(hooks, gatingInput(stock.InputInit)), spec)
-		}
-	}
-	for _, spec := range env.BufferDocs() {
-		if isNew(Buffer, spec.Name) {
-			_ = env.BufferAdd(around(hooks, ungated(stock.BufferInit)), spec)
-		}
-	}
-	for _, spec := range env.CacheDocs() {
-		if isNew(Cache, spec.Name) {
-			_ = env.CacheAdd(around(hooks, ungated(stock.CacheInit)), spec)
-		}
-	}
-	for _, spec := range env.ProcessorDocs() {
-		if isNew(Processor, spec.Name) {
-			_ = env.ProcessorAdd(around(hooks, gatingProcessor(stock.ProcessorInit, replacements.ProcessorInit)), spec)
-		}
-	}
-	for _, spec := range env.OutputDocs() {
-		if isNew(Output, spec.Name) {
-			_ = env.OutputAdd(aroundOutput(hooks, stock.OutputInit, replacements.OutputInit), spec)
-		}
-	}
+	replaceNew(env, env.InputDocs(), env.InputAdd, around(hooks, Input, gatingInput(stock.InputInit)))
+	replaceNew(env, env.BufferDocs(), env.BufferAdd, around(hooks, Buffer, ungated(stock.BufferInit)))
+	replaceNew(env, env.CacheDocs(), env.CacheAdd, around(hooks, Cache, ungated(stock.CacheInit)))
+	replaceNew(env, env.ProcessorDocs(), env.ProcessorAdd, around(hooks, Processor, gatingProcessor(stock.ProcessorInit, replacements.ProcessorInit)))
+	replaceNew(env, env.OutputDocs(), env.OutputAdd, aroundOutput(hooks, stock.OutputInit, replacements.OutputInit))
 }
 
-type cacheKey struct{ label string }
-
-// CacheKind names the component behind a cache resource that has been accessed.
-func CacheKind(res *service.Resources, label string) string {
-	value, _ := res.GetGeneric(cacheKey{label})
-	kind, _ := value.(string)
-	return kind
+// replaceNew gives a constructor to each of the components that was given none before.
+func replaceNew[Spec, Constructor any](env any, specs []Spec, add func(Constructor, Spec) error, constructor Constructor) {
+	for _, spec := range specs {
+		named := as(aComponentSpec, spec)
+		if key := (interceptedKey{env, string(named.Type), named.Name}); !intercepted[key] {
+			intercepted[key] = true
+			_ = add(constructor, spec) // it fails only on an invalid name, and this one is registered already
+		}
+	}
 }
 
 // gating builds a component, and puts around it the gates that it then asks for.
@@ -97,7 +72,7 @@ func ungated[C, M, R any](build func(C, M) (R, error)) gating[C, M, R] {
 	return func(conf C, mgr M, _ func() Gates) (R, error) { return build(conf, mgr) }
 }
 
-func around[C, M, R any](hooks Interceptor, build gating[C, M, R]) func(C, M) (R, error) {
+func around[C, M, R any](hooks Interceptor, kind string, build gating[C, M, R]) func(C, M) (R, error) {
 	return func(conf C, mgr M) (built R, err error) {
 		if errVersion != nil {
 			return built, errVersion
@@ -108,8 +83,8 @@ func around[C, M, R any](hooks Interceptor, build gating[C, M, R]) func(C, M) (R
 			return build(conf, mgr, gates)
 		}
 		res := service.NewInternalResources(manager)
-		component, err := describer{res}.describe(&conf, Path(res))
-		if component.Kind == Cache {
+		component, err := describer{res}.describe(kind, &conf, Path(res))
+		if kind == Cache {
 			res.SetGeneric(cacheKey{component.Label}, component.Name)
 		}
 		if refusal := hooks.Admit(res, component); err == nil {
@@ -148,4 +123,20 @@ func disarm(conf any) bool {
 		return false
 	}
 	return true
+}
+
+// Replacements holds components that are built in place of the stock ones of the
+// same name. Lint and the docs still go by the stock ones.
+var Replacements = service.NewEmptyEnvironment()
+
+var replacements = anEnv
+
+func init() {
+	defer recoverVersionError(&errVersion)
+	replacements = as(anEnv, field(Replacements, "internal").Interface())
+}
+
+func isReplaced(kind, name string) bool {
+	_, found := replacements.GetDocs(name, ofType(aComponentSpec.Type, kind))
+	return found
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"fmt"
 	"reflect"
 	"slices"
@@ -98,37 +97,13 @@ func (c Config) stream(configType reflect.Type) reflect.Value {
 	return conf
 }
 
-// Resource is an entry of a section such as cache_resources.
-type Resource struct {
-	ResourceID
-	conf any
-}
-
-// Resources lists those of the config.
-func (c Config) Resources() (all []Resource) {
-	for _, kind := range ResourceKinds {
-		for _, conf := range resourcesOf(c.builder, kind).Seq2() {
-			all = append(all, Resource{ResourceID{kind, field(conf, "Label").String()}, conf.Interface()})
-		}
+// LintRule is field.LintRule, but the rule is parsed only if a config has the
+// field. Parsing those of every field would double the time to start.
+func LintRule(field *service.ConfigField, rule string) *service.ConfigField {
+	if errVersion != nil {
+		return field
 	}
-	return all
-}
-
-func resourcesOf(builder *service.StreamBuilder, kind string) reflect.Value {
-	return field(builder, "resources", "Resource"+goNames[kind]+"s")
-}
-
-// Equal reports whether two resources are written alike.
-func (r Resource) Equal(other Resource) bool {
-	mine, err := yaml.Marshal(r.conf)
-	theirs, otherErr := yaml.Marshal(other.conf)
-	return err == nil && otherErr == nil && bytes.Equal(mine, theirs)
-}
-
-// labelled is the resource's config under its present label.
-func (r Resource) labelled() reflect.Value {
-	conf := reflect.New(reflect.TypeOf(r.conf)).Elem()
-	conf.Set(reflect.ValueOf(r.conf))
-	field(conf, "Label").SetString(r.Label)
-	return conf
+	spec := unwrap(aComponentSpec.Config, field.XUnwrapper())
+	spec.Linter = rule
+	return service.NewInternalField(spec)
 }

@@ -38,16 +38,13 @@ type Route struct {
 	Public bool
 }
 
-// Guard wraps the handler of a route.
-type Guard func(route Route, handler http.HandlerFunc) http.HandlerFunc
-
 type router interface {
 	RegisterEndpoint(path, description string, handler http.HandlerFunc)
 }
 
 type guardedRouter struct {
 	router router
-	guard  Guard
+	guard  func(Route, http.HandlerFunc) http.HandlerFunc
 }
 
 var _ router = (*guardedRouter)(nil)
@@ -67,7 +64,7 @@ func functionName(handler http.HandlerFunc) string {
 // GuardEndpoints passes each HTTP route, present and future, through guard, and
 // returns the server that has them. It must be given the binary's resources,
 // while the only routes are Benthos's own.
-func GuardEndpoints(res *service.Resources, guard Guard) *http.Server {
+func GuardEndpoints(res *service.Resources, guard func(Route, http.HandlerFunc) http.HandlerFunc) *http.Server {
 	registry := field(managerOf(res), "apiReg")
 	server := registry.Interface().(router)
 	registry.Set(reflect.ValueOf(guardedRouter{server, guard}))

@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"net/http"
 	"reflect"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -17,7 +20,7 @@ type Sandbox struct {
 	// Resources are built on first use.
 	Resources *service.Resources
 	stream    *service.Stream
-	built     *builds
+	built     builds
 }
 
 type noRoutes struct{}
@@ -45,7 +48,9 @@ func NewSandbox(name string, conf Config, resources []Resource) (*Sandbox, error
 	}
 	res := stream.Resources()
 	field(stream, "mgr").Set(reflect.ValueOf(managerOf(res).ForStream(name))) // a checkpoint goes by the name
-	return &Sandbox{Resources: res, stream: stream, built: trackBuilds(res, everything{})}, nil
+	sandbox := &Sandbox{Resources: res, stream: stream}
+	res.SetGeneric(everything{}, &sandbox.built)
+	return sandbox, nil
 }
 
 // Start builds the stream, and leaves it running.
@@ -87,5 +92,60 @@ func (s *Sandbox) Close() {
 		manager := as(aManager, managerOf(s.Resources))
 		manager.TriggerCloseNow()
 		_ = manager.WaitForClose(ctx)
+	}
+}
+
+// closable is a built input or output.
+type closable interface {
+	TriggerCloseNow()
+	WaitForClose(context.Context) error
+}
+
+// builds collects inputs and outputs as they are built. An input starts to read
+// at once, and Benthos drops it unclosed if a later component fails.
+type builds struct {
+	mu              sync.Mutex // guards all below
+	inputs, outputs []closable
+}
+
+// These are the keys under which resources hold the builds to track.
+type (
+	// oneStream leaves out resources, which outlive the stream that first uses them.
+	oneStream  struct{ name string }
+	everything struct{}
+)
+
+func noteBuild(res *service.Resources, c Component, component any) {
+	b := noted[*builds](res, everything{})
+	if b == nil && !strings.Contains(c.Path, "_resources") {
+		b = noted[*builds](res, oneStream{StreamName(res)})
+	}
+	built, isClosable := component.(closable)
+	if b == nil || !isClosable {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch c.Kind {
+	case Input:
+		b.inputs = append(b.inputs, built)
+	case Output:
+		b.outputs = append(b.outputs, built)
+	}
+}
+
+// close gives inputs a moment to free their ports. An output that was never
+// joined never reports its end, nor does a socket_server that has not listened.
+func (b *builds) close() {
+	b.mu.Lock()
+	inputs, outputs := b.inputs, b.outputs
+	b.mu.Unlock()
+	for _, built := range slices.Concat(inputs, outputs) {
+		built.TriggerCloseNow()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	for _, input := range inputs {
+		_ = input.WaitForClose(ctx) // it goes on closing by itself
 	}
 }
