@@ -64,7 +64,8 @@ func render(node *yaml.Node, u use, vars *references) (replacement, error) {
 	}
 	if !fits {
 		name := vars.in(node.Value)[0].name
-		return r, fmt.Errorf("the variable %s does not give %s, which %s takes; fix: correct its value", name, describe(u.field), cmp.Or(u.key, "this place"))
+		wanted, _ := typeOf(u.field)
+		return r, fmt.Errorf("the variable %s does not give %s, which %s takes; fix: correct its value", name, wanted, cmp.Or(u.key, "this place"))
 	}
 	return replacement{yaml: r.yaml}, nil
 }
@@ -122,37 +123,28 @@ func renderItems(text string, item specs.Field) (rendered string, fits bool) {
 
 // renderTyped checks the type here, because Benthos's error would quote the value.
 func renderTyped(text string, field specs.Field) (rendered string, fits bool) {
+	_, accepts := typeOf(field)
 	node, err := parse(text)
-	switch {
-	case err != nil:
-	case field.IsList():
-		fits = node.Kind == yaml.SequenceNode
-	case field.IsScalar() && field.Type == "int":
-		fits = node.Decode(new(int)) == nil
-	case field.IsScalar() && field.Type == "float":
-		fits = node.Decode(new(float64)) == nil
-	case field.IsScalar() && field.Type == "bool":
-		fits = node.Decode(new(bool)) == nil
-	default:
-		fits = node.Kind == yaml.MappingNode
-	}
-	if !fits {
+	if err != nil || !accepts(node) {
 		return "", false
 	}
 	rendered, err = Inline(node)
 	return rendered, err == nil
 }
 
-func describe(field specs.Field) string {
+// typeOf says what a variable must give for a field. Text can fail only as the items of a list.
+func typeOf(field specs.Field) (name string, accepts func(*yaml.Node) bool) {
 	switch {
 	case field.IsList() || field.Type == "string" && field.IsScalar() || !isKnown(field):
-		return "a list"
+		return "a list", func(node *yaml.Node) bool { return node.Kind == yaml.SequenceNode }
 	case field.IsScalar() && field.Type == "int":
-		return "a whole number"
+		return "a whole number", decodesAs[int]
 	case field.IsScalar() && field.Type == "float":
-		return "a number"
+		return "a number", decodesAs[float64]
 	case field.IsScalar() && field.Type == "bool":
-		return "true or false"
+		return "true or false", decodesAs[bool]
 	}
-	return "a mapping"
+	return "a mapping", func(node *yaml.Node) bool { return node.Kind == yaml.MappingNode }
 }
+
+func decodesAs[T any](node *yaml.Node) bool { return node.Decode(new(T)) == nil }

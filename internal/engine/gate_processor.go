@@ -26,10 +26,7 @@ type gatedProcessor[R processor[B], B ~[]P, P any] struct {
 
 func gatingProcessor[C, M any, R processor[B], B ~[]P, P any](stock, replacement func(C, M) (R, error)) gating[C, M, R] {
 	return func(conf C, mgr M, gates func() Gates) (R, error) {
-		build := stock
-		if isReplaced(Processor, as(aProcConf, &conf).Type) {
-			build = replacement
-		}
+		build := constructorOf(Processor, as(aProcConf, &conf).Type, stock, replacement)
 		built, err := build(conf, mgr)
 		if err != nil {
 			return built, err

@@ -82,11 +82,8 @@ func aroundOutput[C, M, X any, R streamedOutput[T, S], T, S any](
 ) func(C, M, ...X) (R, error) {
 	return func(conf C, mgr M, pipelines ...X) (R, error) {
 		return around(hooks, Output, func(conf C, mgr M, gates func() Gates) (R, error) {
-			bare, build := conf, stock
+			bare, build := conf, constructorOf(Output, as(anOutputConf, &conf).Type, stock, replacement)
 			as(anOutputConf, &bare).Processors = nil
-			if isReplaced(Output, as(anOutputConf, &bare).Type) {
-				build = replacement
-			}
 			built, err := build(bare, mgr)
 			if err != nil {
 				return built, err

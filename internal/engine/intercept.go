@@ -136,7 +136,10 @@ func init() {
 	replacements = as(anEnv, field(Replacements, "internal").Interface())
 }
 
-func isReplaced(kind, name string) bool {
-	_, found := replacements.GetDocs(name, ofType(aComponentSpec.Type, kind))
-	return found
+// constructorOf chooses between the stock constructor of a kind and that of Replacements.
+func constructorOf[Constructor any](kind, name string, stock, replacement Constructor) Constructor {
+	if _, isReplaced := replacements.GetDocs(name, ofType(aComponentSpec.Type, kind)); isReplaced {
+		return replacement
+	}
+	return stock
 }

@@ -6,7 +6,6 @@ package preflight
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/sluice/sluice/internal/failure"
 )
@@ -53,16 +52,14 @@ func (f Findings) LogWarnings(log Logger) {
 // Err joins the faults. It is a stop if any of them is.
 func (f Findings) Err() error {
 	var faults []error
-	var classes []failure.Class
+	gravest := failure.Retry // each later class is graver
 	for _, finding := range f {
 		if !finding.Warning {
-			faults, classes = append(faults, finding.Err), append(classes, failure.ClassOf(finding.Err))
+			faults, gravest = append(faults, finding.Err), max(gravest, failure.ClassOf(finding.Err))
 		}
 	}
-	for _, gravest := range []failure.Class{failure.Stop, failure.Reject, failure.Retry} {
-		if slices.Contains(classes, gravest) {
-			return &failure.Error{Class: gravest, Err: errors.Join(faults...)}
-		}
+	if len(faults) == 0 {
+		return nil
 	}
-	return nil
+	return &failure.Error{Class: gravest, Err: errors.Join(faults...)}
 }
