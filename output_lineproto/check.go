@@ -30,9 +30,7 @@ func (o *output) Check(ctx context.Context) (findings preflight.Findings) {
 		return preflight.Findings{{Err: err}}
 	}
 	if o.dataKit != nil {
-		if err := o.server.admitsEachCategory(ctx); err != nil {
-			findings.Warn(err)
-		}
+		findings = o.server.checkEachCategory(ctx)
 	}
 	if o.limits != nil {
 		found, _ := o.limits.find(ctx) // a server that is away is not told of twice
@@ -59,9 +57,9 @@ func (s *server) admits(ctx context.Context, category string) error {
 	return err
 }
 
-// admitsEachCategory matters since DataKit opens each path to other hosts by itself,
+// checkEachCategory matters since DataKit opens each path to other hosts by itself,
 // and a handle chooses the category.
-func (s *server) admitsEachCategory(ctx context.Context) error {
+func (s *server) checkEachCategory(ctx context.Context) (findings preflight.Findings) {
 	var closed []string
 	var first error
 	for _, category := range categories {
@@ -69,8 +67,8 @@ func (s *server) admitsEachCategory(ctx context.Context) error {
 			closed, first = append(closed, category), cmp.Or(first, err)
 		}
 	}
-	if first == nil {
-		return nil
+	if first != nil {
+		findings.Warn(fmt.Errorf("points of the categories %s could not be written: %w", strings.Join(closed, ", "), first))
 	}
-	return fmt.Errorf("points of the categories %s could not be written: %w", strings.Join(closed, ", "), first)
+	return findings
 }

@@ -51,7 +51,7 @@ func (e *encoder) readChange(msg *service.Message) (isPoint bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if event.Op != change.Insert && event.Op != change.Update && event.Op != change.Snapshot {
+	if event.Op == change.Delete || !event.Op.IsRow() {
 		e.skips[event.Op.String()]++
 		return false, nil
 	}
@@ -65,15 +65,22 @@ func (e *encoder) readChange(msg *service.Message) (isPoint bool, err error) {
 	return true, nil
 }
 
-func (e *encoder) fromRow(event *change.Event) error {
+func (e *encoder) fromRow(event *change.Event) (err error) {
 	c, p := e.columns, &e.point
-	values, err := e.pick(event)
+	// The named columns go first, in their order, and a missing one has no Key. The row follows.
+	count := len(c.names)
+	e.row, err = point.AppendMembers(append(e.row[:0], make([]point.Field, count)...), event.After)
 	if err != nil {
-		return err
+		return failure.Rejectf("the change's after cannot be read: %w", err)
+	}
+	for _, column := range e.row[count:] {
+		if index, named := c.indexes[column.Key]; named {
+			e.row[index] = column
+		}
 	}
 	p.Reset()
 	p.Measurement = event.Table
-	for i, v := range values {
+	for i, v := range e.row[:count] {
 		name, isField := c.names[i], i >= c.tags && i < c.tags+c.fields
 		switch {
 		case v.Key == "" && name == commitTime && i == c.tags+c.fields:
@@ -93,20 +100,4 @@ func (e *encoder) fromRow(event *change.Event) error {
 		}
 	}
 	return nil
-}
-
-// pick returns the named columns in their order. A missing one has no Key.
-func (e *encoder) pick(event *change.Event) (_ []point.Field, err error) {
-	count := len(e.columns.names)
-	e.row = append(e.row[:0], make([]point.Field, count)...)
-	e.row, err = point.AppendMembers(e.row, event.After)
-	if err != nil {
-		return nil, failure.Rejectf("the change's after cannot be read: %w", err)
-	}
-	for _, column := range e.row[count:] {
-		if index, named := e.columns.indexes[column.Key]; named {
-			e.row[index] = column
-		}
-	}
-	return e.row[:count], nil
 }

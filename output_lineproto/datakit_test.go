@@ -113,7 +113,7 @@ func TestDataKitKeepsAPointWholeOrItIsAReject(t *testing.T) {
 
 func TestWhatDataKitOnlyAddsToFlowsAndIsCounted(t *testing.T) {
 	o := build(t, "{target: datakit, url: 'http://127.0.0.1:1'}")
-	e := &encoder{output: o, stamper: &stamper{clock: o.clock}, hints: hintCache{}}
+	e := &encoder{output: o, stamper: &stamper{clock: o.clock}, hints: map[[2]string]hints{}, amendments: map[string]int64{}}
 	for _, msg := range slices.Concat(
 		inCategory("logging", `{"measurement":"nginx","tags":{"source":"nginx"},"fields":{"message":"hi"}}`, `{"measurement":"m","fields":{"status":"error"}}`),
 		inCategory("object", `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":1,"name":null}}`),
@@ -121,7 +121,7 @@ func TestWhatDataKitOnlyAddsToFlowsAndIsCounted(t *testing.T) {
 	) {
 		require.NoError(t, e.add(msg, 0))
 	}
-	require.Equal(t, amendments{addsStatus: 1, addsName: 2, movesTime: 3}, e.amendments)
+	require.Equal(t, map[string]int64{"status": 1, "name": 2, "time": 3}, e.amendments)
 }
 
 func TestDataKitsLimitsThatCanBeSet(t *testing.T) {

@@ -5,13 +5,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/message"
-
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -30,30 +29,26 @@ type encoder struct {
 	*output
 	bounds  limits
 	stamper *stamper
-	hints   hintCache
+	hints   map[[2]string]hints // by the two lists of the metadata
 	point   point.Point
 	row     []point.Field
-	// fault is the first that the message at hand has. Its line is then of no use.
+	// fault is the first that the message at hand has, and ends the write.
 	fault error
 
 	groups []*lines
 	// room and messages are how much to expect, which only the first group reserves.
-	room, messages int
-	skips          map[string]int64
-	amendments     amendments
+	room, messages    int
+	skips, amendments map[string]int64 // by reason
 }
 
 func (e *encoder) add(msg *service.Message, index int) error {
 	if isPoint, err := e.read(msg); err != nil || !isPoint {
 		return err
 	}
-	e.fault = nil
-	hints, err := e.hints.of(msg)
-	e.fail(err)
-	group := e.groupOf(msg)
+	hints, group := e.hintsOf(msg), e.groupOf(msg)
 	group.text = e.appendLine(group.text, hints)
 	if e.dataKit != nil && e.fault == nil {
-		e.fail(e.dataKit.check(&e.point, group.category, &e.amendments))
+		e.checkForDataKit(rulesByCategory[group.category])
 	}
 	group.ends, group.sources = append(group.ends, len(group.text)), append(group.sources, index)
 	return e.fault
@@ -68,7 +63,7 @@ func (e *encoder) fail(err error) {
 func (e *encoder) read(msg *service.Message) (isPoint bool, err error) {
 	switch body := message.BodyOf(msg); {
 	case len(body) == 0:
-		e.skips[skipEmpty]++ // a tombstone too: points cannot be deleted by key
+		e.skips["empty"]++ // a tombstone too: points cannot be deleted by key
 	case e.columns != nil:
 		isPoint, err = e.readChange(msg)
 	default:
@@ -88,9 +83,7 @@ const pointShape = "map it to {measurement, tags, fields, time}, or set " + fiel
 func (e *encoder) groupOf(msg *service.Message) *lines {
 	var category string
 	if e.dataKit != nil {
-		var err error
-		category, err = e.dataKit.categoryOf(msg)
-		e.fail(err)
+		category = e.categoryOf(msg)
 	}
 	for _, group := range e.groups {
 		if group.category == category {

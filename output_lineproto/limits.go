@@ -4,8 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
@@ -30,9 +34,6 @@ type limits struct {
 }
 
 func (l *limits) check(p *point.Point) error {
-	if l.now.IsZero() {
-		return nil
-	}
 	switch at := time.Unix(0, p.Time).UTC(); {
 	case p.Time == 0:
 	case l.retention > 0 && at.Before(l.now.Add(-l.retention)):
@@ -48,7 +49,12 @@ func (l *limits) check(p *point.Point) error {
 // limitsProbe asks the server for its limits, now and then.
 type limitsProbe struct {
 	*server
-	find func(context.Context) (limits, error)
+	// These three are settings, which override what the server tells.
+	retention          time.Duration
+	labels, labelValue int
+	address            string
+	// flags are VictoriaMetrics's. They outlast an answer that has none, as from a proxy in trouble.
+	flags map[string]string
 
 	mu    sync.Mutex // guards all below
 	known limits
@@ -62,18 +68,14 @@ func newLimitsProbe(f fields.Reader, s *server) *limitsProbe {
 			f.Check(setting, errors.New("it is only for victoriametrics"))
 		}
 	}
-	p := &limitsProbe{server: s}
-	switch retention := f.DurationAtLeast(fieldRetention, 1); {
-	case s.target.onlyFloats:
-		p.find = newVictoria(f, s, retention).limits
-	case retention > 0:
-		p.find = func(context.Context) (limits, error) { return limits{retention: retention}, nil }
-	case s.target.hidesExpired:
-		p.find = s.influxDB3Limits
-	default:
+	retention := f.DurationAtLeast(fieldRetention, 1)
+	if retention == 0 && !s.target.onlyFloats && !s.target.hidesExpired {
 		return nil
 	}
-	return p
+	return &limitsProbe{
+		server: s, retention: retention, labels: f.IntAtLeast(fieldMaxLabels, 1), labelValue: f.IntAtLeast(fieldMaxLabelValueBytes, 1),
+		address: strings.TrimSpace(f.String(fieldURL)), flags: map[string]string{},
+	}
 }
 
 func (p *limitsProbe) current(ctx context.Context) (limits, error) {
@@ -95,10 +97,19 @@ func (p *limitsProbe) current(ctx context.Context) (limits, error) {
 	return p.known, nil
 }
 
+func (p *limitsProbe) find(ctx context.Context) (limits, error) {
+	switch {
+	case p.target.onlyFloats:
+		return p.victoriaLimits(ctx)
+	case p.retention > 0:
+		return limits{retention: p.retention}, nil
+	}
+	return p.influxDB3Limits(ctx)
+}
+
 // ask returns no text if the server will not tell.
-func (s *server) ask(ctx context.Context, request httpclient.Request) ([]byte, error) {
-	request.Method = http.MethodGet
-	reply, err := s.client.Do(ctx, request)
+func (s *server) ask(ctx context.Context, path string, query url.Values) ([]byte, error) {
+	reply, err := s.client.Do(ctx, httpclient.Request{Method: http.MethodGet, Path: path, Query: query})
 	switch {
 	case err != nil:
 		return nil, err
@@ -108,4 +119,26 @@ func (s *server) ask(ctx context.Context, request httpclient.Request) ([]byte, e
 		return nil, nil
 	}
 	return reply.Body, nil
+}
+
+var errNoInfluxDB3Retention = errors.New("InfluxDB 3 does not tell its retention, as before 3.2 or to a token that may only write, " +
+	"and hides older points without an error; fix: if the database has a retention, set " + fieldRetention)
+
+func (s *server) influxDB3Limits(ctx context.Context) (limits, error) {
+	text, err := s.ask(ctx, "api/v3/query_sql", url.Values{
+		"db": {"_internal"}, "format": {"json"}, "q": {"SELECT database_name, retention_period_ns FROM system.databases"},
+	})
+	if err != nil {
+		return limits{}, err
+	}
+	databases := gjson.ParseBytes(text)
+	if !databases.IsArray() || !gjson.ValidBytes(text) {
+		return limits{risks: []error{errNoInfluxDB3Retention}}, nil
+	}
+	for _, database := range databases.Array() {
+		if database.Get("database_name").Str == s.query.Get("db") {
+			return limits{retention: time.Duration(min(database.Get("retention_period_ns").Num, float64(longestRetention)))}, nil
+		}
+	}
+	return limits{}, nil
 }

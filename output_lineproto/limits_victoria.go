@@ -3,7 +3,6 @@ package lineproto
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -11,8 +10,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -24,12 +21,6 @@ const (
 )
 
 const fixUntoldLabels = "set " + fieldMaxLabels + " and " + fieldMaxLabelValueBytes + " to the server's -maxLabelsPerTimeseries and -maxLabelValueLen"
-
-var (
-	errUntoldRetention = errors.New("VictoriaMetrics does not tell its retention at /metrics, and drops older points without an error; fix: set " + fieldRetention)
-	errUntoldLabels    = fmt.Errorf("VictoriaMetrics does not tell its limits on labels at /metrics, so a point with over %d labels, or with one of over %d bytes, will stop the pipeline; fix: %s",
-		usualLabels, usualLabelValue, fixUntoldLabels)
-)
 
 // labelLimits are VictoriaMetrics's. The zero value checks nothing.
 type labelLimits struct {
@@ -79,66 +70,49 @@ func (l *labelLimits) check(p *point.Point) error {
 	return nil
 }
 
-// victoria reads the limits from the flags that the server lists among its metrics.
-type victoria struct {
-	*server
-	metricsPath string
-	ownLabels   int
-	// These three are settings, which override the flags.
-	retention          time.Duration
-	labels, labelValue int
-	// flags outlast an answer that has none, as from a proxy in trouble.
-	flags map[string]string
-}
-
 // tenantPath ends the URL of a cluster, whose vminsert has its metrics above it.
 var tenantPath = regexp.MustCompile(`/insert/[^/]+/influx/?(\?|$)`)
 
-func newVictoria(f fields.Reader, s *server, retention time.Duration) *victoria {
-	address := strings.TrimSpace(f.String(fieldURL))
-	v := &victoria{
-		server: s, metricsPath: "metrics", ownLabels: 1 + len(s.query["db"]) + strings.Count(address, "extra_label="),
-		retention: retention, labels: f.IntAtLeast(fieldMaxLabels, 1), labelValue: f.IntAtLeast(fieldMaxLabelValueBytes, 1),
-		flags: map[string]string{},
-	}
-	if tenantPath.MatchString(address) {
-		v.metricsPath = "../../../metrics"
-	}
-	return v
-}
-
 var flagLine = regexp.MustCompile(`(?m)^flag\{name="([\w.]+)", ?value="([^"]*)"`)
 
-func (v *victoria) limits(ctx context.Context) (limits, error) {
-	text, err := v.ask(ctx, httpclient.Request{Path: v.metricsPath})
+// victoriaLimits reads the flags that the server lists among its metrics.
+func (p *limitsProbe) victoriaLimits(ctx context.Context) (limits, error) {
+	path := "metrics"
+	if tenantPath.MatchString(p.address) {
+		path = "../../../metrics"
+	}
+	text, err := p.ask(ctx, path, nil)
 	if err != nil {
 		return limits{}, err
 	}
 	for _, match := range flagLine.FindAllSubmatch(text, -1) {
-		v.flags[string(match[1])] = string(match[2])
+		p.flags[string(match[1])] = string(match[2])
 	}
 	// An agent's 0 is no limit of its own, and says nothing of the server behind it.
 	number := func(flag string) int {
-		n, _ := strconv.Atoi(v.flags[flag])
+		n, _ := strconv.Atoi(p.flags[flag])
 		return max(n, 0)
 	}
-	retention := parsePeriod(v.flags["retentionPeriod"])
-	if backfill := parsePeriod(v.flags["maxBackfillAge"]); backfill > 0 {
+	retention := parsePeriod(p.flags["retentionPeriod"])
+	if backfill := parsePeriod(p.flags["maxBackfillAge"]); backfill > 0 {
 		retention = min(retention, backfill)
 	}
 	found := limits{
-		retention: cmp.Or(v.retention, retention), future: cmp.Or(parsePeriod(v.flags["futureRetention"]), 2*day),
+		retention: cmp.Or(p.retention, retention), future: cmp.Or(parsePeriod(p.flags["futureRetention"]), 2*day),
 		labels: labelLimits{
-			count: limitOr(cmp.Or(v.labels, number("maxLabelsPerTimeseries")), usualLabels),
-			value: limitOr(cmp.Or(v.labelValue, number("maxLabelValueLen")), usualLabelValue),
-			key:   cmp.Or(number("maxLabelNameLen"), usualLabelKey), own: v.ownLabels,
+			count: limitOr(cmp.Or(p.labels, number("maxLabelsPerTimeseries")), usualLabels),
+			value: limitOr(cmp.Or(p.labelValue, number("maxLabelValueLen")), usualLabelValue),
+			key:   cmp.Or(number("maxLabelNameLen"), usualLabelKey),
+			own:   1 + len(p.query["db"]) + strings.Count(p.address, "extra_label="),
 		},
 	}
 	if found.retention == 0 {
-		found.risks = append(found.risks, errUntoldRetention)
+		found.risks = append(found.risks, fmt.Errorf("VictoriaMetrics does not tell its retention at /metrics, "+
+			"and drops older points without an error; fix: set %s", fieldRetention))
 	}
 	if found.labels.count.isAssumed || found.labels.value.isAssumed {
-		found.risks = append(found.risks, errUntoldLabels)
+		found.risks = append(found.risks, fmt.Errorf("VictoriaMetrics does not tell its limits on labels at /metrics, so a point with over %d labels, "+
+			"or with one of over %d bytes, will stop the pipeline; fix: %s", usualLabels, usualLabelValue, fixUntoldLabels))
 	}
 	for _, flag := range []string{"storage.maxHourlySeries", "storage.maxDailySeries", "remoteWrite.maxHourlySeries", "remoteWrite.maxDailySeries"} {
 		if number(flag) > 0 {

@@ -13,10 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/point"
 )
 
-const (
-	skipEmpty     = "empty"
-	skipTextField = "text_field"
-)
+const skipTextField = "text_field"
 
 type output struct {
 	target      target
@@ -31,20 +28,20 @@ type output struct {
 	// dataKit is nil for the other targets.
 	dataKit *dataKit
 
-	stdoutMu sync.Mutex
-	stdout   io.Writer
-
+	stdout  io.Writer // a file, which keeps concurrent writes apart
 	res     *service.Resources
 	skipped *service.MetricCounter
-
-	warnedOfText sync.Once
+	warned  sync.Map // the reasons for skips and amendments that have been logged
 }
 
 func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	e := &encoder{output: o, stamper: &stamper{clock: o.clock}, hints: hintCache{}, skips: map[string]int64{}}
+	e := &encoder{
+		output: o, stamper: &stamper{clock: o.clock}, messages: len(batch),
+		hints: map[[2]string]hints{}, skips: map[string]int64{}, amendments: map[string]int64{},
+	}
 	if err := e.write(ctx, batch); err != nil {
 		// After a last attempt, a later point with the same text would take the
 		// time, and overwrite what this one stored.
@@ -56,15 +53,21 @@ func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
 	for reason, count := range e.skips {
 		o.skipped.Incr(count, reason)
 	}
-	if o.dataKit != nil {
-		o.dataKit.report(e.amendments)
+	for key, count := range e.amendments {
+		o.dataKit.amended.Incr(count, key)
+		if o.isFirst(key) {
+			o.res.Logger().Warn(amendmentWarnings[key])
+		}
 	}
-	if e.skips[skipTextField] > 0 {
-		o.warnedOfText.Do(func() {
-			o.res.Logger().Warnf("%s stores only numbers, so fields that hold text are left out; make them tags to keep them", o.target.product)
-		})
+	if e.skips[skipTextField] > 0 && o.isFirst(skipTextField) {
+		o.res.Logger().Warnf("%s stores only numbers, so fields that hold text are left out; make them tags to keep them", o.target.product)
 	}
 	return nil
+}
+
+func (o *output) isFirst(reason string) bool {
+	_, warned := o.warned.LoadOrStore(reason, true)
+	return !warned
 }
 
 // write sends nothing unless the whole batch can be encoded.
@@ -83,7 +86,6 @@ func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
 			e.room += len(message.BodyOf(msg))
 		}
 	}
-	e.messages = len(batch)
 	for i, msg := range batch {
 		if err := e.add(msg, i); err != nil {
 			return message.BlameAt(batch, i, err)
@@ -101,8 +103,6 @@ func (o *output) send(ctx context.Context, batch service.MessageBatch, group *li
 	if o.server != nil {
 		return o.server.write(ctx, batch, group)
 	}
-	o.stdoutMu.Lock()
-	defer o.stdoutMu.Unlock()
 	if _, err := o.stdout.Write(group.text); err != nil {
 		return failure.Stopf("writing to stdout: %w", err)
 	}

@@ -85,7 +85,7 @@ func writeAccepted(t *testing.T, o *output, bodies []string) (accepted map[int]b
 	accepted = map[int]bool{}
 	var good []string
 	for i, body := range bodies {
-		e := &encoder{output: o, hints: hintCache{}}
+		e := &encoder{output: o, hints: map[[2]string]hints{}}
 		if err := e.add(batchOf(body)[0], 0); err != nil {
 			require.Equal(t, failure.Reject, failure.ClassOf(err))
 			continue

@@ -4,6 +4,7 @@ package lineproto
 import (
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -91,22 +92,18 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, err
 	t := targets[f.Enum(fieldTarget, targetNames...)]
 	o := &output{
 		target: t, res: res, skipped: plugin.NewSkipCounter(res),
-		clock: newClock(t.tick()), stdout: os.Stdout,
+		clock: newClock(max(t.tick, time.Nanosecond)), stdout: os.Stdout,
 		times:       point.ReadTimeFormat(f),
 		declared:    readDeclared(f),
 		measurement: f.Interpolated(fieldMeasurement),
 		columns:     readColumns(f),
 	}
 	query := t.readQuery(f)
-	if f.Err() != nil || t.path == "" {
+	if t.path == "" {
 		return o, f.Err()
 	}
-	client, err := httpclient.New(conf, httpclient.Options{Peer: t.product, TokenScheme: t.tokenScheme})
-	if err != nil {
-		return nil, err
-	}
 	o.server = &server{
-		target: t, client: client, res: res, query: query, gzip: f.Bool(fieldGzip),
+		target: t, client: httpclient.New(f, t.product, t.tokenScheme), res: res, query: query, gzip: f.Bool(fieldGzip),
 		requests: res.Metrics().NewCounter("sluice_line_protocol_requests_total", "status"),
 	}
 	o.server.maxBytes.Store(int64(f.IntAtLeast(fieldMaxBodyBytes, 1)))

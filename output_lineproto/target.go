@@ -16,6 +16,8 @@ type target struct {
 	// parameters maps the settings that the server takes to their query names.
 	parameters map[string]string
 	required   []string
+	// tick is the least difference between two times that the server keeps apart, if it is over a nanosecond.
+	tick time.Duration
 
 	noUnsigned bool
 	// onlyFloats is a server that keeps every value as a float, by the millisecond.
@@ -46,7 +48,7 @@ var targets = map[string]target{
 		parameters: map[string]string{fieldDatabase: "db"}, required: []string{fieldDatabase},
 	},
 	"victoriametrics": {
-		product: "VictoriaMetrics", path: "write", precision: "ns", noUnsigned: true, onlyFloats: true, doublesBackslash: true,
+		product: "VictoriaMetrics", path: "write", precision: "ns", tick: time.Millisecond, noUnsigned: true, onlyFloats: true, doublesBackslash: true,
 		parameters: map[string]string{fieldDatabase: "db"},
 	},
 	"datakit": {product: "DataKit", path: "v1/write", precision: "n", byCategory: true},
@@ -54,14 +56,6 @@ var targets = map[string]target{
 }
 
 var targetNames = slices.Sorted(maps.Keys(targets))
-
-// tick is the least difference between two times that the server keeps apart.
-func (t target) tick() time.Duration {
-	if t.onlyFloats {
-		return time.Millisecond
-	}
-	return time.Nanosecond
-}
 
 // readQuery takes any setting for stdout, so that a config can be tried by
 // changing only its target.

@@ -15,28 +15,26 @@ import (
 // hints are the integer fields that a message's metadata names.
 type hints map[string]point.Kind
 
-// hintCache parses each distinct metadata once.
-type hintCache map[[2]string]hints
-
-func (c hintCache) of(msg *service.Message) (hints, error) {
+// hintsOf parses each distinct metadata once.
+func (e *encoder) hintsOf(msg *service.Message) hints {
 	var lists [2]string
 	lists[0], _ = msg.MetaGet(point.MetaIntegers)
 	lists[1], _ = msg.MetaGet(point.MetaUnsigned)
-	if known, ok := c[lists]; ok || lists == [2]string{} {
-		return known, nil
+	if known, ok := e.hints[lists]; ok || lists == [2]string{} {
+		return known
 	}
 	parsed := hints{}
 	for i, kind := range []point.Kind{point.Integer, point.Unsigned} {
 		var names []string
 		if lists[i] != "" && json.Unmarshal([]byte(lists[i]), &names) != nil {
-			return nil, failure.Rejectf("the metadata %s or %s is not a JSON array of field names", point.MetaIntegers, point.MetaUnsigned)
+			e.fail(failure.Rejectf("the metadata %s or %s is not a JSON array of field names", point.MetaIntegers, point.MetaUnsigned))
 		}
 		for _, name := range names {
 			parsed[name] = kind
 		}
 	}
-	c[lists] = parsed
-	return parsed, nil
+	e.hints[lists] = parsed
+	return parsed
 }
 
 // settle gives a field the kind and text that it is written with. The kind comes
@@ -53,31 +51,25 @@ func (o *output) settle(field *point.Field, hints hints) error {
 			kind = hinted
 		}
 	}
-	if o.target.onlyFloats && (kind == point.String || kind == point.Nested) {
-		if !jsonscan.IsNumber(field.Text) {
-			field.Kind = point.Null // the server would store 0
-			return nil
-		}
+	switch {
+	case o.target.onlyFloats && kind != point.Number && jsonscan.IsNumber(field.Text):
 		kind = point.Number
+	case o.target.onlyFloats && (kind == point.String || kind == point.Nested):
+		kind = point.Null // the server would store 0
+	case o.target.noUnsigned && kind == point.Unsigned:
+		kind = point.Integer
 	}
 	field.Kind = kind
 	switch kind {
 	case point.Number:
 		return o.checkFloat(field, mayRound)
 	case point.Integer, point.Unsigned:
-		return o.settleInteger(field)
+		return settleInteger(field)
 	}
 	return nil
 }
 
-func (o *output) settleInteger(field *point.Field) error {
-	if o.target.onlyFloats && jsonscan.IsNumber(field.Text) {
-		field.Kind = point.Number
-		return o.checkFloat(field, false)
-	}
-	if o.target.noUnsigned {
-		field.Kind = point.Integer
-	}
+func settleInteger(field *point.Field) error {
 	if digits, ok := point.Whole(field.Text, field.Kind); ok {
 		field.Text = digits
 		return nil

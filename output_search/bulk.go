@@ -1,10 +1,13 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"hash/maphash"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -23,7 +26,12 @@ const (
 	// actionBytes is about the length of an action line.
 	actionBytes = 128
 	unversioned = -1
+	// leastShareBytes keeps a small batch in one request, since each costs the
+	// server a sync of its log.
+	leastShareBytes = 128 << 10
 )
+
+var shareSeed = maphash.MakeSeed()
 
 // bulk is one request.
 type bulk struct {
@@ -36,6 +44,37 @@ type bulk struct {
 type item struct {
 	write   *rowsink.Write
 	version int64
+}
+
+// Apply is rowsink.Store's. A server indexes one request on one thread for each
+// shard, so a large batch goes in several at once. All writes to one id are in
+// one share, in order, and every share has ended before a retry can begin.
+func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
+	size := 0
+	for i := range writes {
+		size += actionBytes + len(writes[i].Value)
+	}
+	shares := make([][]rowsink.Write, min(max(size/leastShareBytes, 1), w.parallelRequests))
+	if len(shares) == 1 {
+		return w.applyInOrder(ctx, writes)
+	}
+	for _, write := range writes {
+		n := maphash.String(shareSeed, write.Location[locationID]) % uint64(len(shares))
+		shares[n] = append(shares[n], write)
+	}
+	faults := make([]error, len(shares))
+	var sending sync.WaitGroup
+	for n, share := range shares {
+		sending.Go(func() { faults[n] = w.applyInOrder(ctx, share) })
+	}
+	sending.Wait()
+
+	for _, fault := range faults {
+		if fault != nil && failure.ClassOf(fault) != failure.Reject {
+			return fault // in doubt, nothing is skipped
+		}
+	}
+	return cmp.Or(faults...)
 }
 
 func (w *writer) applyInOrder(ctx context.Context, writes []rowsink.Write) error {
@@ -166,12 +205,11 @@ func (b *bulk) addPatch(it item) {
 	}
 	// The server merges objects, which would keep the old members of a JSON column.
 	var objects []string
-	gjson.Parse(it.write.Value).ForEach(func(name, value gjson.Result) bool {
+	for name, value := range gjson.Parse(it.write.Value).ForEach {
 		if value.IsObject() {
 			objects = append(objects, name.Raw+":null")
 		}
-		return true
-	})
+	}
 	if objects != nil {
 		update("{" + strings.Join(objects, ",") + "}")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -14,11 +15,14 @@ import (
 	"github.com/sluice/sluice/internal/preflight"
 )
 
+const settingAutoCreate = "action.auto_create_index"
+
 // inspection reads a cluster, and collects what would keep writes out.
 type inspection struct {
 	preflight.Findings
 	*writer
-	wasForbidden bool
+	wasForbidden     bool
+	settings, health gjson.Result // of the cluster
 }
 
 // Check is preflight.Checker's.
@@ -31,13 +35,13 @@ func (w *writer) Check(ctx context.Context) preflight.Findings {
 		return in.Findings
 	}
 	in.checkPipeline(ctx, w.bulkQuery.Get("pipeline"))
-	cluster := in.readCluster(ctx)
-	if block := cluster.block(); block != nil {
-		in.Fail(block)
-	}
+	// Hosted services keep some of these back, which is no fault.
+	in.settings, _ = w.call(ctx, http.MethodGet, "_cluster/settings", url.Values{"include_defaults": {"true"}, "flat_settings": {"true"}}, "")
+	in.health, _ = w.call(ctx, http.MethodGet, "_cluster/health", nil, "")
+	in.checkBlocks()
 	if index, static := w.index.Static(); static {
-		in.checkTarget(ctx, strings.ToLower(index), cluster)
-	} else if obstacle := cluster.obstacleToNewIndexes(); obstacle != nil {
+		in.checkTarget(ctx, strings.ToLower(index))
+	} else if obstacle := in.obstacleToNewIndexes(); obstacle != nil {
 		in.Warn(obstacle)
 	}
 	return in.Findings
@@ -71,19 +75,14 @@ func (in *inspection) checkPipeline(ctx context.Context, name string) {
 }
 
 // checkTarget checks an index, an alias or a name that is still free.
-func (in *inspection) checkTarget(ctx context.Context, target string, cluster clusterState) {
+func (in *inspection) checkTarget(ctx context.Context, target string) {
 	reply, usable := in.get(ctx, url.PathEscape(target), url.Values{"ignore_unavailable": {"true"}})
 	if !usable {
 		return
 	}
 	indexes := reply.Map()
 	if len(indexes) == 0 {
-		if obstacle := cluster.obstacleTo(target); obstacle != nil {
-			in.Fail(obstacle)
-			return
-		}
-		in.Warn(failure.Retryf("the index %s does not exist, so the server will guess each field's type from its first value, and may refuse later ones", target).
-			WithFix("create it, or an index template, with a mapping"))
+		in.checkNewIndex(target)
 		return
 	}
 	for name, index := range indexes {
@@ -120,4 +119,61 @@ func (in *inspection) checkIndex(ctx context.Context, name string, index gjson.R
 		in.checkPipeline(ctx, settings.Get("default_pipeline").Str)
 	}
 	in.checkPipeline(ctx, settings.Get("final_pipeline").Str)
+}
+
+func (in *inspection) setting(name string) gjson.Result {
+	for _, level := range []string{"transient", "persistent", "defaults"} {
+		if value := in.settings.Get(level + "." + gjson.Escape(name)); value.Exists() {
+			return value
+		}
+	}
+	return gjson.Result{}
+}
+
+func (in *inspection) checkBlocks() {
+	for _, block := range []string{"cluster.blocks.read_only", "cluster.blocks.read_only_allow_delete"} {
+		if in.setting(block).Bool() {
+			in.Fail(failure.Retryf("the cluster is blocked for writing").WithFix(`PUT /_cluster/settings {"persistent":{%q:null},"transient":{%[1]q:null}}`, block))
+			return
+		}
+	}
+}
+
+func (in *inspection) obstacleToNewIndexes() error {
+	if in.setting(settingAutoCreate).Str == "false" {
+		return failure.Retryf("the server creates no index, since %s is false", settingAutoCreate).WithFix("create each index first")
+	}
+	limit := in.setting("cluster.max_shards_per_node").Int() * in.health.Get("number_of_data_nodes").Int()
+	open := in.health.Get("active_shards").Int() + in.health.Get("initializing_shards").Int() + in.health.Get("unassigned_shards").Int()
+	if limit > 0 && open >= limit {
+		return failure.Retryf("the server can create no index, since it has %d shards of a limit of %d", open, limit).WithFix(fixShardLimit)
+	}
+	return nil
+}
+
+// checkNewIndex checks that a write would create the index.
+func (in *inspection) checkNewIndex(index string) {
+	switch rules, obstacle := in.setting(settingAutoCreate).Str, in.obstacleToNewIndexes(); {
+	case !allowsCreation(rules, index):
+		in.Fail(failure.Retryf("the index %s does not exist, and %s is %s", index, settingAutoCreate, rules).WithFix("create the index"))
+	case obstacle != nil:
+		in.Fail(obstacle)
+	default:
+		in.Warn(failure.Retryf("the index %s does not exist, so the server will guess each field's type from its first value, and may refuse later ones", index).
+			WithFix("create it, or an index template, with a mapping"))
+	}
+}
+
+// allowsCreation reads true, false, or patterns with a + or a -, of which the first match decides.
+func allowsCreation(rules, index string) bool {
+	if rules == "" || rules == "true" || rules == "false" {
+		return rules != "false"
+	}
+	for rule := range strings.SplitSeq(rules, ",") {
+		pattern, forbids := strings.CutPrefix(strings.TrimSpace(rule), "-")
+		if matches, _ := path.Match(strings.TrimPrefix(pattern, "+"), index); matches {
+			return !forbids
+		}
+	}
+	return false
 }

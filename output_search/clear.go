@@ -71,14 +71,11 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 // on every shard.
 func (w *writer) call(ctx context.Context, method, path string, query url.Values, body string) (gjson.Result, error) {
 	reply, err := w.client.Do(ctx, httpclient.Request{Method: method, Path: path, Query: query, ContentType: contentJSON, Body: []byte(body)})
-	if err != nil {
-		return gjson.Result{}, err
-	}
 	result := gjson.ParseBytes(reply.Body)
-	if !reply.OK() || result.Get("_shards.failed").Int() > 0 || result.Get("timed_out").Bool() {
+	if err == nil && (!reply.OK() || result.Get("_shards.failed").Int() > 0 || result.Get("timed_out").Bool()) {
 		fault := w.client.Failure(reply)
 		fault.Class = failure.Retry
 		return result, fault
 	}
-	return result, nil
+	return result, err
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -67,10 +68,7 @@ func (w *writer) raiseRetention(ctx context.Context, index string) (httpclient.R
 		return reply, err
 	}
 	for name, settings := range gjson.ParseBytes(reply.Body).Map() {
-		current := settings.Get("settings." + gcDeletes).Str
-		if current == "" {
-			current = settings.Get("defaults." + gcDeletes).Str
-		}
+		current := cmp.Or(settings.Get("settings."+gcDeletes).Str, settings.Get("defaults."+gcDeletes).Str)
 		if parseTimeValue(current) >= w.rememberDeletes {
 			continue
 		}

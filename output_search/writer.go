@@ -126,12 +126,8 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 		Mapping: f.Mapping(fieldDocument),
 		Escape:  escapeIndex, Patches: w.patches,
 	}, w)
-	if f.Err() != nil {
-		return nil, f.Err()
-	}
-	var err error
-	w.client, err = httpclient.New(conf, httpclient.Options{Peer: "the search server"})
-	return w, err
+	w.client = httpclient.New(f, "the search server", "")
+	return w, f.Err()
 }
 
 func (w *writer) Close(context.Context) error {

@@ -70,18 +70,12 @@ func (o origin) topic() string {
 	return strings.ToValidUTF8(o.name, "\uFFFD")
 }
 
-// packing is how messages are grouped and written.
-type packing struct {
-	raw                bool
-	maxCount, maxBytes int
-}
-
-func (p packing) split(all pack) (packs []pack) {
+func (h *handle) split(all pack) (packs []pack) {
 	for len(all.items) > 0 {
 		count, size := 1, len("[")+all.items[0].size()
-		for ; !p.raw && count < min(len(all.items), p.maxCount); count++ {
+		for ; !h.raw && count < min(len(all.items), h.maxCount); count++ {
 			size += all.items[count].size()
-			if size > p.maxBytes {
+			if size > h.maxBytes {
 				break
 			}
 		}
@@ -101,8 +95,8 @@ func (i item) size() int {
 	return len(`{"topic":,"value":},`) + len(i.topic) + value
 }
 
-func (p packing) body(items []item) []byte {
-	if p.raw {
+func (h *handle) body(items []item) []byte {
+	if h.raw {
 		return items[0].value
 	}
 	size := len("[")

@@ -1,7 +1,6 @@
 package httphandle
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -72,8 +71,10 @@ type messageMaker struct {
 	text     []byte
 	made     service.MessageBatch
 
-	template                   *service.Message
-	integers, unsigned, buffer []byte
+	template *service.Message
+	// integers and unsigned are the template's lists of fields, and lists is room for a point's.
+	integers, unsigned string
+	lists              []byte
 }
 
 func (m *messageMaker) add(p *point.Point) error {
@@ -93,22 +94,17 @@ func (m *messageMaker) add(p *point.Point) error {
 }
 
 func (m *messageMaker) templateFor(p *point.Point) *service.Message {
-	otherIntegers, otherUnsigned := m.update(&m.integers, p, point.Integer), m.update(&m.unsigned, p, point.Unsigned)
-	if m.template == nil || otherIntegers || otherUnsigned {
+	integers := p.AppendNames(m.lists[:0], point.Integer)
+	m.lists = p.AppendNames(integers, point.Unsigned)
+	if unsigned := m.lists[len(integers):]; m.template == nil || string(integers) != m.integers || string(unsigned) != m.unsigned {
+		m.integers, m.unsigned = string(integers), string(unsigned)
 		m.template = service.NewMessage(nil).WithContext(m.ctx)
 		m.template.MetaSetMut(point.MetaCategory, m.category)
 		// An empty value sets nothing.
-		m.template.MetaSet(point.MetaIntegers, string(m.integers))
-		m.template.MetaSet(point.MetaUnsigned, string(m.unsigned))
+		m.template.MetaSet(point.MetaIntegers, m.integers)
+		m.template.MetaSet(point.MetaUnsigned, m.unsigned)
 	}
 	return m.template
-}
-
-func (m *messageMaker) update(names *[]byte, p *point.Point, kind point.Kind) (changed bool) {
-	m.buffer = p.AppendNames(m.buffer[:0], kind)
-	changed = !bytes.Equal(m.buffer, *names)
-	m.buffer, *names = *names, m.buffer
-	return changed
 }
 
 func (h *handle) applyPipeline(points service.MessageBatch) (service.MessageBatch, error) {

@@ -65,17 +65,12 @@ func spec() *service.ConfigSpec {
 func init() { plugin.RegisterProcessor("http_handle", spec(), newHandle) }
 
 func newHandle(conf *service.ParsedConfig, res *service.Resources) (*handle, error) {
-	client, err := httpclient.New(conf, httpclient.Options{Peer: "the handle"})
-	if err != nil {
-		return nil, err
-	}
 	f := fields.Read(conf)
 	h := &handle{
-		client: client, res: res,
-		packing: packing{
-			raw:      f.Bool(fieldDebug),
-			maxCount: f.IntAtLeast(fieldMessagePoints, 1), maxBytes: f.IntAtLeast(fieldMaxBodyBytes, 1),
-		},
+		client: httpclient.New(f, "the handle", ""), res: res,
+		raw:             f.Bool(fieldDebug),
+		maxCount:        f.IntAtLeast(fieldMessagePoints, 1),
+		maxBytes:        f.IntAtLeast(fieldMaxBodyBytes, 1),
 		headerCheck:     f.Bool(fieldHeaderCheck),
 		readsReplies:    f.Bool(fieldIsResponsePoint),
 		skipsUnreadable: f.Bool(fieldSkipUnreadable),

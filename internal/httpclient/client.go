@@ -13,6 +13,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -134,4 +135,53 @@ func (c *Client) unreachable(err error) error {
 		return fault.WithFix("name its CA in %s.root_cas_file, and use a host that its certificate lists", fieldTLS)
 	}
 	return fault.WithFix("check that it is running, and the scheme, host and port in %s", fieldURL)
+}
+
+// longestRetryAfter keeps one wrong header from parking a pipeline for days.
+const longestRetryAfter = time.Hour
+
+// wantsTLS matches what Go and nginx say, with a 400, to plain HTTP on a TLS port.
+var wantsTLS = regexp.MustCompile(`^Client sent an HTTP request to an HTTPS server|<title>400 The plain HTTP request was sent to HTTPS port`)
+
+// IsReject reports whether an answer is about the data that was sent.
+func IsReject(status int, body []byte) bool {
+	return status == http.StatusBadRequest && !wantsTLS.Match(body) ||
+		status == http.StatusRequestEntityTooLarge || status == http.StatusUnprocessableEntity
+}
+
+// Failure classes a reply that is not a success. All but a reject is a retry,
+// which loses nothing.
+func (c *Client) Failure(reply Reply) *failure.Error {
+	answer := strings.TrimSpace(strconv.Itoa(reply.Status) + " " + http.StatusText(reply.Status))
+	if words := c.Quote(string(reply.Body)); words != "" {
+		answer += ": " + words
+	}
+	fault := failure.Retryf("%s answered %s", c.peer, answer)
+	fault.After = retryAfter(reply.Header.Get("Retry-After"), time.Now())
+	switch status := reply.Status; {
+	case IsReject(status, reply.Body):
+		fault.Class = failure.Reject
+	case status == http.StatusBadRequest:
+		fault.Fix = "start url with https://"
+	case status == http.StatusUnauthorized:
+		fault.Fix = "check user and password, token, or headers"
+	case status == http.StatusForbidden:
+		fault.Fix = "check that the user or token has the right to do this"
+	case status == http.StatusNotFound, status == http.StatusMethodNotAllowed:
+		fault.Fix = "check the path in url"
+	case status/100 == 3:
+		fault.Fix = "redirects are not followed, so set url to the final address"
+	}
+	return fault
+}
+
+// retryAfter reads seconds or a date.
+func retryAfter(header string, now time.Time) time.Duration {
+	var wait time.Duration
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		wait = time.Duration(seconds) * time.Second
+	} else if at, err := http.ParseTime(header); err == nil {
+		wait = at.Sub(now)
+	}
+	return min(max(wait, 0), longestRetryAfter)
 }

@@ -14,12 +14,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/fields"
 )
 
 func build(t *testing.T, yaml string, args ...any) (*Client, error) {
 	conf, err := service.NewConfigSpec().Fields(Fields("")...).ParseYAML(fmt.Sprintf(yaml, args...), nil)
 	require.NoError(t, err)
-	return New(conf, Options{Peer: "the peer"})
+	f := fields.Read(conf)
+	c := New(f, "the peer", "")
+	return c, f.Err()
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {

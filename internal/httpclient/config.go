@@ -1,12 +1,14 @@
 package httpclient
 
 import (
+	"cmp"
 	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,31 +41,22 @@ func Fields(about string) []*service.ConfigField {
 	}
 }
 
-// Options are what differs between the users of this package.
-type Options struct {
-	// Peer names the other side in errors, as in "the handle".
-	Peer string
-	// TokenScheme goes before the token. The default is Bearer.
-	TokenScheme string
-}
-
-// New reads Fields. It opens no connection.
-func New(conf *service.ParsedConfig, options Options) (*Client, error) {
-	f := fields.Read(conf)
+// New reads Fields, and opens no connection. Its faults are in f. peer names the other
+// side in errors, as in "the handle". tokenScheme goes before the token, or Bearer if it is empty.
+func New(f fields.Reader, peer, tokenScheme string) *Client {
 	address, err := parseURL(f.String(fieldURL))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", fieldURL, err)
+		f.Check(fieldURL, err)
+		return nil
 	}
 	c := &Client{
 		url: address, header: http.Header{"User-Agent": {"sluice"}},
-		peer:    fmt.Sprintf("%s at %s://%s", options.Peer, address.Scheme, address.Host),
+		peer:    fmt.Sprintf("%s at %s://%s", peer, address.Scheme, address.Host),
 		timeout: f.DurationAtLeast(fieldTimeout, time.Millisecond),
 	}
-	secrets := c.readHeaders(f)
-	secrets = append(secrets, c.readAuth(f, options.TokenScheme)...)
-	c.redactor = newRedactor(append(secrets, urlSecrets(address)...))
+	c.redactor = newRedactor(slices.Concat(c.readHeaders(f), c.readAuth(f, cmp.Or(tokenScheme, "Bearer")), urlSecrets(address)))
 	c.http = newHTTPClient(fields.Get(f, fieldTLS, (*service.ParsedConfig).FieldTLS))
-	return c, f.Err()
+	return c
 }
 
 // parseURL never quotes its input, which may hold a password.
@@ -115,8 +108,6 @@ func (c *Client) readAuth(f fields.Reader, scheme string) (secrets []string) {
 	}
 	if token == "" {
 		scheme, token = "Basic", base64.StdEncoding.EncodeToString([]byte(user+":"+password))
-	} else if scheme == "" {
-		scheme = "Bearer"
 	}
 	c.header.Set("Authorization", scheme+" "+token)
 	if password == "" { // the user's name is then an API key

@@ -47,9 +47,7 @@ func (s *scanner) members(dst []Field, what string) []Field {
 
 func (s *scanner) point(p *Point, times TimeFormat) {
 	p.Reset()
-	if s.peek() != '{' {
-		s.expected("a point, which is a JSON object,")
-	}
+	s.require(s.peek() == '{', "a point, which is a JSON object,")
 	var name string
 	for more := s.open('{', '}', ""); more; more = s.more('}') {
 		// Go's decoder, which handles were written against, ignores letter case.

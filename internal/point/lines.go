@@ -16,7 +16,7 @@ func EachLine(text string, times TimeFormat, visit func(*Point) error) error {
 	var p Point
 	for r.skip(" \t\r\n"); r.at < len(r.text); r.skip(" \t\r\n") {
 		start := r.at
-		if r.take('#') {
+		if r.word("#") {
 			r.until("\n")
 			continue
 		}
@@ -30,14 +30,6 @@ func EachLine(text string, times TimeFormat, visit func(*Point) error) error {
 }
 
 type lineReader struct{ cursor }
-
-func (r *lineReader) take(c byte) bool {
-	found := r.at < len(r.text) && r.text[r.at] == c
-	if found {
-		r.at++
-	}
-	return found
-}
 
 func (r *lineReader) skip(set string) {
 	r.at = len(r.text) - len(strings.TrimLeft(r.text[r.at:], set))
@@ -55,33 +47,27 @@ func (r *lineReader) until(set string) string {
 func (r *lineReader) point(p *Point, times TimeFormat) {
 	p.Reset()
 	p.Measurement = r.name("a measurement", false)
-	for r.take(',') {
+	for r.word(",") {
 		p.Tags = append(p.Tags, Tag{r.key("a tag"), r.name("a tag's value", false)})
 	}
-	if !r.take(' ') {
-		r.expected("a space and fields")
-	}
+	r.require(r.word(" "), "a space and fields")
 	r.skip(" ")
-	for more := true; more; more = r.take(',') {
+	for more := true; more; more = r.word(",") {
 		p.Fields = append(p.Fields, Field{r.key("a field"), r.value()})
 	}
-	if r.take(' ') {
+	if r.word(" ") {
 		r.skip(" \t")
 		var err error
 		p.Time, err = times.Nanoseconds(Value{Number, r.until(" \t\r\n")})
 		r.fail(err)
 	}
 	r.skip(" \t\r")
-	if !r.take('\n') && r.at < len(r.text) {
-		r.expected("the end of the line")
-	}
+	r.require(r.word("\n") || r.at == len(r.text), "the end of the line")
 }
 
 func (r *lineReader) key(what string) string {
 	key := r.name(what, true)
-	if !r.take('=') {
-		r.expected("=")
-	}
+	r.require(r.word("="), "=")
 	return key
 }
 
@@ -104,9 +90,7 @@ func (r *lineReader) name(what string, endsAtEquals bool) string {
 		escaped = escaped || c == '\\'
 	}
 	name := r.text[start:r.at]
-	if name == "" {
-		r.expected(what)
-	}
+	r.require(name != "", what)
 	if escaped {
 		return unescapeName.Replace(name)
 	}
@@ -114,16 +98,16 @@ func (r *lineReader) name(what string, endsAtEquals bool) string {
 }
 
 func (r *lineReader) value() Value {
-	if !r.take('[') {
+	if !r.word("[") {
 		return r.scalar()
 	}
 	array := []byte{'['}
-	for more := !r.take(']'); more; {
+	for more := !r.word("]"); more; {
 		array = r.scalar().appendJSON(array)
-		more = r.take(',')
+		more = r.word(",")
 		if more {
 			array = append(array, ',')
-		} else if !r.take(']') {
+		} else if !r.word("]") {
 			r.expected("a comma or ]")
 		}
 	}
@@ -131,9 +115,9 @@ func (r *lineReader) value() Value {
 }
 
 func (r *lineReader) scalar() Value {
-	if r.take('"') {
+	if r.word(`"`) {
 		text := r.quoted()
-		r.take('b') // binary, which stays base64
+		r.word("b") // binary, which stays base64
 		return Value{String, text}
 	}
 	start := r.at

@@ -94,7 +94,14 @@ func (f TimeFormat) Nanoseconds(v Value) (int64, error) {
 	if jsonscan.IsNumber(v.Text) {
 		return f.fromFraction(v.Text)
 	}
-	return f.fromDate(v.Text)
+	t, err := f.parseDate(v.Text)
+	if err != nil {
+		return 0, fmt.Errorf("the time %s is neither a number nor a date such as 2026-01-02T15:04:05Z", Quote(v.Text))
+	}
+	if t.After(time.Unix(0, latest)) || t.Before(time.Unix(0, earliest)) {
+		return 0, outOfRange(v.Text)
+	}
+	return t.UnixNano(), nil
 }
 
 func (f TimeFormat) unitOf(n int64) time.Duration {
@@ -117,17 +124,6 @@ func (f TimeFormat) fromFraction(number string) (int64, error) {
 		return 0, outOfRange(number)
 	}
 	return n.Int64(), nil
-}
-
-func (f TimeFormat) fromDate(text string) (int64, error) {
-	t, err := f.parseDate(text)
-	if err != nil {
-		return 0, fmt.Errorf("the time %s is neither a number nor a date such as 2026-01-02T15:04:05Z", Quote(text))
-	}
-	if t.After(time.Unix(0, latest)) || t.Before(time.Unix(0, earliest)) {
-		return 0, outOfRange(text)
-	}
-	return t.UnixNano(), nil
 }
 
 func (f TimeFormat) parseDate(text string) (time.Time, error) {

@@ -33,14 +33,26 @@ func compile(source string) (piece, error) {
 	list, _ := mapping.Tokenize(source) // mapping.Split has read it already
 	p, reads := piece{text: source}, list.Reads()
 	for _, field := range reads.Fields {
-		p.note(field.Path)
+		path, isAll := field.Path, len(field.Path) == 0
+		p.byRow = p.byRow || isAll || !namesTable(path[0])
+		p.readsKey = p.readsKey || isAll || path[0] == "key"
+		switch isRow := isAll || path[0] == "before" || path[0] == "after"; {
+		case isRow && len(path) > 1:
+			p.columns = append(p.columns, gjson.Escape(path[1]))
+		case isRow:
+			p.columns = append(p.columns, wholeRow)
+		}
 	}
 	for _, name := range reads.Metadata {
 		p.byRow = p.byRow || !namesTable(name)
 		p.readsKey = p.readsKey || name == change.MetaKey || name == ""
 	}
 	p.canMove = p.byRow
-	switch object, column := plainColumn(list); {
+	var object, column string // of an expression that is just this.object.column, or that path in json()
+	if field, ok := list.PlainField(); ok && len(field.Path) == 2 && mapping.IsName(field.Path[1]) {
+		object, column = field.Path[0], field.Path[1]
+	}
+	switch {
 	case len(list) == 2 && list[0].Is("@") && list[1].Is(change.MetaTable, change.MetaDatabase):
 		p.value = func(i image) (string, error) {
 			if text := i.tableMeta(list[1].Text); text != "" {
@@ -59,27 +71,6 @@ func compile(source string) (piece, error) {
 }
 
 func namesTable(name string) bool { return name == "database" || name == "schema" || name == "table" }
-
-// note records that the expression reads a path of the event.
-func (p *piece) note(path []string) {
-	isAll := len(path) == 0
-	p.byRow = p.byRow || isAll || !namesTable(path[0])
-	p.readsKey = p.readsKey || isAll || path[0] == "key"
-	switch isRow := isAll || path[0] == "before" || path[0] == "after"; {
-	case isRow && len(path) > 1:
-		p.columns = append(p.columns, gjson.Escape(path[1]))
-	case isRow:
-		p.columns = append(p.columns, wholeRow)
-	}
-}
-
-// plainColumn takes apart an expression that is just this.object.column, or that path in json().
-func plainColumn(list mapping.Tokens) (object, column string) {
-	if field, ok := list.PlainField(); ok && len(field.Path) == 2 && mapping.IsName(field.Path[1]) {
-		return field.Path[0], field.Path[1]
-	}
-	return "", ""
-}
 
 func columnText(value gjson.Result) (string, error) {
 	if value.Type == gjson.Null {
@@ -111,17 +102,13 @@ func (i image) tableMeta(name string) string {
 func (i image) query(query *bloblang.Executor) (string, error) {
 	original, _ := i.msg.AsBytes()
 	body := make([]byte, 0, len(original)+len(i.row))
-	row := i.row
-	if row == "" {
-		row = "null"
-	}
+	row := cmp.Or(i.row, "null")
 	body = append(append(append(append(body, `{"before":`...), row...), `,"after":`...), row...)
-	gjson.ParseBytes(original).ForEach(func(name, value gjson.Result) bool {
+	for name, value := range gjson.ParseBytes(original).ForEach {
 		if name.Str != "before" && name.Str != "after" {
 			body = append(append(jsonwrite.AppendString(append(body, ','), name.Str), ':'), value.Raw...)
 		}
-		return true
-	})
+	}
 	result, err := i.withBody(append(body, '}')).BloblangQuery(query)
 	if err != nil || result == nil {
 		return "", cmp.Or(err, errNull)

@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/mapping"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // Name is an interpolated field that says where a row goes. It differs from
@@ -145,35 +147,35 @@ func (n *Name) failure(p *piece, e *change.Event, err error) error {
 		WithFix("build %s from columns that every followed table has and that are never NULL", n.field)
 }
 
-// pattern matches the names of all rows of the event's table. It has a * for
-// each piece that depends on the row, and the rest goes through escape.
-func (n *Name) pattern(i image, escape func(string) string) (string, error) {
-	var pattern strings.Builder
-	for _, p := range n.pieces {
+// Pattern matches the first name of every row of the change's table, as for Store.Clear.
+// It has a * for each piece that depends on the row, and the rest goes through Layout.Escape.
+func (s *Sink) Pattern(msg *service.Message) (pattern string, err error) {
+	e, err := message.ReadChange(msg)
+	if err != nil {
+		return "", err
+	}
+	name := s.layout.Names[0]
+	for _, p := range name.pieces {
 		switch {
 		case p.value == nil:
-			pattern.WriteString(escape(p.text))
+			pattern += s.layout.Escape(p.text)
 		case p.byRow:
-			pattern.WriteByte('*')
+			pattern += "*"
 		default:
-			text, err := p.value(i)
+			text, err := p.value(image{msg: msg, event: &e})
 			if err != nil {
-				return "", fmt.Errorf("%s: ${! %s }: %w", n.field, p.text, err)
+				return "", fmt.Errorf("%s: ${! %s }: %w", name.field, p.text, err)
 			}
-			pattern.WriteString(escape(text))
+			pattern += s.layout.Escape(text)
 		}
 	}
-	return pattern.String(), nil
+	return pattern, nil
 }
 
 // hasPrefix reports whether the name starts with something other than a piece of the row.
 func (n *Name) hasPrefix() bool {
-	for _, p := range n.pieces {
-		if p.text != "" {
-			return !p.byRow
-		}
-	}
-	return false
+	first := slices.IndexFunc(n.pieces, func(p piece) bool { return p.text != "" })
+	return first >= 0 && !n.pieces[first].byRow
 }
 
 func tableOf(e *change.Event) string {

@@ -25,12 +25,7 @@ func lacksColumns(e *change.Event) bool {
 		return e.Partial
 	}
 	present := gjson.Parse(e.After).Map()
-	for _, column := range e.Shape.Columns {
-		if _, ok := present[column.Name]; !ok {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(e.Shape.Columns, func(column change.Column) bool { return !present[column.Name].Exists() })
 }
 
 // leavesOut reports whether the image lacks something that the piece reads. An
@@ -51,18 +46,15 @@ func knownAfter(e *change.Event) string {
 		return e.After
 	}
 	var members []string
-	after := gjson.Parse(e.After)
-	changed := after.Map()
-	gjson.Parse(e.Before).ForEach(func(name, value gjson.Result) bool {
-		if _, ok := changed[name.Str]; !ok {
+	changed := gjson.Parse(e.After).Map()
+	for name, value := range gjson.Parse(e.Before).ForEach {
+		if !changed[name.Str].Exists() {
 			members = append(members, name.Raw+":"+value.Raw)
 		}
-		return true
-	})
-	after.ForEach(func(name, value gjson.Result) bool {
+	}
+	for name, value := range gjson.Parse(e.After).ForEach {
 		members = append(members, name.Raw+":"+value.Raw)
-		return true
-	})
+	}
 	return "{" + strings.Join(members, ",") + "}"
 }
 
@@ -78,7 +70,7 @@ func (s *Sink) planPartial(p *plan, write Write, e *change.Event, moved bool) er
 		obstacle = "the mapping needs all of them"
 	case moved:
 		obstacle = "it has moved away from the copy that has them"
-	case e.Op != change.Update && s.onPartial == partialStop:
+	case e.Op != change.Update && s.onPartial == choiceStop:
 		obstacle = "it is new, so no copy has them"
 	case !s.layout.Patches(write.Message):
 		obstacle = "the output cannot merge the others under a version"
@@ -92,13 +84,13 @@ func (s *Sink) planPartial(p *plan, write Write, e *change.Event, moved bool) er
 
 // leftOut stops at a change that failed with errLeftOut, or passes over it.
 func (s *Sink) leftOut(p *plan, e *change.Event, cause error) error {
-	if s.onPartial == partialIgnore {
-		s.skipPartial(p, e, "Those that cannot be written are passed over, as "+fieldOnPartial+" is "+partialIgnore)
+	if s.onPartial == choiceIgnore {
+		s.skipPartial(p, e, "Those that cannot be written are passed over, as "+fieldOnPartial+" is "+choiceIgnore)
 		return nil
 	}
 	return failure.Stopf("the %s of a row of %s cannot be written: %w", e.Op, tableOf(e), cause).
 		WithFix("%s; get past the rows that it has logged already with %s: %s on the output, and then load the table again with `connect snapshot`",
-			FixWholeRows, fieldOnPartial, partialIgnore)
+			FixWholeRows, fieldOnPartial, choiceIgnore)
 }
 
 // skipPartial counts a row, and warns once for each table.

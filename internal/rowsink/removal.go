@@ -55,8 +55,8 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 	}
 	what := fmt.Sprintf("%.200q at %s takes rows out of %s with no change for each",
 		strings.Join(strings.Fields(i.event.SQL), " "), i.event.Position(), tableOf(i.event))
-	if s.onTruncate == truncateIgnore {
-		s.log.Warnf("%s; the output keeps them, as %s is %s", what, fieldOnTruncate, truncateIgnore)
+	if s.onTruncate == choiceIgnore {
+		s.log.Warnf("%s; the output keeps them, as %s is %s", what, fieldOnTruncate, choiceIgnore)
 		p.skipped = append(p.skipped, "truncate")
 		return nil
 	}
@@ -64,8 +64,14 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 		return err
 	}
 	canClear := i.event.Table != "" && (removed == allRows || s.layout.Disposable)
-	if canClear && s.onTruncate == truncateClear {
-		return s.clear(ctx, i, what)
+	if canClear && s.onTruncate == choiceClear {
+		pattern, err := s.Pattern(i.msg)
+		if err != nil {
+			return failure.Stopf("%s, and they cannot be found in the output: %w", what, err).
+				WithFix("delete them yourself, and restart with %s: %s", fieldOnTruncate, choiceIgnore)
+		}
+		s.log.Infof("%s; clearing %s", what, pattern)
+		return s.store.Clear(ctx, pattern, i.msg)
 	}
 
 	// The stored position must come right before the statement. Otherwise a restart
@@ -73,21 +79,11 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 	if !sameSource(first, i.msg) {
 		return message.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
 	}
-	fix := fmt.Sprintf("bring the copy in line yourself, or accept the difference, and restart with %s: %s on the output", fieldOnTruncate, truncateIgnore)
+	fix := fmt.Sprintf("bring the copy in line yourself, or accept the difference, and restart with %s: %s on the output", fieldOnTruncate, choiceIgnore)
 	if canClear {
-		fix = fmt.Sprintf("set %s on the output to %s (delete the table's rows there too) or %s (keep them), and restart", fieldOnTruncate, truncateClear, truncateIgnore)
+		fix = fmt.Sprintf("set %s on the output to %s (delete the table's rows there too) or %s (keep them), and restart", fieldOnTruncate, choiceClear, choiceIgnore)
 	}
 	return failure.Stopf("%s, so the output still holds them", what).WithFix("%s", fix)
-}
-
-func (s *Sink) clear(ctx context.Context, i image, what string) error {
-	pattern, err := s.layout.Names[0].pattern(i, s.layout.Escape)
-	if err != nil {
-		return failure.Stopf("%s, and they cannot be found in the output: %w", what, err).
-			WithFix("delete them yourself, and restart with %s: %s", fieldOnTruncate, truncateIgnore)
-	}
-	s.log.Infof("%s; clearing %s", what, pattern)
-	return s.store.Clear(ctx, pattern, i.msg)
 }
 
 // sameSource is also true behind a stock input, where nothing can be sent apart.

@@ -17,8 +17,10 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Location is where a row is kept: the value of each of Layout.Names.
@@ -131,15 +133,6 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	return s.flush(ctx, &p)
 }
 
-// Pattern matches the first name of every row of the change's table, as for Store.Clear.
-func (s *Sink) Pattern(msg *service.Message) (string, error) {
-	e, err := message.ReadChange(msg)
-	if err != nil {
-		return "", err
-	}
-	return s.layout.Names[0].pattern(image{msg: msg, event: &e}, s.layout.Escape)
-}
-
 // RunsBloblang reports whether a user's expression sees the messages, and so their metadata.
 func (s *Sink) RunsBloblang() bool {
 	return s.layout.Mapping != nil || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
@@ -236,4 +229,57 @@ func (s *Sink) mapRow(write *Write, i image) error {
 	}
 	write.Value = string(value)
 	return nil
+}
+
+const (
+	fieldOnTruncate   = "on_truncate"
+	fieldOnPartial    = "on_partial_row"
+	fieldShadowTables = "shadow_tables"
+
+	choiceStop   = "stop"
+	choiceIgnore = "ignore"
+	choiceClear  = "clear"
+)
+
+var (
+	truncateChoices = []string{choiceStop, choiceIgnore, choiceClear}
+	partialChoices  = []string{choiceStop, choiceIgnore}
+)
+
+// Fields are the settings that New reads. clears says what `clear` deletes.
+func Fields(clears string) []*service.ConfigField {
+	return []*service.ConfigField{
+		fields.NewEnum(fieldOnTruncate, truncateChoices...).
+			Description("What to do when rows leave a table with no change for each: TRUNCATE, DROP, RENAME or a dropped partition. " +
+				"`stop` ends the pipeline there. `ignore` goes on and keeps the rows. `clear` " + clears).
+			Default(choiceStop),
+		fields.NewEnum(fieldOnPartial, partialChoices...).
+			Description("What to do with a change that cannot be written because the source left columns out of it, as with `binlog_row_image=MINIMAL`. " +
+				"`stop` ends the pipeline there, whatever `on_reject` says. `ignore` passes over it, and the copy then differs from its table.").
+			Default(choiceStop).Advanced(),
+		service.NewStringField(fieldShadowTables).
+			Description("A regular expression for the working tables of online schema changes; the default fits gh-ost and pt-online-schema-change. " +
+				"Their rows are not written, and swapping or dropping them is no removal. Empty matches no table.").
+			Default(`^_.+_(gho|ghc|ghk|del|new|old)$`).Advanced(),
+	}
+}
+
+// New reads Fields. Its faults are in f.
+func New(f fields.Reader, res *service.Resources, layout Layout, store Store) *Sink {
+	s := &Sink{
+		layout: layout, store: store, onTruncate: f.Enum(fieldOnTruncate, truncateChoices...), onPartial: f.Enum(fieldOnPartial, partialChoices...),
+		log: res.Logger(), skips: plugin.NewSkipCounter(res),
+	}
+	if expression := f.String(fieldShadowTables); expression != "" {
+		var err error
+		s.shadowTables, err = regexp.Compile(expression)
+		f.Check(fieldShadowTables, err)
+	}
+	for _, name := range layout.Names {
+		s.canMove = s.canMove || name.has(func(p piece) bool { return p.canMove })
+	}
+	if first := layout.Names[0]; s.onTruncate == choiceClear && first != nil && !first.hasPrefix() {
+		f.Check(fieldOnTruncate, fmt.Errorf("clear would delete everything on the server, since %s starts with a value of the row: give it a prefix", first.field))
+	}
+	return s
 }
