@@ -60,16 +60,44 @@ func (p hostilePoint) json(value any, at int64) string {
 	return string(body)
 }
 
-// blankChunk gives empty messages, and has none of a chunk's other methods.
-type blankChunk struct{ lane.Chunk }
+// blankChunk is one empty message.
+type blankChunk struct{}
+
+func (blankChunk) Len() int            { return 1 }
+func (blankChunk) Size() int           { return 0 }
+func (blankChunk) Position(int) string { return "" }
+func (blankChunk) Delivered(int)       {}
 
 func (blankChunk) Message(ctx context.Context, _ int) *service.Message {
 	return service.NewMessage(nil).WithContext(ctx)
 }
 
+// ticketKeeper is a pipeline that takes any batch, and keeps its ticket.
+type ticketKeeper struct {
+	lane.Pipeline[blankChunk]
+	ticket *lane.Ticket
+}
+
+func (*ticketKeeper) Policy() lane.Policy               { return lane.Policy{} }
+func (*ticketKeeper) Take(run lane.Run[blankChunk]) int { return run.Count }
+
+func (k *ticketKeeper) NewBatch(ticket *lane.Ticket) lane.Batch[blankChunk] {
+	k.ticket = ticket
+	return k
+}
+
+func (k *ticketKeeper) Send(context.Context) error {
+	k.ticket.Ack(nil)
+	return nil
+}
+
 // repliesTo makes the points that a handle answers to a pack of count messages from a lane.
-func repliesTo(count int, bodies ...string) service.MessageBatch {
-	attempt := message.NewAttempt(&lane.Ticket{}, nil, message.Plain)
+func repliesTo(t *testing.T, count int, bodies ...string) service.MessageBatch {
+	var keeper ticketKeeper
+	lanes := lane.NewGroup(t.Context(), lane.Config[blankChunk]{Settings: lane.Settings{MaxBatchCount: 1}, Pipeline: &keeper})
+	_, err := lanes.Send(t.Context(), blankChunk{})
+	require.NoError(t, err)
+	attempt := message.NewAttempt(keeper.ticket, nil, message.Plain)
 	attempt.Take(lane.Run[message.Chunk]{Chunk: blankChunk{}, Count: count})
 	pack, _ := attempt.Messages()
 	points := batchOf(bodies...)
@@ -180,7 +208,7 @@ func TestInfluxDB(t *testing.T) {
 	t.Run("points with no time, beside one beyond retention", func(t *testing.T) {
 		o := start(t, "recent", " WITH DURATION 1d")
 		const timeless, old = `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":2},"time":1624550216}`
-		batch := repliesTo(2, timeless, timeless, timeless, old)
+		batch := repliesTo(t, 2, timeless, timeless, timeless, old)
 		requireReject(t, o.Write(t.Context(), batch), "beyond retention")
 		require.NoError(t, o.Write(t.Context(), batchOf(timeless, timeless)))
 		require.NoError(t, o.Write(t.Context(), batchOf(timeless)))
