@@ -10,11 +10,7 @@ import (
 // isRowID knows canal's names for the last column that Aliyun's RDS and PolarDB-X
 // log for a table with no primary key. No query shows that column.
 func isRowID(name string) bool {
-	switch name {
-	case "#alibaba_rds_row_id#", schema.RowID, "_drds_implicit_id_":
-		return true
-	}
-	return false
+	return name == "#alibaba_rds_row_id#" || name == schema.RowID || name == "_drds_implicit_id_"
 }
 
 func withoutRowID(image []cell) []cell {

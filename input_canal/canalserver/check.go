@@ -15,14 +15,10 @@ import (
 // neither subscribes, which could replace the filter, nor stands for election.
 func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
 	findings.Fail(s.checkCache(ctx))
-	addresses := s.settings.addresses
-	if s.settings.ensemble.isGiven() {
-		var err error
-		addresses, err = s.checkCluster(ctx, &findings)
-		if err != nil {
-			findings.Fail(err)
-			return findings
-		}
+	addresses, err := s.checkCluster(ctx, &findings)
+	if err != nil {
+		findings.Fail(err)
+		return findings
 	}
 	conn, err := s.findActive(ctx, addresses, func(ctx context.Context, conn *connection) error {
 		_, err := conn.probe(ctx, s.settings.identity)
@@ -44,6 +40,9 @@ func (s *source) Check(ctx context.Context) (findings preflight.Findings) {
 
 // checkCluster returns the servers to try.
 func (s *source) checkCluster(ctx context.Context, findings *preflight.Findings) ([]string, error) {
+	if !s.settings.ensemble.isGiven() {
+		return s.settings.addresses, nil
+	}
 	c, err := openCluster(ctx, s.settings)
 	if err != nil {
 		return nil, err

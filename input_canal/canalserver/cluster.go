@@ -83,16 +83,13 @@ func (c *cluster) servers(ctx context.Context) ([]string, error) {
 	return addresses, err
 }
 
-// whileRunningOn returns a context that ends once another server has taken the
-// destination over. The old one may be frozen, or cut off from ZooKeeper and still serving.
-func (c *cluster) whileRunningOn(parent context.Context, address string) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(parent)
-	go func() {
-		for failure.Sleep(ctx, c.pollInterval()) == nil {
-			if server, _ := c.holder(c.node("running")); isAddress(server.Address) && server.Address != address {
-				cancel(failure.Retryf("destination %s has moved to %s", c.destination, server.Address))
-			}
+// awaitMove ends with ctx, or once another server has taken the destination over.
+// The old one may be frozen, or cut off from ZooKeeper and still serving.
+func (c *cluster) awaitMove(ctx context.Context, from string) error {
+	for failure.Sleep(ctx, c.pollInterval()) == nil {
+		if server, _ := c.holder(c.node("running")); isAddress(server.Address) && server.Address != from {
+			return failure.Retryf("destination %s has moved to %s", c.destination, server.Address)
 		}
-	}()
-	return ctx, func() { cancel(nil) }
+	}
+	return ctx.Err()
 }

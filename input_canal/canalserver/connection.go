@@ -103,7 +103,7 @@ func explain(r *refusal) error {
 	case strings.Contains(r.text, "auth failed"):
 		return failure.Stopf("%w", r).
 			WithFix("set %s to the server's canal.user, and %s to the password whose hash is its canal.passwd", fieldUser, fieldPassword)
-	case r.isNotRunning():
+	case strings.Contains(r.text, "should start first"):
 		return failure.Retryf("%w: the destination does not run there", r).
 			WithFix("check %s against the server's canal.destinations, and list every server of a cluster in %s", fieldDestination, fieldAddresses)
 	case strings.Contains(r.text, "is not exist"), strings.Contains(r.text, "is not the firstly"):
@@ -113,10 +113,6 @@ func explain(r *refusal) error {
 	}
 	return r
 }
-
-func (r *refusal) isNotSubscribed() bool { return strings.Contains(r.text, "should subscribe first") }
-
-func (r *refusal) isNotRunning() bool { return strings.Contains(r.text, "should start first") }
 
 // closeAfter sends last frames. It reads to the end, because closing a socket
 // with unread data resets it, and the server might then never see them.

@@ -237,20 +237,17 @@ func (d *decoder) addRow(p *plan, op change.Op, raw []byte, number int, undo boo
 			WithFix("copy the row to the sink again; set binlog_row_image = FULL, or raise %s", fieldXAWait)
 	}
 	var before, after *change.Row
+	var err error
 	if op != change.Insert {
-		before = &d.before
-		if err := p.fill(before, row.before, &d.values); err != nil {
-			return err
-		}
+		before, err = &d.before, p.fill(&d.before, row.before, &d.values)
 	}
-	if op != change.Delete {
-		after = &d.after
-		if err := p.fill(after, row.after, &d.values); err != nil {
-			return err
-		}
+	if op != change.Delete && err == nil {
+		after, err = &d.after, p.fill(&d.after, row.after, &d.values)
 	}
-	d.chunk.AddRow(op, before, after, number)
-	return nil
+	if err == nil {
+		d.chunk.AddRow(op, before, after, number)
+	}
+	return err
 }
 
 // setOrigin says that the next changes come from e.
@@ -290,9 +287,7 @@ func (d *decoder) reject(ctx context.Context, e *entry, number int, what origina
 	if failure.ClassOf(cause) == failure.Stop {
 		return cause
 	}
-	body, err := json.Marshal(what)
-	if err == nil {
-		d.lane.AddRejected(&rejected{body: body, database: what.Database, table: what.Table, position: e.position(number)}, cause)
-	}
-	return err
+	body, _ := json.Marshal(what) // it is all text
+	d.lane.AddRejected(&rejected{body: body, database: what.Database, table: what.Table, position: e.position(number)}, cause)
+	return nil
 }

@@ -94,19 +94,18 @@ func (e *candidate) try(ctx context.Context, c *cluster) (*term, error) {
 	if node == nil || err != nil {
 		return nil, err
 	}
-	return newTerm(c, node, asked), nil
+	won := &term{c, node, standby.NewLease(asked.Add(c.leaseTime()), leaseLost("ZooKeeper has not confirmed it in time"))}
+	go won.keepRenewing()
+	return won, nil
 }
 
 // createReader returns nil if another client was faster.
 func (c *cluster) createReader() (*zk.Stat, error) {
 	everyone := zk.WorldACL(zk.PermAll)
 	// The address has a port, or a Java client on this host would take the node for its own.
-	data, err := json.Marshal(running{Active: true, Address: *c.local.Load(), ClientID: json.Number(c.clientID)})
-	if err != nil {
-		return nil, err
-	}
+	data, _ := json.Marshal(running{Active: true, Address: *c.local.Load(), ClientID: json.Number(c.clientID)})
 	session := c.SessionID()
-	_, err = c.Create(c.readerNode(), data, zk.FlagEphemeral, everyone)
+	_, err := c.Create(c.readerNode(), data, zk.FlagEphemeral, everyone)
 	if errors.Is(err, zk.ErrNoNode) {
 		_, err = c.Create(c.node(c.clientID), nil, zk.FlagPersistent, everyone)
 		if err == nil || errors.Is(err, zk.ErrNodeExists) {

@@ -73,36 +73,17 @@ func (e *entry) parse(raw []byte) {
 		case 12<<3 | delimited:
 			e.hasProps = true
 			if key, _ := takeText(header.bytes(), 1<<3|delimited); string(key) == "curtGtid" {
-				_, e.gtid = parsePair(header.bytes())
+				e.gtid = (&scanner{data: header.bytes()}).textOf(2)
 			}
 		case 13<<3 | delimited:
 			e.gtidSet = header.bytes()
 		}
 	}
-	e.err = cmp.Or(s.err(), header.err())
-}
-
-func parsePair(data []byte) (key, value []byte) {
-	for pair := (scanner{data: data}); pair.next(); {
-		switch pair.tag {
-		case 1<<3 | delimited:
-			key = pair.bytes()
-		case 2<<3 | delimited:
-			value = pair.bytes()
-		}
-	}
-	return key, value
+	e.err = cmp.Or(s.err, header.err)
 }
 
 // thread is the MySQL connection of a BEGIN.
-func (e *entry) thread() uint32 {
-	for s := (scanner{data: e.value}); s.next(); {
-		if s.tag == 4<<3|varint {
-			return uint32(s.number)
-		}
-	}
-	return 0
-}
+func (e *entry) thread() uint32 { return uint32((&scanner{data: e.value}).numberOf(4)) }
 
 // rowChange is the value of a ROWDATA entry: rows, or else a statement.
 type rowChange struct {
@@ -131,7 +112,7 @@ func (c *rowChange) parse(value []byte) error {
 			c.defaultDatabase = s.bytes()
 		}
 	}
-	return s.err()
+	return s.err
 }
 
 // cell is one column of one image of a row.
@@ -166,7 +147,7 @@ func (m *images) parse(row []byte) error {
 			return errMalformed
 		}
 	}
-	return s.err()
+	return s.err
 }
 
 // parse reads the usual fields in canal's order with no loop, and leaves the rest,
@@ -205,5 +186,5 @@ func (c *cell) parse(column []byte) error {
 			c.mysqlType = s.bytes()
 		}
 	}
-	return s.err()
+	return s.err
 }

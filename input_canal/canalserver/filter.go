@@ -58,19 +58,15 @@ func portable(re *syntax.Regexp) string {
 	case syntax.OpAlternate:
 		return "(" + strings.Join(parts, "|") + ")"
 	case syntax.OpStar, syntax.OpPlus, syntax.OpQuest, syntax.OpRepeat:
-		return repeated(re, parts[0])
+		switch {
+		case parts[0] == "":
+			return ""
+		case re.Op == syntax.OpQuest:
+			return "(" + parts[0] + ")?"
+		case re.Op == syntax.OpPlus || re.Min > 0:
+			return "(" + parts[0] + ")+"
+		}
+		return "(" + parts[0] + ")*"
 	}
 	return "" // a word boundary
-}
-
-func repeated(re *syntax.Regexp, part string) string {
-	switch {
-	case part == "":
-		return ""
-	case re.Op == syntax.OpQuest:
-		return "(" + part + ")?"
-	case re.Op == syntax.OpPlus || re.Min > 0:
-		return "(" + part + ")+"
-	}
-	return "(" + part + ")*"
 }

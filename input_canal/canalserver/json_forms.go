@@ -6,30 +6,12 @@ import (
 	"strings"
 )
 
-// escaping is what canal escapes in a string of a JSON document.
-type escaping uint8
-
-const (
-	noEscapes escaping = iota
-	quotesOnly
-	allEscapes
-)
-
-// jsonForm is how some releases write a document.
-type jsonForm struct{ keys, values escaping }
-
-func (s versions) jsonForms() (forms []jsonForm) {
-	for _, era := range [...]struct {
-		from, before version
-		form         jsonForm
-	}{
-		{oldestVersion, escapesQuotes, jsonForm{noEscapes, noEscapes}},
-		{escapesQuotes, escapesControls, jsonForm{noEscapes, quotesOnly}},
-		{escapesControls, escapesKeys, jsonForm{noEscapes, allEscapes}},
-		{escapesKeys, anyFutureVersions + 1, jsonForm{allEscapes, allEscapes}},
-	} {
-		if s.oldest < era.before && s.newest >= era.from {
-			forms = append(forms, era.form)
+// jsonForms has one of these releases for each way in which they write a document.
+func (s versions) jsonForms() []version {
+	forms := []version{s.oldest}
+	for _, from := range [...]version{escapesQuotes, escapesControls, escapesKeys} {
+		if s.oldest < from && from <= s.newest {
+			forms = append(forms, from)
 		}
 	}
 	return forms
@@ -59,8 +41,8 @@ func (s versions) writesAsJSON(document []byte) bool {
 }
 
 // repair appends text with its strings escaped in full. It checks nothing but
-// those, and is false if one cannot be in this form.
-func (f jsonForm) repair(dst, text []byte) (_ []byte, ok bool) {
+// those, and is false if this release cannot have written one.
+func (v version) repair(dst, text []byte) (_ []byte, ok bool) {
 	var open []byte // the brackets around this point
 	isKey := false
 	for len(text) > 0 {
@@ -68,7 +50,7 @@ func (f jsonForm) repair(dst, text []byte) (_ []byte, ok bool) {
 		text = text[1:]
 		switch c {
 		case '"':
-			dst, text, ok = f.repairString(dst, text, isKey, open)
+			dst, text, ok = v.repairString(dst, text, isKey, open)
 			if !ok {
 				return dst, false
 			}
@@ -92,19 +74,20 @@ func (f jsonForm) repair(dst, text []byte) (_ []byte, ok bool) {
 }
 
 // repairString takes the string whose opening quote came before text.
-func (f jsonForm) repairString(dst, text []byte, isKey bool, open []byte) (_, rest []byte, ok bool) {
-	escapes := f.values
-	if isKey {
-		escapes = f.keys
+func (v version) repairString(dst, text []byte, isKey bool, open []byte) (_, rest []byte, ok bool) {
+	// quotes is set if quotes and backslashes come escaped, and controls if control characters do too.
+	quotes, controls := v >= escapesQuotes, v >= escapesControls
+	if isKey && v < escapesKeys {
+		quotes, controls = false, false
 	}
 	dst = append(dst, '"')
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
-		case c == '"' && (escapes != noEscapes || followsString(text[i+1:], isKey, open)):
+		case c == '"' && (quotes || followsString(text[i+1:], isKey, open)):
 			return append(dst, '"'), text[i+1:], true
-		case c == '\\' && escapes != noEscapes:
+		case c == '\\' && quotes:
 			i++
-			if i == len(text) || !escapes.writes(text[i]) {
+			if i == len(text) || !isEscape(text[i], controls) {
 				return dst, nil, false
 			}
 			dst = append(dst, c, text[i])
@@ -112,7 +95,7 @@ func (f jsonForm) repairString(dst, text []byte, isKey bool, open []byte) (_, re
 			dst = append(dst, '\\', c)
 		case c >= ' ':
 			dst = append(dst, c)
-		case escapes == allEscapes:
+		case controls:
 			return dst, nil, false
 		default:
 			dst = appendControl(dst, c)
@@ -121,9 +104,9 @@ func (f jsonForm) repairString(dst, text []byte, isKey bool, open []byte) (_, re
 	return dst, nil, false
 }
 
-// writes reports whether canal would put c after a backslash.
-func (e escaping) writes(c byte) bool {
-	return c == '"' || c == '\\' || e == allEscapes && strings.IndexByte("nrtu", c) >= 0
+// isEscape reports whether canal would put c after a backslash.
+func isEscape(c byte, controls bool) bool {
+	return c == '"' || c == '\\' || controls && strings.IndexByte("nrtu", c) >= 0
 }
 
 // appendControl spells the escape as the newest canal does.

@@ -1,8 +1,6 @@
 package canalserver
 
 import (
-	"crypto/sha1"
-	"crypto/subtle"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
@@ -10,6 +8,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 )
 
 const (
@@ -62,20 +62,9 @@ func (r *packetReader) read(want uint64) ([]byte, error) {
 		return nil, err
 	}
 
-	var kind, compression uint64
-	var body []byte
-	s := scanner{data: r.buffer}
-	for s.next() {
-		switch s.tag {
-		case 3<<3 | varint:
-			kind = s.number
-		case 4<<3 | varint:
-			compression = s.number
-		case 5<<3 | delimited:
-			body = s.bytes()
-		}
-	}
-	err := s.err()
+	packet := scanner{data: r.buffer}
+	kind, compression, body := packet.numberOf(3), packet.numberOf(4), packet.textOf(5)
+	err := packet.err
 	if err == nil && kind == packetAck {
 		err = parseAck(body)
 	}
@@ -91,31 +80,17 @@ func (r *packetReader) read(want uint64) ([]byte, error) {
 }
 
 func parseAck(body []byte) error {
-	var code uint64
-	var text []byte
-	s := scanner{data: body}
-	for s.next() {
-		switch s.tag {
-		case 1<<3 | varint:
-			code = s.number
-		case 2<<3 | delimited:
-			text = s.bytes()
-		}
-	}
-	if code != 0 {
+	ack := scanner{data: body}
+	if code, text := ack.numberOf(1), ack.textOf(2); code != 0 {
 		return &refusal{string(text)}
 	}
-	return s.err()
+	return ack.err
 }
 
-func parseSeeds(handshake []byte) (seeds []byte, err error) {
+func parseSeeds(handshake []byte) ([]byte, error) {
 	s := scanner{data: handshake}
-	for s.next() {
-		if s.tag == 2<<3|delimited {
-			seeds = s.bytes()
-		}
-	}
-	return seeds, s.err()
+	seeds := s.textOf(2)
+	return seeds, s.err
 }
 
 // parseBatch appends the batch's entries to entries.
@@ -129,10 +104,10 @@ func parseBatch(body []byte, entries [][]byte) (id int64, _ [][]byte, err error)
 			entries = append(entries, s.bytes())
 		}
 	}
-	if !s.broken && id < 1 && (id != noBatch || len(entries) > 0) {
+	if s.err == nil && id < 1 && (id != noBatch || len(entries) > 0) {
 		return 0, nil, fmt.Errorf("a batch has the id %d", id)
 	}
-	return id, entries, s.err()
+	return id, entries, s.err
 }
 
 func appendFrame(dst []byte, kind int64, body protobuf) []byte {
@@ -141,21 +116,9 @@ func appendFrame(dst []byte, kind int64, body protobuf) []byte {
 }
 
 func authFrame(user, password string, seeds []byte) []byte {
-	body := protobuf{}.text(1, user).text(2, scramble(password, seeds)).
-		number(3, idleLimit.Milliseconds()).number(4, idleLimit.Milliseconds())
+	proof := hex.EncodeToString(mysql.CalcNativePassword(seeds, []byte(password)))
+	body := protobuf{}.text(1, user).text(2, proof).number(3, idleLimit.Milliseconds()).number(4, idleLimit.Milliseconds())
 	return appendFrame(nil, packetAuth, body)
-}
-
-// scramble is MySQL's native password proof, in hex.
-func scramble(password string, seeds []byte) string {
-	if password == "" {
-		return ""
-	}
-	once := sha1.Sum([]byte(password))
-	twice := sha1.Sum(once[:])
-	proof := sha1.Sum(slices.Concat(seeds, twice[:]))
-	subtle.XORBytes(proof[:], proof[:], once[:])
-	return hex.EncodeToString(proof[:])
 }
 
 // identity names a cursor on the server, and starts every request.

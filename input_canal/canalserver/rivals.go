@@ -21,22 +21,20 @@ const (
 
 const fixSecondReader = "stop that client or give it a destination of its own; what it acknowledged is gone unless you move canal's cursor back"
 
-// probe acknowledges a batch that cannot exist, which changes nothing, and returns the refusal.
-// A server up to 1.0.25 then closes the connection.
-func (c *connection) probe(ctx context.Context, id identity) (*refusal, error) {
-	if err := c.send(id.appendAck(nil, math.MaxInt64)); err != nil {
-		return nil, err
+// probe tells whether id is subscribed. It acknowledges a batch that cannot exist, which
+// changes nothing, and reads the refusal. A server up to 1.0.25 then closes the connection.
+func (c *connection) probe(ctx context.Context, id identity) (isSubscribed bool, err error) {
+	err = c.request(ctx, id.appendAck(nil, math.MaxInt64))
+	switch refused, ok := errors.AsType[*refusal](err); {
+	case err == nil:
+		return false, errors.New("the server took the acknowledgement of a batch that it never sent")
+	case ok && strings.Contains(refused.text, "should subscribe first"):
+		return false, nil
+	case ok && strings.Contains(refused.text, strconv.FormatInt(math.MaxInt64, 10)):
+		return true, nil
 	}
-	_, err := c.receive(ctx, packetAck)
-	refused, _ := errors.AsType[*refusal](err)
 	// Any other refusal is for an earlier ack, or says that the destination does not run.
-	if refused != nil && (refused.isNotSubscribed() || strings.Contains(refused.text, strconv.FormatInt(math.MaxInt64, 10))) {
-		return refused, nil
-	}
-	if err == nil {
-		err = errors.New("the server took the acknowledgement of a batch that it never sent")
-	}
-	return nil, err
+	return false, err
 }
 
 // refuseRivals fails if another of the ids from canal's own up to last is subscribed.
@@ -47,11 +45,11 @@ func (c *connection) refuseRivals(ctx context.Context, own identity, last int) e
 		if rival == own {
 			continue
 		}
-		refused, err := c.probe(ctx, rival)
+		isSubscribed, err := c.probe(ctx, rival)
 		if err != nil {
 			return err
 		}
-		if !refused.isNotSubscribed() {
+		if isSubscribed {
 			return failure.Stopf("another client reads destination %s, or once did: client id %d is subscribed too, and canal gives each change to one reader only",
 				own.destination, id).
 				WithFix("%s. Then remove that id from canal's meta.dat or ZooKeeper and restart canal, or take its place with %s: %d", fixSecondReader, fieldClientID, id)

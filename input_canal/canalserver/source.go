@@ -60,10 +60,7 @@ var (
 
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if s.lane == nil {
-		if err := s.claimCache(ctx); err != nil {
-			return err
-		}
-		if err := s.claim(); err != nil {
+		if err := s.claim(ctx); err != nil {
 			return err
 		}
 		if won := in.Term(); won != nil {
@@ -100,11 +97,10 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 
 // read leaves the connection open for the last acks, unless it is to be replaced.
 func (s *source) read(ctx context.Context, conn *connection) error {
-	running := ctx
+	running, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	if s.elected != nil {
-		var cancel context.CancelFunc
-		running, cancel = s.elected.cluster.whileRunningOn(ctx, conn.address)
-		defer cancel()
+		go func() { cancel(s.elected.cluster.awaitMove(running, conn.address)) }()
 	}
 	p := &progress{moved: make(chan struct{}, 1), report: &s.report}
 	decoder := newDecoder(s.settings, possibleVersions(s.settings.serverVersion, conn.hasSeeds), s.lane, p)
@@ -120,7 +116,15 @@ func (s *source) read(ctx context.Context, conn *connection) error {
 	return fmt.Errorf("canal server %s: %w", conn.address, err)
 }
 
-func (s *source) claim() error {
+// claim records this input as the owner of its lease in a cache, and of its destination in this process.
+func (s *source) claim(ctx context.Context) error {
+	err := s.checkCache(ctx)
+	if err == nil && s.checkpoint.Cache != "" {
+		_, err = s.checkpoint.Open(ctx) // it is the term's store, which needs no closing
+	}
+	if err != nil {
+		return err
+	}
 	for _, address := range s.settings.addresses {
 		if reader, _ := readers.LoadOrStore(readerKey{address, s.settings.destination}, s); reader != s {
 			return failure.Stopf("another input of this process reads destination %s on %s, and canal gives each change to one reader only",

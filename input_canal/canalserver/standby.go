@@ -43,12 +43,3 @@ func (s *source) checkCache(ctx context.Context) error {
 	}
 	return err
 }
-
-// claimCache records this pipeline as the owner of a lease in a cache.
-func (s *source) claimCache(ctx context.Context) error {
-	if err := s.checkCache(ctx); err != nil || s.checkpoint.Cache == "" {
-		return err
-	}
-	_, err := s.checkpoint.Open(ctx) // it is the term's store, which needs no closing
-	return err
-}

@@ -26,30 +26,23 @@ var _ standby.Term = (*term)(nil)
 // leaseTime ends a lease a third of the session timeout before its node can go.
 func (c *cluster) leaseTime() time.Duration { return c.timeout() * 2 / 3 }
 
-func newTerm(c *cluster, node *zk.Stat, asked time.Time) *term {
-	t := &term{c, node, standby.NewLease(asked.Add(c.leaseTime()), leaseLost("ZooKeeper has not confirmed it in time"))}
-	go func() {
-		for failure.Sleep(t.lease.Context(), c.pollInterval()) == nil {
-			t.renew()
+func (t *term) keepRenewing() {
+	c := t.cluster
+	for failure.Sleep(t.lease.Context(), c.pollInterval()) == nil {
+		asked := time.Now()
+		// A follower that is cut off from its leader still answers reads, but not a sync.
+		if _, err := c.Sync(c.readerNode()); err != nil {
+			continue
 		}
-	}()
-	return t
-}
-
-func (t *term) renew() {
-	c, asked := t.cluster, time.Now()
-	// A follower that is cut off from its leader still answers reads, but not a sync.
-	if _, err := c.Sync(c.readerNode()); err != nil {
-		return
-	}
-	switch reader, err := c.holder(c.readerNode()); {
-	case err != nil || t.lease.Err() != nil:
-	case reader.owner != t.node.EphemeralOwner:
-		t.lease.End(leaseLost("its node in ZooKeeper was deleted, or its session has expired"))
-	case !reader.Active:
-		t.lease.End(errReleased)
-	default:
-		t.lease.Renew(asked.Add(c.leaseTime()))
+		switch reader, err := c.holder(c.readerNode()); {
+		case err != nil || t.lease.Err() != nil:
+		case reader.owner != t.node.EphemeralOwner:
+			t.lease.End(leaseLost("its node in ZooKeeper was deleted, or its session has expired"))
+		case !reader.Active:
+			t.lease.End(errReleased)
+		default:
+			t.lease.Renew(asked.Add(c.leaseTime()))
+		}
 	}
 }
 

@@ -75,30 +75,28 @@ func (v *values) bit(dst []byte, c *cell, column *change.Column) ([]byte, error)
 
 func (*values) decimal(dst []byte, c *cell, column *change.Column) ([]byte, error) {
 	whole, fraction, _ := bytes.Cut(c.value, []byte("."))
-	if !change.IsDigits(bytes.TrimPrefix(whole, []byte("-"))) || len(fraction) > 0 && !change.IsDigits(fraction) {
+	if !change.IsDigits(bytes.TrimPrefix(whole, []byte("-"))) {
 		return nil, errWrongForm
 	}
-	dst, ok := appendFraction(append(append(dst, '"'), whole...), fraction, column.Scale)
-	if !ok {
-		return nil, errWrongForm
-	}
-	return append(dst, '"'), nil
+	return endWithFraction(append(append(dst, '"'), whole...), fraction, column.Scale, `"`)
 }
 
-// appendFraction writes a point and exactly scale digits, if that drops only zeros.
-func appendFraction(dst, digits []byte, scale int) (_ []byte, ok bool) {
+// endWithFraction writes a point and exactly scale digits, if that drops only zeros, and then suffix.
+func endWithFraction(dst, digits []byte, scale int, suffix string) ([]byte, error) {
 	const maxScale = 38
 	for len(digits) > scale && digits[len(digits)-1] == '0' {
 		digits = digits[:len(digits)-1]
 	}
-	if scale == 0 || len(digits) > scale || scale > maxScale {
-		return dst, scale == 0 && len(digits) == 0
+	if len(digits) > scale || scale > maxScale || len(digits) > 0 && !change.IsDigits(digits) {
+		return nil, errWrongForm
 	}
-	dst = append(append(dst, '.'), digits...)
+	if scale > 0 {
+		dst = append(append(dst, '.'), digits...)
+	}
 	for range scale - len(digits) {
 		dst = append(dst, '0')
 	}
-	return dst, true
+	return append(dst, suffix...), nil
 }
 
 func (*values) float(dst []byte, c *cell, column *change.Column) ([]byte, error) {

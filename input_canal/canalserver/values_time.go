@@ -48,7 +48,7 @@ func (*values) time(dst []byte, c *cell, column *change.Column) ([]byte, error) 
 	if unsigned := bytes.TrimPrefix(clock, []byte("-")); !hasForm(unsigned, "00:00:00") && !hasForm(unsigned, "000:00:00") {
 		return nil, errWrongForm
 	}
-	return endTime(append(append(dst, '"'), clock...), fraction, column, `"`)
+	return endWithFraction(append(append(dst, '"'), clock...), fraction, column.Scale, `"`)
 }
 
 func (*values) dateTime(dst []byte, c *cell, column *change.Column) ([]byte, error) {
@@ -56,14 +56,14 @@ func (*values) dateTime(dst []byte, c *cell, column *change.Column) ([]byte, err
 	if !hasForm(wall, dateTimeForm) {
 		return nil, errWrongForm
 	}
-	return endTime(appendWithT(dst, wall), fraction, column, `"`)
+	return endWithFraction(appendWithT(dst, wall), fraction, column.Scale, `"`)
 }
 
 func (v *values) timestamp(dst []byte, c *cell, column *change.Column) ([]byte, error) {
 	wall, fraction, _ := bytes.Cut(c.value, []byte("."))
 	switch {
 	case string(wall) == dateTimeForm: // the zero date has no zone
-		return endTime(appendWithT(dst, wall), fraction, column, `Z"`)
+		return endWithFraction(appendWithT(dst, wall), fraction, column.Scale, `Z"`)
 	case v.zone == nil:
 		return nil, errNoZone
 	case !hasForm(wall, dateTimeForm):
@@ -80,17 +80,9 @@ func (v *values) timestamp(dst []byte, c *cell, column *change.Column) ([]byte, 
 	}
 	moment := change.MomentOf(instant, 0)
 	dst = moment.AppendDateTime(dst, 'T')
-	return endTime(dst[:len(dst)-1], fraction, column, `Z"`)
+	return endWithFraction(dst[:len(dst)-1], fraction, column.Scale, `Z"`)
 }
 
 func appendWithT(dst, wall []byte) []byte {
 	return append(append(append(append(dst, '"'), wall[:len(dateForm)]...), 'T'), wall[len(dateForm)+1:]...)
-}
-
-func endTime(dst, fraction []byte, column *change.Column, suffix string) ([]byte, error) {
-	dst, ok := appendFraction(dst, fraction, column.Scale)
-	if !ok || len(fraction) > 0 && !change.IsDigits(fraction) {
-		return nil, errWrongForm
-	}
-	return append(dst, suffix...), nil
 }

@@ -16,7 +16,7 @@ type scanner struct {
 	// or for a length-delimited field in bytes().
 	tag    uint64
 	number uint64
-	broken bool
+	err    error
 }
 
 // A tag is a field's number, shifted by 3, with one of these.
@@ -38,7 +38,7 @@ func (s *scanner) next() bool {
 		size += int(rest[1])
 	}
 	if size > len(rest) {
-		s.broken = true
+		s.err = errMalformed
 		return false
 	}
 	s.at += size
@@ -60,7 +60,7 @@ func (s *scanner) nextLong(rest []byte) bool {
 		size = protowire.ConsumeFieldValue(number, kind, rest[tagSize:])
 	}
 	if size < 0 {
-		s.broken = true
+		s.err = errMalformed
 		return false
 	}
 	s.tag = protowire.EncodeTag(number, kind)
@@ -70,11 +70,24 @@ func (s *scanner) nextLong(rest []byte) bool {
 
 func (s *scanner) bytes() []byte { return s.data[s.at-int(s.number) : s.at] }
 
-func (s *scanner) err() error {
-	if s.broken {
-		return errMalformed
+// numberOf and textOf read the whole message for the last value of one field. A message
+// that has many fields, and comes with each row, is read in one loop instead.
+func (s *scanner) numberOf(field uint64) (n uint64) {
+	for s.at = 0; s.next(); {
+		if s.tag == field<<3|varint {
+			n = s.number
+		}
 	}
-	return nil
+	return n
+}
+
+func (s *scanner) textOf(field uint64) (text []byte) {
+	for s.at = 0; s.next(); {
+		if s.tag == field<<3|delimited {
+			text = s.bytes()
+		}
+	}
+	return text
 }
 
 // takeNumber takes the first field if it has this tag and a value of one or two bytes.

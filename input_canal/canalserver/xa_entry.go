@@ -6,22 +6,20 @@ import (
 )
 
 // xaStep is the statement of an XA transaction that an entry stands for.
-type xaStep uint8
+type xaStep string
 
 const (
-	notXA xaStep = iota
-	xaStart
-	xaEnd
-	xaCommit
-	xaRollback
+	notXA      xaStep = ""
+	xaStart    xaStep = "XA START"
+	xaEnd      xaStep = "XA END"
+	xaCommit   xaStep = "XA COMMIT"
+	xaRollback xaStep = "XA ROLLBACK"
 )
-
-var xaStatements = map[xaStep]string{xaStart: "XA START", xaEnd: "XA END", xaCommit: "XA COMMIT", xaRollback: "XA ROLLBACK"}
 
 // xa returns the step and the transaction's id.
 func (e *entry) xa() (step xaStep, xid string) {
-	const boundaryProps, changeProps, changeSQL = 3<<3 | delimited, 13<<3 | delimited, 11<<3 | delimited
-	props := changeProps
+	const boundaryProps, changeProps, changeSQL = 3, 13, 11
+	s, props := scanner{data: e.value}, uint64(changeProps)
 	switch {
 	case e.kind == entryBegin:
 		step, props = xaStart, boundaryProps
@@ -31,17 +29,15 @@ func (e *entry) xa() (step xaStep, xid string) {
 		step = xaCommit
 	case e.event == eventXARollback:
 		step = xaRollback
-	case e.event != eventQuery:
-		return notXA, ""
+	case e.event == eventQuery:
+		return xaOfQuery(s.textOf(changeSQL))
 	}
-	for s := (scanner{data: e.value}); s.next(); {
-		if step == notXA && s.tag == changeSQL {
-			return xaOfQuery(s.bytes())
+	for step != notXA && s.next() {
+		if s.tag != props<<3|delimited {
+			continue
 		}
-		if step != notXA && s.tag == props {
-			if key, value := parsePair(s.bytes()); string(key) == "XA_XID" {
-				return step, strings.TrimSpace(string(value))
-			}
+		if pair := (scanner{data: s.bytes()}); string(pair.textOf(1)) == "XA_XID" {
+			return step, strings.TrimSpace(string(pair.textOf(2)))
 		}
 	}
 	return notXA, ""
@@ -49,8 +45,8 @@ func (e *entry) xa() (step xaStep, xid string) {
 
 // xaOfQuery is for servers up to 1.0.25, which send these statements as any other.
 func xaOfQuery(sql []byte) (xaStep, string) {
-	for step, start := range xaStatements {
-		if xid, found := bytes.CutPrefix(sql, []byte(start)); found {
+	for _, step := range [...]xaStep{xaStart, xaEnd, xaCommit, xaRollback} {
+		if xid, found := bytes.CutPrefix(sql, []byte(step)); found {
 			return step, strings.TrimSpace(string(xid))
 		}
 	}
