@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
@@ -30,16 +31,13 @@ var (
 	}
 )
 
-// twins pairs the kinds that share a type code and differ by charset, with the
-// words for them in MySQL's type names.
-var twins = []struct {
-	text, binary         change.Kind
-	textWord, binaryWord string
-}{
-	{change.KindChar, change.KindBinary, "char", "binary"},
-	{change.KindVarChar, change.KindVarBinary, "char", "binary"},
-	{change.KindText, change.KindBlob, "text", "blob"},
-}
+// The kinds that share a type code and differ by charset, and the words for them in MySQL's type names.
+var (
+	textKinds   = []change.Kind{change.KindChar, change.KindVarChar, change.KindText}
+	binaryKinds = []change.Kind{change.KindBinary, change.KindVarBinary, change.KindBlob}
+	toText      = strings.NewReplacer("binary", "char", "blob", "text")
+	toBinary    = strings.NewReplacer("char", "binary", "text", "blob")
+)
 
 type column struct {
 	change.Column
@@ -50,9 +48,9 @@ type column struct {
 	// given is what the user says of values that name no charset, or nil.
 	given *Encoding
 
-	// typeName is that of the last BinaryObject or TextObject.
-	typeName string
-	content  content
+	// typeName is that of the last BinaryObject or TextObject, and says what that holds.
+	typeName             string
+	holdsText, holdsJSON bool
 }
 
 func newColumn(name string, source sourceType, code int) column {
@@ -84,18 +82,14 @@ func (c *column) floatBits() int {
 	return 64
 }
 
-// setBinary notes whether the column holds bytes or text, and reports whether
-// that changed its kind.
-func (c *column) setBinary(isBinary bool) bool {
-	for _, twin := range twins {
-		switch {
-		case isBinary && c.Kind == twin.text:
-			c.Kind, c.MySQLType = twin.binary, strings.Replace(c.MySQLType, twin.textWord, twin.binaryWord, 1)
-			return true
-		case !isBinary && c.Kind == twin.binary:
-			c.Kind, c.MySQLType = twin.text, strings.Replace(c.MySQLType, twin.binaryWord, twin.textWord, 1)
-			return true
-		}
+// setBinary notes whether a column holds bytes or text, which may change its kind.
+func (p *plan) setBinary(c *column, isBinary bool) {
+	from, to, words := binaryKinds, textKinds, toText
+	if isBinary {
+		from, to, words = textKinds, binaryKinds, toBinary
 	}
-	return false
+	if i := slices.Index(from, c.Kind); i >= 0 {
+		c.Kind, c.MySQLType, c.charsetName = to[i], words.Replace(c.MySQLType), ""
+		p.refined = true
+	}
 }

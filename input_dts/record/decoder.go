@@ -3,6 +3,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -18,6 +19,8 @@ const (
 	formCount
 )
 
+var rowOps = [operationCount]change.Op{opInsert: change.Insert, opUpdate: change.Update, opDelete: change.Delete, opInit: change.Snapshot}
+
 var errStringImages = errors.New("it holds a document as text, as MongoDB sources send, and only rows of columns can be read")
 
 // Decoder is for one goroutine.
@@ -25,9 +28,10 @@ type Decoder struct {
 	catalog catalog
 
 	// These describe the record at hand.
-	reader reader
-	header header
-	plan   *plan
+	reader  reader
+	header  header
+	subject subject
+	plan    *plan
 
 	before, after change.Row
 	text          change.TextEncoder
@@ -55,32 +59,25 @@ func (d *Decoder) Resume(inTransaction bool) { d.inTransaction, d.transaction = 
 func (d *Decoder) Append(batch *change.Batch, value []byte, offset int64) (Mark, error) {
 	d.reader = reader{data: value}
 	d.header = readHeader(&d.reader)
+	if d.header.op == opNoop {
+		return Mark{}, d.reader.err
+	}
+	d.subject.read(&d.reader)
 	events := batch.Len()
-	var s subject
 	var err error
-	switch d.header.op {
-	case opInsert:
-		err = d.appendRow(batch, change.Insert, offset)
-	case opUpdate:
-		err = d.appendRow(batch, change.Update, offset)
-	case opDelete:
-		err = d.appendRow(batch, change.Delete, offset)
-	case opInit:
-		err = d.appendRow(batch, change.Snapshot, offset)
-	case opDDL, opCommand:
+	switch op := d.header.op; {
+	case d.reader.err != nil:
+	case op.isStatement():
 		err = d.appendStatement(batch, offset)
-	case opNoop:
+	case op.isChange():
+		err = d.appendRow(batch, rowOps[op], offset)
 	default:
 		// Damaged bytes must not pass for a mark, and move the checkpoint.
-		s.read(&d.reader)
 		skipFields(&d.reader)
 		d.reader.choice(formCount)
 	}
 	// Whatever else went wrong followed from damaged bytes.
-	if d.reader.err != nil {
-		err = d.reader.err
-	}
-	if err != nil {
+	if err := cmp.Or(d.reader.err, err); err != nil {
 		return Mark{}, err
 	}
 	mark := d.header.mark()
@@ -89,13 +86,13 @@ func (d *Decoder) Append(batch *change.Batch, value []byte, offset int64) (Mark,
 		d.Resume(mark.Begins)
 	}
 	if mark.Begins {
-		d.identifyTransaction(&s)
+		d.identifyTransaction()
 	}
 	return mark, nil
 }
 
 // identifyTransaction takes an id from the record at hand, unless the open transaction has one.
-func (d *Decoder) identifyTransaction(s *subject) {
+func (d *Decoder) identifyTransaction() {
 	var id []byte
 	switch h := &d.header; {
 	case h.op == opInit:
@@ -103,8 +100,8 @@ func (d *Decoder) identifyTransaction(s *subject) {
 		return
 	case len(h.txid) > 0 && string(h.txid) != "0": // MySQL's is always 0
 		id = h.txid
-	case len(s.gtid) > 0:
-		id = s.gtid
+	case len(d.subject.gtid) > 0:
+		id = d.subject.gtid
 	case d.inTransaction || h.op.isStatement():
 		id = h.position
 	}
@@ -113,43 +110,38 @@ func (d *Decoder) identifyTransaction(s *subject) {
 	}
 }
 
-func (d *Decoder) setOrigin(batch *change.Batch, s *subject, offset int64) {
+func (d *Decoder) setOrigin(batch *change.Batch, offset int64) {
 	if second := d.header.timeMS / 1000; second != d.second {
 		d.second, d.secondText = second, strconv.FormatInt(second, 10)
 	}
-	d.identifyTransaction(s)
+	d.identifyTransaction()
 	batch.SetOrigin(change.Origin{
 		TimeMS: d.header.timeMS, Position: change.NewPosition(d.secondText, uint64(offset)),
 		Transaction: change.TransactionID{Prefix: d.transaction},
-		ServerID:    s.serverID, Thread: s.thread, GTID: change.TransactionID{Prefix: string(s.gtid)},
+		ServerID:    d.subject.serverID, Thread: d.subject.thread, GTID: change.TransactionID{Prefix: string(d.subject.gtid)},
 	})
 }
 
 func (d *Decoder) appendRow(batch *change.Batch, op change.Op, offset int64) error {
-	var s subject
-	s.read(&d.reader)
-	if d.reader.err != nil {
-		return d.reader.err
-	}
-	object, err := d.catalog.object(&s)
+	object, err := d.catalog.object(&d.subject)
 	if err != nil {
 		return err
 	}
 	if object.physical.Table == "" {
-		return fmt.Errorf("it is a row of %q, which names no table", s.objectName)
+		return fmt.Errorf("it is a row of %q, which names no table", d.subject.objectName)
 	}
 	if !object.selected {
 		return nil
 	}
 	var before, after *change.Row
-	d.plan, err = d.catalog.plan(object, d.header.source, s.keys, &d.reader)
+	d.plan, err = d.catalog.plan(object, d.header.source, d.subject.keys, &d.reader)
 	if err == nil {
 		before, after, err = d.readImages(op)
 	}
 	if err != nil {
 		return fmt.Errorf("%s of %s.%s: %w", op, object.Database, object.Table, err)
 	}
-	d.setOrigin(batch, &s, offset)
+	d.setOrigin(batch, offset)
 	batch.AddRow(op, before, after, 0)
 	return nil
 }
@@ -157,10 +149,16 @@ func (d *Decoder) appendRow(batch *change.Batch, op change.Op, offset int64) err
 // readImages returns the images that op has.
 func (d *Decoder) readImages(op change.Op) (before, after *change.Row, err error) {
 	start := d.reader.at
-	before, after, err = d.readBothImages()
-	if err == nil && d.plan.recompile() {
+	for range 2 { // a second time if a value told more of its column
 		d.reader.at = start
-		before, after, err = d.readBothImages()
+		before, err = d.readImage(&d.before)
+		if err == nil {
+			after, err = d.readImage(&d.after)
+		}
+		if err != nil || !d.plan.refined {
+			break
+		}
+		d.plan.compile(d.plan.table.Shape)
 	}
 	switch {
 	case err != nil:
@@ -173,14 +171,6 @@ func (d *Decoder) readImages(op change.Op) (before, after *change.Row, err error
 		return before, after, nil
 	}
 	return nil, after, nil
-}
-
-func (d *Decoder) readBothImages() (before, after *change.Row, err error) {
-	before, err = d.readImage(&d.before)
-	if err == nil {
-		after, err = d.readImage(&d.after)
-	}
-	return before, after, err
 }
 
 // readImage fills and returns row, or returns nil for an image that is absent.

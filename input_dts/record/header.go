@@ -137,6 +137,7 @@ func (s *subject) shardTags() shardTags {
 }
 
 func (s *subject) read(r *reader) {
+	*s = subject{}
 	if r.present() {
 		s.objectName = r.bytes()
 	}

@@ -41,8 +41,6 @@ type name struct {
 	isMerged bool
 }
 
-func (n *name) isShard() bool { return n.logical.Database != "" }
-
 // shardTags are a record's l_db_name and l_tb_name. Either may be empty.
 type shardTags struct{ database, table string }
 

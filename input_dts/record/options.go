@@ -47,7 +47,7 @@ type TextColumns struct {
 func (o *Options) encodingOf(table *object, column string) *Encoding {
 	for _, rule := range o.TextColumns {
 		isNamed := slices.ContainsFunc(rule.Columns, func(name string) bool { return strings.EqualFold(name, column) })
-		if isNamed && (matches(rule.Tables, table.physical) || table.isShard() && matches(rule.Tables, table.logical)) {
+		if isNamed && (matches(rule.Tables, table.physical) || table.logical.Database != "" && matches(rule.Tables, table.logical)) {
 			return rule.Encoding
 		}
 	}

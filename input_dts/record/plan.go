@@ -104,7 +104,7 @@ func (c *catalog) newPlan(o *object, source sourceType, keys []byte, r *reader) 
 		column := newColumn(string(name), source, code)
 		column.given = c.encodingOf(o, column.Name)
 		if column.given != nil {
-			column.setBinary(column.given.charset == nil)
+			p.setBinary(&column, column.given.charset == nil)
 		}
 		p.columns = append(p.columns, column)
 	}
@@ -112,29 +112,18 @@ func (c *catalog) newPlan(o *object, source sourceType, keys []byte, r *reader) 
 		return nil, r.err
 	}
 	p.fields = bytes.Clone(r.data[start:r.at])
-	shape := change.Shape{Database: o.Database, Schema: o.Schema, Name: o.Table}
-	var err error
-	shape.Key, err = primaryKey(keys, p.columns)
-	p.compile(shape)
+	key, err := primaryKey(keys, p.columns)
+	p.compile(change.Shape{Database: o.Database, Schema: o.Schema, Name: o.Table, Key: key})
 	return p, err
 }
 
+// compile makes a new table, since events that are already out share the old one.
 func (p *plan) compile(shape change.Shape) {
 	shape.Columns = make([]change.Column, len(p.columns))
 	for i := range p.columns {
 		shape.Columns[i] = p.columns[i].Column
 	}
 	p.table, p.refined = change.NewTable(shape), false
-}
-
-// recompile makes a new table if the columns were refined, since events that are
-// already out share the old one.
-func (p *plan) recompile() bool {
-	if !p.refined {
-		return false
-	}
-	p.compile(p.table.Shape)
-	return true
 }
 
 // primaryKey reads the tag pk_uk_info. A unique key is no substitute: the record

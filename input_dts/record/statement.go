@@ -10,9 +10,7 @@ import (
 )
 
 func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
-	r := &d.reader
-	var s subject
-	s.read(r)
+	r, s := &d.reader, &d.subject
 	skipFields(r)
 	switch r.choice(formCount) {
 	case formString:
@@ -50,7 +48,7 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 		if !utf8.ValidString(sql) {
 			return errors.New("its statement is not valid UTF-8")
 		}
-		d.setOrigin(batch, &s, offset)
+		d.setOrigin(batch, offset)
 		if n.isMerged && (statement.Action.RemovesAllRows() || statement.Action == change.Renames) {
 			// The other shards keep their rows, so no sink may empty the logical table.
 			// Under its database's name, the statement stops those that keep a copy.

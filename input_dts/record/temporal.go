@@ -63,8 +63,8 @@ func (t *dateTime) read(r *reader, fractionUnit int) error {
 	}
 	t.has &= hasDate | hasClock
 	// A negative time or interval negates its parts, and the first may be 0.
-	first := 0
-	if t.has&hasDate == hasDate || t.has == hasYear {
+	first, isDate := 0, t.has&hasDate == hasDate
+	if isDate || t.has == hasYear {
 		first = 1 // a year before the era keeps its sign
 	}
 	for i := first; i < len(parts); i++ {
@@ -78,7 +78,6 @@ func (t *dateTime) read(r *reader, fractionUnit int) error {
 		t.Digits = fractionDigits(t.Nanosecond)
 		t.has |= hasSecond
 	}
-	isDate := t.has&hasDate == hasDate
 	if t.Nanosecond >= 1e9 || t.Minute > 59 || t.Second > 60 || isDate && (t.Negative || t.Month > 12 || t.Day > 31 || t.Hour > 24) {
 		return fmt.Errorf("a part of the date or time %v is out of range", parts)
 	}
@@ -86,6 +85,10 @@ func (t *dateTime) read(r *reader, fractionUnit int) error {
 }
 
 func (t *dateTime) appendTo(dst []byte) ([]byte, error) {
+	interval := `"P` // as in ISO 8601
+	if t.Negative {
+		interval = `"-P`
+	}
 	switch date, clock := t.has&hasDate, t.has&hasClock != 0; {
 	case date == hasDate && clock:
 		return t.AppendDateTime(dst, 'T'), nil
@@ -96,9 +99,9 @@ func (t *dateTime) appendTo(dst []byte) ([]byte, error) {
 	case t.has == hasYear:
 		return strconv.AppendInt(dst, int64(t.Year), 10), nil
 	case t.has == hasYear|hasMonth:
-		return fmt.Appendf(t.startInterval(dst), `%dY%dM"`, t.Year, t.Month), nil
+		return fmt.Appendf(append(dst, interval...), `%dY%dM"`, t.Year, t.Month), nil
 	case date == hasDay:
-		dst = fmt.Appendf(t.startInterval(dst), "%dDT%dH%dM%d", t.Day, t.Hour, t.Minute, t.Second)
+		dst = fmt.Appendf(append(dst, interval...), "%dDT%dH%dM%d", t.Day, t.Hour, t.Minute, t.Second)
 		if t.Digits > 0 {
 			dst = change.AppendDigits(append(dst, '.'), uint32(t.Nanosecond), 9)
 			dst = dst[:len(dst)-9+t.Digits]
@@ -106,12 +109,4 @@ func (t *dateTime) appendTo(dst []byte) ([]byte, error) {
 		return append(dst, `S"`...), nil
 	}
 	return dst, errPartsMissing
-}
-
-// startInterval opens an ISO 8601 duration.
-func (t *dateTime) startInterval(dst []byte) []byte {
-	if t.Negative {
-		return append(dst, `"-P`...)
-	}
-	return append(dst, `"P`...)
 }

@@ -2,47 +2,28 @@ package record
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/charset"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
-var errNotUTF8 = errors.New("the text is not valid UTF-8")
+var utf8mb4, _ = charset.Lookup("utf8mb4")
 
-// content is what the type name of a BinaryObject or a TextObject says that it holds.
-type content uint8
+var textTypes = []string{"TEXT", "TINYTEXT", "MEDIUMTEXT", "LONGTEXT", "ENUM", "SET", "XML"}
 
-const (
-	contentOther content = iota
-	contentText
-	contentJSON
-)
-
-var contents = map[string]content{
-	"TEXT": contentText, "TINYTEXT": contentText, "MEDIUMTEXT": contentText, "LONGTEXT": contentText,
-	"ENUM": contentText, "SET": contentText, "XML": contentText,
-	"JSON": contentJSON, "JSONB": contentJSON,
-}
-
-// contentOf takes the name in any letter case, as the SDK does.
-func (c *column) contentOf(typeName []byte) content {
-	if string(typeName) != c.typeName {
-		c.typeName = string(typeName)
-		c.content = contents[strings.ToUpper(c.typeName)]
+// readObject returns the value of a BinaryObject or a TextObject. It takes the type's name in any letter case, as the SDK does.
+func (c *column) readObject(r *reader) []byte {
+	name := r.bytes()
+	if string(name) != c.typeName {
+		upper := strings.ToUpper(string(name))
+		c.typeName, c.holdsText, c.holdsJSON = string(name), slices.Contains(textTypes, upper), upper == "JSON" || upper == "JSONB"
 	}
-	return c.content
-}
-
-// setBinary notes whether the value at hand is bytes or text.
-func (d *Decoder) setBinary(c *column, isBinary bool) {
-	if c.setBinary(isBinary) {
-		d.plan.refined, c.charsetName = true, ""
-	}
+	return r.bytes()
 }
 
 func (d *Decoder) appendCharacter(dst []byte, c *column) ([]byte, error) {
@@ -55,7 +36,7 @@ func (d *Decoder) appendCharacter(dst []byte, c *column) ([]byte, error) {
 		case err != nil:
 			return dst, fmt.Errorf("%w; fix: give its charset in text_columns or fallback_charset, where `binary` gives base64", err)
 		}
-		d.setBinary(c, encoding.charset == nil)
+		d.plan.setBinary(c, encoding.charset == nil)
 		c.charsetName, c.charset = string(name), encoding.charset
 	}
 	if c.charset == nil {
@@ -78,56 +59,48 @@ func (d *Decoder) encodingNamed(name []byte, c *column) (*Encoding, error) {
 
 // appendBinaryObject goes by the type name, since TEXT has the type codes of BLOB.
 func (d *Decoder) appendBinaryObject(dst []byte, c *column) ([]byte, error) {
-	holds, value := c.contentOf(d.reader.bytes()), d.reader.bytes()
+	value := c.readObject(&d.reader)
 	switch {
 	case c.given != nil && c.given.charset != nil:
-		d.setBinary(c, false)
+		d.plan.setBinary(c, false)
 		return d.text.Append(dst, value, c.given.charset)
 	case c.given != nil:
-	case holds == contentJSON || c.Kind == change.KindJSON && (holds == contentText || d.header.source.isPostgreSQL()):
+	case c.holdsJSON || c.Kind == change.KindJSON && (c.holdsText || d.header.source.isPostgreSQL()):
 		return appendJSON(dst, value)
-	case holds == contentText:
-		d.setBinary(c, false)
-		text, err := appendText(dst, value)
+	case c.holdsText:
+		d.plan.setBinary(c, false)
+		text, err := d.text.Append(dst, value, utf8mb4)
 		if err != nil {
 			err = fmt.Errorf("%w; fix: give its charset in text_columns", err)
 		}
 		return text, err
 	}
-	d.setBinary(c, true)
+	d.plan.setBinary(c, true)
 	return jsonwrite.AppendBase64(dst, value), nil
 }
 
 func (d *Decoder) appendTextObject(dst []byte, c *column) ([]byte, error) {
-	holds, value := c.contentOf(d.reader.bytes()), d.reader.bytes()
+	value := c.readObject(&d.reader)
 	switch {
-	case holds == contentJSON || c.Kind == change.KindJSON:
+	case c.holdsJSON || c.Kind == change.KindJSON:
 		return appendJSON(dst, value)
 	case c.Kind == change.KindBoolean:
 		return appendBool(dst, value)
-	case holds == contentText:
-		d.setBinary(c, false)
+	case c.holdsText:
+		d.plan.setBinary(c, false)
 	}
-	return appendText(dst, value)
+	return d.text.Append(dst, value, utf8mb4)
 }
 
 // appendBool takes PostgreSQL's words, in any letter case.
 func appendBool(dst, value []byte) ([]byte, error) {
 	switch strings.ToLower(string(value)) {
 	case "t", "true", "y", "yes", "on", "1":
-		return strconv.AppendBool(dst, true), nil
+		return append(dst, "true"...), nil
 	case "f", "false", "n", "no", "off", "0":
-		return strconv.AppendBool(dst, false), nil
+		return append(dst, "false"...), nil
 	}
 	return dst, fmt.Errorf("%.40q is not a boolean", value)
-}
-
-func appendText(dst, value []byte) ([]byte, error) {
-	quoted, valid := jsonwrite.AppendUTF8(dst, value)
-	if !valid {
-		return dst, errNotUTF8
-	}
-	return quoted, nil
 }
 
 // appendJSON nests a document on one line, with its numbers digit for digit.

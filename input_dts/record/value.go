@@ -59,7 +59,7 @@ func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 		text = jsonwrite.AppendBase64(text, r.bytes())
 	case branchTextGeometry:
 		r.bytes() // type
-		text, err = appendText(text, r.bytes())
+		text, err = d.text.Append(text, r.bytes(), utf8mb4)
 	case branchBinaryObject:
 		text, err = d.appendBinaryObject(text, c)
 	case branchTextObject:
@@ -100,5 +100,5 @@ func (d *Decoder) appendDecimal(dst []byte, c *column) ([]byte, error) {
 		c.Scale, c.MySQLType = scale, fmt.Sprintf("decimal(%d,%d)", mostDigits, scale)
 		d.plan.refined = true
 	}
-	return appendText(dst, value)
+	return d.text.Append(dst, value, utf8mb4)
 }

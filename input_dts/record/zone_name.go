@@ -82,13 +82,9 @@ func fixedZone(name, sign string, parts []string) (zone, error) {
 	if seconds >= 24*60*60 {
 		return zone{}, fmt.Errorf("the time zone %q is a day or more from UTC", name)
 	}
-	layout := "-07:00"
-	if seconds%60 != 0 {
-		layout = "-07:00:00"
-	}
 	if sign == "-" {
 		seconds = -seconds
 	}
 	location := time.FixedZone(name, seconds)
-	return zone{location: location, offset: time.Time{}.In(location).Format(layout)}, nil
+	return zone{location: location, offset: strings.TrimSuffix(time.Time{}.In(location).Format("-07:00:00"), ":00")}, nil
 }
