@@ -42,12 +42,10 @@ func portable(re *syntax.Regexp) string {
 	switch re.Op {
 	case syntax.OpLiteral:
 		return strings.ReplaceAll(regexp.QuoteMeta(strings.ToLower(string(re.Rune))), ",", ".")
-	case syntax.OpCharClass:
+	case syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
 		if len(re.Rune) > 0 && re.Rune[0] >= '0' && re.Rune[len(re.Rune)-1] <= '9' {
 			return `\d`
 		}
-		return "."
-	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
 		return "."
 	case syntax.OpBeginText, syntax.OpBeginLine:
 		return "^"

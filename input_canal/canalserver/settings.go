@@ -85,15 +85,14 @@ func parseSettings(conf *service.ParsedConfig) (*settings, error) {
 	if !f.Bool(fieldKeepServerFilter) {
 		s.filter = serverFilter(s.tables.Include)
 	}
+	var err error
 	if text := strings.TrimSpace(f.String(fieldServerVersion)); text != "" {
-		v, err := parseVersion(text)
+		s.serverVersion, err = parseVersion(text)
 		f.Check(fieldServerVersion, err)
-		s.serverVersion = v
 	}
 	if text := f.String(fieldTimeZone); text != "" {
-		zone, err := timetext.ParseZone(text)
+		s.zone, err = timetext.ParseZone(text)
 		f.Check(fieldTimeZone, err)
-		s.zone = zone
 	}
 	if text := f.String(fieldSkipBefore); text != "" && text != "0" {
 		t, err := timetext.Parse(text)

@@ -49,14 +49,13 @@ func (d *Decoder) appendStatement(batch *change.Batch, offset int64) error {
 			return errors.New("its statement is not valid UTF-8")
 		}
 		d.setOrigin(batch, offset)
+		op, name := op, n.Name
 		if n.isMerged && (statement.Action.RemovesAllRows() || statement.Action == change.Renames) {
 			// The other shards keep their rows, so no sink may empty the logical table.
 			// Under its database's name, the statement stops those that keep a copy.
-			database := change.Name{Database: n.Database}
-			batch.AddStatement(change.DDL, database, sql, statement.EffectOn(database), i)
-		} else {
-			batch.AddStatement(op, n.Name, sql, statement.EffectOn(n.Name), i)
+			op, name = change.DDL, change.Name{Database: n.Database}
 		}
+		batch.AddStatement(op, name, sql, statement.EffectOn(name), i)
 	}
 	if !d.inTransaction {
 		batch.EndTransaction()
