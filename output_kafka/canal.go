@@ -8,14 +8,13 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/sluice/sluice/internal/jsonscan"
-
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/jsonscan"
 )
 
 const (
@@ -47,13 +46,13 @@ type canalPartitioner struct {
 	partitions   int
 }
 
-func readCanal(f fields.Reader) partitioner {
+func readCanal(f fields.Reader) *canalPartitioner {
 	if f.String(fieldHash) == "" {
 		return nil
 	}
 	rules, err := parseCanalRules(f.String(fieldHash))
 	f.Check(fieldHash, err)
-	return canalPartitioner{rules, f.Bool(fieldDatabaseHash), f.IntAtLeast(fieldPartitions, 0)}.assign
+	return &canalPartitioner{rules, f.Bool(fieldDatabaseHash), f.IntAtLeast(fieldPartitions, 0)}
 }
 
 func parseCanalRules(text string) (rules []canalRule, err error) {
@@ -116,7 +115,7 @@ func parseFlat(text string) (m flatMessage) {
 	return m
 }
 
-func (c canalPartitioner) assign(records []kgo.Record, _ *service.Message, record kgo.Record, count int) ([]kgo.Record, error) {
+func (c canalPartitioner) assign(records []kgo.Record, record kgo.Record, count int) ([]kgo.Record, error) {
 	if c.partitions > count {
 		return nil, failure.Stopf("topic %s has %d partitions, fewer than %s.%s", record.Topic, count, fieldCanal, fieldPartitions).
 			WithFix("add partitions, or lower the setting")

@@ -19,7 +19,7 @@ func assign(t *testing.T, c canalPartitioner, rules, message string, count int) 
 	var err error
 	c.rules, err = parseCanalRules(rules)
 	require.NoError(t, err)
-	records, err := c.assign(nil, nil, kgo.Record{Value: []byte(message)}, count)
+	records, err := c.assign(nil, kgo.Record{Value: []byte(message)}, count)
 	require.NoError(t, err)
 	assigned := map[int32]string{}
 	for _, record := range records {
@@ -68,10 +68,10 @@ func TestWhatCanalCouldNotPlaceIsRefused(t *testing.T) {
 		_, err := parseCanalRules(rules)
 		require.Error(t, err, rules)
 	}
-	_, err := canalPartitioner{}.assign(nil, nil, kgo.Record{Value: []byte(`{"op":"insert"}`)}, 2)
+	_, err := canalPartitioner{}.assign(nil, kgo.Record{Value: []byte(`{"op":"insert"}`)}, 2)
 	require.ErrorContains(t, err, "change_format")
 	require.Equal(t, failure.Reject, failure.ClassOf(err))
-	_, err = canalPartitioner{partitions: 3}.assign(nil, nil, kgo.Record{Value: []byte(flat("null", "null"))}, 2)
+	_, err = canalPartitioner{partitions: 3}.assign(nil, kgo.Record{Value: []byte(flat("null", "null"))}, 2)
 	require.Equal(t, failure.Stop, failure.ClassOf(err))
 }
 
@@ -79,7 +79,7 @@ func FuzzCanalPartitioner(f *testing.F) {
 	f.Add(`.*\..*:$pk$,a.b:c^d`, flat(`[{"id":"1"},{"id":"2"}]`, `[{},{}]`))
 	f.Fuzz(func(t *testing.T, text, message string) {
 		rules, _ := parseCanalRules(text)
-		records, err := canalPartitioner{rules: rules}.assign(nil, nil, kgo.Record{Value: []byte(message)}, 3)
+		records, err := canalPartitioner{rules: rules}.assign(nil, kgo.Record{Value: []byte(message)}, 3)
 		require.Equal(t, err != nil, len(records) == 0)
 		for _, record := range records {
 			require.Contains(t, []int32{0, 1, 2}, record.Partition)

@@ -3,7 +3,9 @@ package outputkafka
 import (
 	"cmp"
 	"encoding/binary"
+	"hash/crc32"
 	"slices"
+	"strconv"
 	"time"
 	"unsafe"
 
@@ -22,10 +24,10 @@ const framingBytes = 96
 
 // layout says how a message becomes a record.
 type layout struct {
-	topic, key *service.InterpolatedString
-	partition  partitioner
-	headers    *service.MetadataFilter
-	tombstones bool
+	topic, key, partition *service.InterpolatedString
+	canal                 *canalPartitioner // nil unless it is configured
+	headers               *service.MetadataFilter
+	tombstones            bool
 }
 
 // appendRecords converts the whole batch before any of it is sent, so that a
@@ -64,7 +66,7 @@ func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target
 		return nil, err
 	}
 	first, record := len(records), kgo.Record{Topic: target.name, Timestamp: now, Key: key, Value: kafkaclient.ValueOf(msg), Headers: l.headersOf(msg)}
-	records, err = l.partition(records, msg, record, target.partitions)
+	records, err = l.assign(records, msg, record, target.partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -140,4 +142,49 @@ func bytesOf(text string) []byte {
 		return []byte{}
 	}
 	return unsafe.Slice(unsafe.StringData(text), len(text))
+}
+
+// javaHash keeps no state for a record that has a key.
+var javaHash = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
+// assign appends a record to records, in one of the count partitions of its topic.
+// It must choose the same again on a retry, and is called by several lanes at once.
+func (l *layout) assign(records []kgo.Record, msg *service.Message, record kgo.Record, count int) (_ []kgo.Record, err error) {
+	if l.canal != nil {
+		return l.canal.assign(records, record, count)
+	}
+	records = append(records, record)
+	switch last := &records[len(records)-1]; {
+	case l.partition != nil:
+		last.Partition, err = l.numberOf(msg, last.Topic, count)
+	case last.Key != nil:
+		last.Partition = int32(javaHash.Partition(last, count))
+	default:
+		last.Partition = int32(hashOrigin(msg) % uint32(count))
+	}
+	return records, err
+}
+
+// hashOrigin keeps records with no key in the order of their table or partition.
+func hashOrigin(msg *service.Message) (sum uint32) {
+	for _, name := range []string{change.MetaDatabase, change.MetaTable, kafkaclient.MetaTopic} {
+		text, _ := msg.MetaGet(name)
+		sum = crc32.Update(sum, crc32.IEEETable, bytesOf(text))
+	}
+	source, _ := msg.MetaGetMut(kafkaclient.MetaPartition)
+	number, _ := source.(int64)
+	return sum + uint32(number)
+}
+
+func (l *layout) numberOf(msg *service.Message, topic string, count int) (int32, error) {
+	text, err := fields.Evaluate(fieldPartition, l.partition, msg)
+	if err != nil {
+		return 0, err
+	}
+	number, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || number < 0 || int(number) >= count {
+		return 0, failure.Rejectf("topic %s has partitions 0 to %d, and not %.40q", topic, count-1, text).
+			WithFix("correct the %s setting, or add partitions", fieldPartition)
+	}
+	return int32(number), nil
 }

@@ -82,10 +82,14 @@ func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Out
 		layout: layout{
 			topic:      f.Interpolated(fieldTopic),
 			key:        f.Interpolated(fieldKey),
-			partition:  readPartitioner(f),
+			partition:  f.Interpolated(fieldPartition),
+			canal:      readCanal(f.Object(fieldCanal)),
 			headers:    fields.Get(f, fieldMetadata, (*service.ParsedConfig).FieldMetadataFilter),
 			tombstones: f.Bool(fieldTombstones),
 		},
+	}
+	if p.layout.partition != nil && p.layout.canal != nil {
+		f.Check(fieldPartition, errors.New("cannot be combined with "+fieldCanal))
 	}
 	if f.String(fieldTopic) == "" {
 		f.Check(fieldTopic, errors.New("is empty"))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/smithy-go/logging"
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -92,7 +91,7 @@ func (m *iam) Authenticate(ctx context.Context, host string) (sasl.Session, []by
 
 func (m *iam) retrieve(ctx context.Context) (aws.Credentials, error) {
 	if m.keyID != "" {
-		return credentials.NewStaticCredentialsProvider(m.keyID, m.secretKey, m.sessionToken).Retrieve(ctx)
+		return aws.Credentials{AccessKeyID: m.keyID, SecretAccessKey: m.secretKey, SessionToken: m.sessionToken}, nil
 	}
 	source := m.source.Load()
 	if source == nil {

@@ -3,6 +3,7 @@
 package kafkaclient
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -46,13 +47,10 @@ func (c Connection) Open(log *service.Logger, options ...kgo.Opt) (*Client, erro
 	bridge := &logBridge{log: log}
 	bridge.login, _ = c.SASL.(*login)
 	own := []kgo.Opt{
-		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("sluice"), kgo.WithLogger(bridge), kgo.WithHooks(bridge),
+		kgo.SeedBrokers(c.Brokers...), kgo.ClientID(cmp.Or(c.ClientID, "sluice")), kgo.WithLogger(bridge), kgo.WithHooks(bridge),
 		kgo.Dialer(c.dial), kgo.DisableClientMetrics(),
 		// The default of 5 s is how long a moved leader would stall a partition.
 		kgo.MetadataMinAge(250 * time.Millisecond),
-	}
-	if c.ClientID != "" {
-		own = append(own, kgo.ClientID(c.ClientID))
 	}
 	if c.SASL != nil {
 		own = append(own, kgo.SASL(c.SASL))
@@ -73,22 +71,11 @@ func (c Connection) dial(ctx context.Context, network, address string) (net.Conn
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	conn, err := plain.DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
+	conn, err := (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, network, address)
+	if failed, isNetwork := errors.AsType[*net.OpError](err); err == nil || isNetwork && failed.Op == "dial" {
+		return conn, err
 	}
-	config = config.Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(address)
-	}
-	secured := tls.Client(conn, config)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		_ = conn.Close()
-		return nil, fmt.Errorf("%w with %s: %w", errHandshake, address, err)
-	}
-	return secured, nil
+	return nil, fmt.Errorf("%w with %s: %w", errHandshake, address, err)
 }
 
 // Trouble returns the last failure since a time that the client retried by

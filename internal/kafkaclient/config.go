@@ -21,9 +21,8 @@ const (
 // Fields are the connection settings that ReadConnection reads.
 func Fields() []*service.ConfigField {
 	return []*service.ConfigField{
-		service.NewStringListField(fieldBrokers).
-			Description("Brokers to start from, as `host:port`; an item may hold several, with commas. If empty, `KAFKA_BROKERS` and the TLS credentials in the environment are used.").
-			Default([]string{}),
+		fields.NewTexts(fieldBrokers,
+			"Brokers to start from, as `host:port`; an item may hold several, with commas. If empty, `KAFKA_BROKERS` and the TLS credentials in the environment are used."),
 		fields.NewTLS(fieldTLS, "the brokers come from the environment, with AWS_MSK_IAM, or when another TLS setting is given").
 			Description("TLS settings. Files are read again for each new connection."),
 		saslField(),

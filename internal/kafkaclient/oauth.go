@@ -45,7 +45,7 @@ func oauthField() *service.ConfigField {
 		fields.NewText(fieldTokenURL, "Where to get tokens, by the client-credentials flow."),
 		fields.NewText(fieldClientID, "The client's ID at `token_url`."),
 		fields.NewText(fieldClientSecret, "Its secret.").Secret(),
-		service.NewStringListField(fieldScopes).Description("The scopes to ask for.").Default([]string{}),
+		fields.NewTexts(fieldScopes, "The scopes to ask for."),
 		service.NewStringMapField(fieldParams).Description("More parameters of the token request, such as `audience`.").Default(map[string]any{}),
 		fields.NewText(fieldRootCAsFile, "A PEM file with the CAs to trust at `token_url`, in place of the system's."),
 		service.NewStringMapField(fieldExtensions).Description("SASL extensions to send to the brokers, such as `logicalCluster`.").Default(map[string]any{}),

@@ -47,11 +47,5 @@ func EscapeTopic(name string) string {
 	return fmt.Sprintf("%.*s-%x", readableLength, readable, sum[:hashBytes])
 }
 
-// TopicsCollide reports whether Kafka refuses to have both of two topics, as it does
-// when they differ only in dots and underscores.
-func TopicsCollide(a, b string) bool {
-	return a != b && strings.ReplaceAll(a, ".", "_") == strings.ReplaceAll(b, ".", "_")
-}
-
 // IsMissingTopic reports whether err says that a topic or partition does not exist.
 func IsMissingTopic(err error) bool { return errors.Is(err, kerr.UnknownTopicOrPartition) }
