@@ -1,12 +1,9 @@
 package inputkafka
 
 import (
-	"cmp"
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/kafkaclient"
 )
@@ -69,29 +66,12 @@ func (m *member) store(ctx context.Context, moved positions) error {
 	if len(moved) == 0 {
 		return nil
 	}
-	return m.client.Do(ctx, "committing the offsets of group "+m.group, func(ctx context.Context) (result error) {
-		m.client.CommitOffsetsSync(ctx, moved.byTopic(), func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
-			if err != nil {
-				result = err
-				return
-			}
-			for _, topic := range response.Topics {
-				for _, partition := range topic.Partitions {
-					result = cmp.Or(result, kerr.ErrorForCode(partition.ErrorCode))
-				}
-			}
-		})
-		return result
-	})
-}
-
-func (p positions) byTopic() map[string]map[int32]kgo.EpochOffset {
-	topics := map[string]map[int32]kgo.EpochOffset{}
-	for id, position := range p {
-		if topics[id.topic] == nil {
-			topics[id.topic] = map[int32]kgo.EpochOffset{}
-		}
-		topics[id.topic][id.number] = position
+	// The client commits the offset after each record.
+	var last []*kgo.Record
+	for id, position := range moved {
+		last = append(last, &kgo.Record{Topic: id.topic, Partition: id.number, LeaderEpoch: position.Epoch, Offset: position.Offset - 1})
 	}
-	return topics
+	return m.client.Do(ctx, "committing the offsets of group "+m.group, func(ctx context.Context) error {
+		return m.client.CommitRecords(ctx, last...)
+	})
 }

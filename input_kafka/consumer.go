@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +34,6 @@ const (
 type consumer struct {
 	settings
 	channel               *channel.Channel
-	res                   *service.Resources
 	onStartup, onShutdown *handler.Handler
 	replay                *replay // nil unless enabled
 
@@ -55,17 +57,23 @@ func (c *consumer) Run(ctx context.Context, in *plugin.Input) error {
 		c.started = true
 		c.channel.Open(in)
 		if c.replay != nil {
-			if err := c.replay.serve(c.res, &c.settings, in); err != nil {
+			if err := c.replay.serve(&c.settings, in); err != nil {
 				return err
 			}
 		}
 	}
 	if c.found == nil {
-		found, err := c.prepare(ctx, in)
-		if err != nil {
+		found, findings := readBaseline(ctx, &c.settings, in.StopAtEnd())
+		if err := findings.Err(); errors.Is(err, errNoTopic) && in.StopAtEnd() {
+			return failure.Stopf("%w", err)
+		} else if err != nil {
 			return err
 		}
-		c.found = &found
+		findings.LogWarnings(c.log)
+		if !c.startAt.IsZero() && len(found.starts) > 0 {
+			c.log.Infof("Topics that group %s has not read start at %v", c.group, c.startAt)
+		}
+		c.found = found
 	}
 	return c.read(ctx, in)
 }
@@ -74,7 +82,7 @@ func (c *consumer) Run(ctx context.Context, in *plugin.Input) error {
 func (c *consumer) read(ctx context.Context, in *plugin.Input) error {
 	for {
 		if c.member.Load() == nil {
-			joined, err := join(ctx, &c.settings, *c.found, c.fetchWait, c.res.Logger(), in)
+			joined, err := join(ctx, c.found, c.fetchWait, in)
 			if err != nil {
 				return err
 			}
@@ -85,26 +93,12 @@ func (c *consumer) read(ctx context.Context, in *plugin.Input) error {
 		if !isSlow {
 			return err
 		}
-		c.res.Logger().Infof("Joining group %s again: %v", c.group, slow)
+		c.log.Infof("Joining group %s again: %v", c.group, slow)
 		c.fetchWait = slow.fetchWait
 		if err := c.member.Swap(nil).leave(ctx); err != nil {
 			return err
 		}
 	}
-}
-
-func (c *consumer) prepare(ctx context.Context, in *plugin.Input) (baseline, error) {
-	found, findings := readBaseline(ctx, &c.settings, c.res, in.StopAtEnd())
-	if err := findings.Err(); errors.Is(err, errNoTopic) && in.StopAtEnd() {
-		return found, failure.Stopf("%w", err)
-	} else if err != nil {
-		return found, err
-	}
-	findings.LogWarnings(c.res.Logger())
-	if !c.start.at.IsZero() && len(found.starts) > 0 {
-		c.res.Logger().Infof("Topics that group %s has not read start at %v", c.group, c.start.at)
-	}
-	return found, nil
 }
 
 func (c *consumer) Close(ctx context.Context) (err error) {
@@ -137,7 +131,7 @@ func runHook(ctx context.Context, name string, hook *handler.Handler) error {
 
 // Check looks at the topics and the group's offsets, without joining.
 func (c *consumer) Check(ctx context.Context) preflight.Findings {
-	found, findings := readBaseline(ctx, &c.settings, c.res, false)
+	found, findings := readBaseline(ctx, &c.settings, false)
 	if findings.Err() == nil {
 		// A run leaves this until it has the partitions, since other members may be starting them.
 		_, beginning := found.begin(found.uncommitted, found.described)
@@ -160,4 +154,26 @@ func fetchOptions(wait time.Duration) []kgo.Opt {
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 		kgo.FetchMaxWait(wait), kgo.FetchMaxBytes(fetchBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes),
 	}
+}
+
+// shownPartitions keeps the position of a wide topic readable.
+const shownPartitions = 16
+
+func (c *consumer) State() status.Source {
+	m := c.member.Load()
+	if m == nil {
+		return status.Source{}
+	}
+	storedAt := m.saver.CurrentAt()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	owned := slices.SortedFunc(maps.Keys(m.partitions), partitionID.compare)
+	var next []string
+	for _, id := range owned[:min(len(owned), shownPartitions)] {
+		next = append(next, fmt.Sprintf("%s:%d:%d", id.topic, id.number, m.partitions[id].delivered.Load().Offset))
+	}
+	if rest := len(owned) - len(next); rest > 0 {
+		next = append(next, fmt.Sprintf("and %d more", rest))
+	}
+	return status.Source{Position: strings.Join(next, " "), StoredAt: storedAt, WaitingSince: m.heardAt}
 }

@@ -6,13 +6,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -24,9 +23,7 @@ const handoverTimeout = 20 * time.Second
 // member is this process in the group. The client sends heartbeats by
 // itself, so a stuck output never costs the membership.
 type member struct {
-	*settings
-	baseline
-	log       *service.Logger
+	*baseline
 	in        *plugin.Input
 	client    *kafkaclient.Client
 	lease     groupLease
@@ -48,41 +45,39 @@ type member struct {
 	latest, others offsets
 	// settled is set while the member has its assignment.
 	settled bool
-
 	// heardAt is when every leader last answered.
-	heardAt atomic.Pointer[time.Time]
+	heardAt time.Time
 
 	// Each has room for one signal that something was delivered or assigned.
 	wakeReader, wakeTender chan struct{}
 }
 
-func join(ctx context.Context, s *settings, found baseline, fetchWait time.Duration, log *service.Logger, in *plugin.Input) (*member, error) {
+func join(ctx context.Context, found *baseline, fetchWait time.Duration, in *plugin.Input) (*member, error) {
 	m := &member{
-		settings: s, baseline: found, fetchWait: fetchWait, log: log, in: in, opened: make(chan struct{}),
+		baseline: found, fetchWait: fetchWait, in: in, heardAt: time.Now(), opened: make(chan struct{}),
 		partitions: map[partitionID]*partition{}, overdue: map[partitionID]bool{},
 		wakeReader: make(chan struct{}, 1), wakeTender: make(chan struct{}, 1),
 	}
-	m.lease.lasts = s.sessionTimeout * 2 / 3
+	m.lease.lasts = m.sessionTimeout * 2 / 3
 	m.lease.reset()
-	m.heardAt.Store(new(time.Now()))
 	m.saver = checkpoint.Saver{
-		Period: s.commitPeriod, OnRetry: m.warnOfCommit, OnStop: in.Stop,
+		Period: m.commitPeriod, OnRetry: m.warnOfCommit, OnStop: in.Stop,
 		Write: func(ctx context.Context) error { return m.commit(ctx, m.owned()) },
 	}
 	_ = m.saver.Save(ctx) // with no partition yet, this only starts the checkpoint's age
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
-	options := slices.Concat(fetchOptions(fetchWait), s.topics.options(), []kgo.Opt{
-		kgo.WithContext(life), kgo.MetadataMaxAge(s.topicRefresh),
-		kgo.ConsumerGroup(s.group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
-		kgo.SessionTimeout(s.sessionTimeout), kgo.HeartbeatInterval(min(s.sessionTimeout/10, 3*time.Second)),
+	options := slices.Concat(fetchOptions(fetchWait), m.topics.options(), []kgo.Opt{
+		kgo.WithContext(life), kgo.MetadataMaxAge(m.topicRefresh),
+		kgo.ConsumerGroup(m.group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
+		kgo.SessionTimeout(m.sessionTimeout), kgo.HeartbeatInterval(min(m.sessionTimeout/10, 3*time.Second)),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.AdjustFetchOffsetsFn(m.adopt),
 		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.lease),
 		kgo.Balancers(balancer{kgo.CooperativeStickyBalancer(), m}),
 	})
-	if s.instanceID != "" {
-		options = append(options, kgo.InstanceID(s.instanceID))
+	if m.instanceID != "" {
+		options = append(options, kgo.InstanceID(m.instanceID))
 	}
-	client, err := s.connection.Open(log, options...)
+	client, err := m.connection.Open(m.log, options...)
 	if err != nil {
 		abort()
 		return nil, err
@@ -106,7 +101,7 @@ func (m *member) settle(settled bool) {
 	m.mu.Lock()
 	m.settled = settled
 	if settled {
-		m.heardAt.Store(new(time.Now()))
+		m.heardAt = time.Now()
 	}
 	m.mu.Unlock()
 	m.wake()
@@ -118,6 +113,59 @@ func (m *member) assigned(_ context.Context, _ *kgo.Client, gained map[string][]
 	if len(gained) == 0 {
 		m.settle(true)
 	}
+}
+
+// adopt gives each gained partition an exact position and a lane. A first
+// position is committed before anything is read, or a restart would apply
+// start_from again and skip what came between.
+func (m *member) adopt(ctx context.Context, gained map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	<-m.opened
+	topics := slices.Collect(maps.Keys(gained))
+	described := m.describe(ctx, topics)
+	earliest, listErr := listOffsets(ctx, m.client, m.client.Admin.ListStartOffsets, topics...)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	all, uncommitted := positions{}, offsets{}
+	for topic, numbers := range gained {
+		for number, offset := range numbers {
+			id, position := partitionID{topic, number}, offset.EpochOffset()
+			oldest, listed := earliest[id]
+			switch {
+			case position.Offset >= 0 && position.Offset < oldest:
+				return nil, gone(m.group, id, position.Offset)
+			case position.Offset < 0 && !listed:
+				return nil, errors.Join(failure.Retryf("the start of %v is not known yet", id), listErr)
+			case position.Offset < 0:
+				uncommitted[id] = oldest
+			}
+			all[id] = position
+		}
+	}
+	first, findings := m.begin(uncommitted, described)
+	if err := findings.Err(); err != nil {
+		return nil, err
+	}
+	findings.LogWarnings(m.log)
+	for id, position := range first {
+		all[id], gained[id.topic][id.number] = position, kgo.NewOffset().At(position.Offset)
+	}
+	// Not under ctx: the next rebalance cancels that, and would lose the position.
+	if err := m.store(context.WithoutCancel(ctx), first); err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	for id, position := range all {
+		if m.partitions[id] == nil {
+			m.partitions[id] = m.newPartition(id, described[id.topic].ID, position)
+		}
+	}
+	m.log.Infof("Group %s gave this member %d partitions, %d of them with no offset; it now has %d", m.group, len(all), len(first), len(m.partitions))
+	m.mu.Unlock()
+	m.past.addDelivered(m.owned())
+	m.past.save()
+	m.settle(true)
+	return gained, nil
 }
 
 func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string][]int32) {
@@ -171,7 +219,7 @@ func (m *member) release(ctx context.Context, ids map[string][]int32) (released 
 }
 
 func (m *member) giveUp(p *partition) {
-	m.log.Warnf("Handing over topic %s partition %d although the output has not answered its last batch for %v", p.topic, p.number, handoverTimeout)
+	m.log.Warnf("Handing over %v although the output has not answered its last batch for %v", p.partitionID, handoverTimeout)
 	m.mu.Lock()
 	m.overdue[p.partitionID] = true
 	m.mu.Unlock()

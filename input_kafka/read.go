@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -75,7 +74,7 @@ func (m *member) poll(ctx context.Context) error {
 // admit queues all that was fetched, also when it returns a failure.
 func (m *member) admit(fetches kgo.Fetches) (err error) {
 	m.mu.Lock()
-	share, rewind := m.share(), positions{}
+	share, rewind := m.share(), map[string]map[int32]kgo.EpochOffset{}
 	total, _, _ := m.load()
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
 		id := partitionID{fetched.Topic, fetched.Partition}
@@ -85,8 +84,11 @@ func (m *member) admit(fetches kgo.Fetches) (err error) {
 			if total >= tightBytes {
 				limit = share - p.queued.Load()
 			}
-			if _, cut := rewind[id]; cut || limit <= 0 {
-				rewind[id] = kgo.EpochOffset{Epoch: -1, Offset: p.next}
+			if _, cut := rewind[id.topic][id.number]; cut || limit <= 0 {
+				if rewind[id.topic] == nil {
+					rewind[id.topic] = map[int32]kgo.EpochOffset{}
+				}
+				rewind[id.topic][id.number] = kgo.EpochOffset{Epoch: -1, Offset: p.next}
 				break
 			}
 			copied, taken := copyRecords(rest, int(min(limit, chunkBytes)))
@@ -98,9 +100,7 @@ func (m *member) admit(fetches kgo.Fetches) (err error) {
 		}
 	})
 	m.mu.Unlock()
-	if len(rewind) > 0 {
-		m.client.SetOffsets(rewind.byTopic())
-	}
+	m.client.SetOffsets(rewind)
 	return err
 }
 
@@ -118,7 +118,7 @@ func (m *member) classify(err error, id partitionID, p *partition) error {
 	if errors.Is(err, kerr.UnknownTopicID) || kafkaclient.IsMissingTopic(err) {
 		return nil // watch reports it, and the other topics are read on
 	}
-	work := fmt.Sprintf("reading topic %s partition %d", id.topic, id.number)
+	work := "reading " + id.String()
 	if errors.Is(err, kgo.ErrMaxDecompress) {
 		return failure.Stopf("%s: %w", work, err).WithFix("move the group past that batch with kafka-consumer-groups.sh --reset-offsets")
 	}

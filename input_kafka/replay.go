@@ -1,6 +1,7 @@
 package inputkafka
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
@@ -51,7 +54,6 @@ type replay struct {
 
 	// serve sets these.
 	*settings
-	log   *service.Logger
 	in    *plugin.Input
 	route route
 }
@@ -76,12 +78,12 @@ type route struct{ stream, path string }
 // routes holds each route's owner: Benthos lets a second replace the first in silence.
 var routes sync.Map
 
-func (r *replay) serve(res *service.Resources, s *settings, in *plugin.Input) error {
-	r.settings, r.log, r.in, r.route = s, res.Logger(), in, route{engine.StreamName(res), r.path}
+func (r *replay) serve(s *settings, in *plugin.Input) error {
+	r.settings, r.in, r.route = s, in, route{engine.StreamName(s.res), r.path}
 	if _, taken := routes.LoadOrStore(r.route, r); taken {
 		return failure.Stopf("two inputs serve replay at %s", r.path).WithFix("give one of them another %s.%s", fieldReplay, fieldPath)
 	}
-	engine.RegisterEndpoint(res, r.path, "Sends Kafka records through the pipeline again.", r.ServeHTTP)
+	engine.RegisterEndpoint(s.res, r.path, "Sends Kafka records through the pipeline again.", r.ServeHTTP)
 	return nil
 }
 
@@ -141,7 +143,7 @@ func (r *replay) handle(reply http.Header, request *http.Request, answer *replay
 	id := partitionID{asked.Topic, *asked.Partition}
 	answer.NextOffset = new(*asked.Offset)
 	answer.Delivered, err = r.run(ctx, id, answer.NextOffset, asked.Count)
-	r.log.Infof("Replayed %d records of topic %s partition %d from offset %d, for %q", answer.Delivered, id.topic, id.number, *asked.Offset, caller)
+	r.log.Infof("Replayed %d records of %v from offset %d, for %q", answer.Delivered, id, *asked.Offset, caller)
 	if err != nil {
 		r.log.Warnf("The replay ended early: %v", err)
 	}
@@ -179,4 +181,86 @@ func parseReplayRequest(body io.Reader, maxCount int) (replayRequest, error) {
 		return asked, fmt.Errorf("count must be from 1 to %d, the input's %s.%s", maxCount, fieldReplay, fieldMaxCount)
 	}
 	return asked, nil
+}
+
+// probeAfter is how long a replay waits for a record before it asks whether there is one.
+const probeAfter = time.Second
+
+// run sends up to count records through the pipeline, starting at next, which
+// it moves past each one that is delivered. Its client is in no group.
+func (r *replay) run(ctx context.Context, id partitionID, next *int64, count int) (delivered int, err error) {
+	select {
+	case r.running <- struct{}{}:
+		defer func() { <-r.running }()
+	case <-ctx.Done():
+		return 0, failure.Retryf("another replay is still running")
+	}
+	// It reads only below the end, so a long wait costs nothing.
+	client, err := r.connection.Open(r.log, fetchOptions(longestFetchWait)...)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	prober, err := r.connection.Open(r.log, fetchOptions(shortFetchWait)...)
+	if err != nil {
+		return 0, err
+	}
+	defer prober.Close()
+	start, err := offsetOf(ctx, client, client.Admin.ListStartOffsets, id)
+	if err != nil {
+		return 0, err
+	}
+	end, err := offsetOf(ctx, client, client.Admin.ListCommittedOffsets, id)
+	if err != nil {
+		return 0, err
+	}
+	*next = max(*next, start)
+	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{id.topic: {id.number: kgo.NewOffset().At(*next)}})
+
+	for started := time.Now(); delivered < count && *next < end; {
+		patience, cancel := context.WithTimeout(ctx, probeAfter)
+		fetches := client.PollRecords(patience, count-delivered)
+		cancel()
+		if errors.Is(fetches.Err0(), context.DeadlineExceeded) && ctx.Err() == nil {
+			// Pass what compaction has removed. If that fails, polling meets the same failure, and reports it.
+			if found, err := probe(ctx, prober, id, *next, shortFetchWait); err == nil {
+				*next = max(*next, found.emptyTo)
+			}
+			continue
+		}
+		if err := fetches.Err(); err != nil {
+			return delivered, kafkaclient.Classify("reading topic "+id.topic, client.Explain(err, started))
+		}
+		for rest := fetches.Records(); len(rest) > 0; {
+			copied, taken := copyRecords(rest, chunkBytes)
+			sent, err := r.in.Send(ctx, &replayed{copied})
+			delivered += sent
+			if err != nil {
+				*next = copied.list[sent].offset
+				return delivered, err
+			}
+			*next, rest = copied.end.Offset, rest[taken:]
+		}
+	}
+	return delivered, nil
+}
+
+// offsetOf lists the offset of one partition, whatever became of the topic's others.
+func offsetOf(ctx context.Context, client *kafkaclient.Client, list offsetLister, id partitionID) (int64, error) {
+	found, err := listOffsets(ctx, client, list, id.topic)
+	if offset, ok := found[id]; ok {
+		return offset, nil
+	}
+	return 0, cmp.Or(err, fmt.Errorf("topic %s has partitions 0 to %d: %w", id.topic, len(found)-1, kerr.UnknownTopicOrPartition))
+}
+
+// replayed is records that do not move the group.
+type replayed struct{ records }
+
+func (*replayed) Delivered(int) {}
+
+func (c *replayed) Message(ctx context.Context, i int) *service.Message {
+	msg := c.records.Message(ctx, i)
+	msg.MetaSetMut(kafkaclient.MetaReplay, true)
+	return msg
 }

@@ -37,11 +37,10 @@ var (
 
 func authFields() []*service.ConfigField {
 	return []*service.ConfigField{
-		service.NewStringField(fieldWellKnownURL).
-			Description("The OpenID Connect discovery document of the provider whose bearer tokens are accepted. If empty, `" + envWellKnownURL + "`.").
-			Example("https://login.example.com/.well-known/openid-configuration").Default(""),
-		service.NewStringField(fieldAudience).
-			Description("The audience that a token must name. If empty, `" + envAudience + "`.").Default(""),
+		fields.NewText(fieldWellKnownURL,
+			"The OpenID Connect discovery document of the provider whose bearer tokens are accepted. If empty, `"+envWellKnownURL+"`.").
+			Example("https://login.example.com/.well-known/openid-configuration"),
+		fields.NewText(fieldAudience, "The audience that a token must name. If empty, `"+envAudience+"`."),
 		service.NewBoolField(fieldUnauthenticated).
 			Description("Let anyone who can reach the HTTP server replay.").Default(false),
 	}

@@ -55,9 +55,7 @@ func init() {
 		).
 		Fields(kafkaclient.Fields()...).
 		Fields(
-			service.NewStringField(fieldInstanceID).
-				Description("Makes this a static member, whose partitions wait for it through a restart shorter than `session_timeout`. Each process needs its own.").
-				Default("").Advanced(),
+			fields.NewText(fieldInstanceID, "Makes this a static member, whose partitions wait for it through a restart shorter than `session_timeout`. Each process needs its own.").Advanced(),
 			fields.NewDuration(fieldSessionTimeout).
 				Description("How long the group waits for a silent member before it gives the partitions to others.").
 				Default("45s").Advanced(),
@@ -72,17 +70,15 @@ func init() {
 }
 
 type settings struct {
+	res                                        *service.Resources
+	log                                        *service.Logger
 	connection                                 kafkaclient.Connection
 	topics                                     topicSet
 	group, instanceID                          string
-	start                                      start
 	sessionTimeout, commitPeriod, topicRefresh time.Duration
-}
-
-// start is earliest when it is zero.
-type start struct {
-	latest, refuses bool
-	at              timetext.Time
+	// startAt is set if startFrom is a time, and not one of the words.
+	startFrom string
+	startAt   timetext.Time
 }
 
 func newConsumer(conf *service.ParsedConfig, res *service.Resources) (plugin.Source, error) {
@@ -90,12 +86,11 @@ func newConsumer(conf *service.ParsedConfig, res *service.Resources) (plugin.Sou
 	connection, connectionErr := kafkaclient.ReadConnection(conf)
 	topics, err := parseTopics(f.Strings(fieldTopics))
 	f.Check(fieldTopics, err)
-	from, err := parseStart(f.String(fieldStartFrom))
-	f.Check(fieldStartFrom, err)
+	from, at := readStart(f)
 	c := &consumer{
-		res: res, fetchWait: shortFetchWait,
+		fetchWait: shortFetchWait,
 		settings: settings{
-			connection: connection, topics: topics, start: from,
+			res: res, log: res.Logger(), connection: connection, topics: topics, startFrom: from, startAt: at,
 			group: f.String(fieldGroup), instanceID: f.String(fieldInstanceID),
 			sessionTimeout: f.DurationAtLeast(fieldSessionTimeout, time.Second),
 			commitPeriod:   f.DurationAtLeast(fieldCommitPeriod, 10*time.Millisecond),
@@ -115,18 +110,11 @@ func newConsumer(conf *service.ParsedConfig, res *service.Resources) (plugin.Sou
 	return c, err
 }
 
-func parseStart(text string) (start, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "earliest":
-		return start{}, nil
-	case "latest":
-		return start{latest: true}, nil
-	case "committed":
-		return start{refuses: true}, nil
+func readStart(f fields.Reader) (from string, at timetext.Time) {
+	from = strings.ToLower(strings.TrimSpace(f.String(fieldStartFrom)))
+	at, err := timetext.Parse(f.String(fieldStartFrom))
+	if err != nil && from != "earliest" && from != "latest" && from != "committed" {
+		f.Check(fieldStartFrom, fmt.Errorf("must be committed, earliest, latest or a time: %w", err))
 	}
-	at, err := timetext.Parse(text)
-	if err != nil {
-		return start{}, fmt.Errorf("must be committed, earliest, latest or a time: %w", err)
-	}
-	return start{at: at}, nil
+	return from, at
 }

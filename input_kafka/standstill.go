@@ -2,11 +2,18 @@ package inputkafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/kafkaclient"
 )
 
 // slowStorageError asks for a new client, since one's fetch wait cannot be changed.
@@ -16,27 +23,21 @@ type slowStorageError struct {
 }
 
 func (e slowStorageError) Error() string {
-	return fmt.Sprintf("topic %s partition %d is in tiered storage, which needs a fetch to wait %v", e.topic, e.number, e.fetchWait)
+	return fmt.Sprintf("%v is in tiered storage, which needs a fetch to wait %v", e.partitionID, e.fetchWait)
 }
 
-// standstills finds out why a partition with records to go gets none.
-type standstills struct {
-	*member
-	// emptyTo is what earlier probes found.
-	emptyTo offsets
-}
-
+// watchStandstills finds out why a partition with records to go gets none.
 func (m *member) watchStandstills(ctx context.Context) error {
-	s := standstills{m, offsets{}}
+	emptyTo := offsets{} // what earlier probes found
 	var before offsets
 	for failure.Sleep(ctx, healthPeriod/2) == nil {
-		now := s.waiting()
+		now := m.waiting(emptyTo)
 		still := maps.Clone(now)
 		maps.DeleteFunc(still, func(id partitionID, offset int64) bool {
 			earlier, waited := before[id]
 			return !waited || earlier != offset
 		})
-		if err := s.explain(ctx, still); err != nil {
+		if err := m.explain(ctx, still, emptyTo); err != nil {
 			return err
 		}
 		before = now
@@ -46,56 +47,56 @@ func (m *member) watchStandstills(ctx context.Context) error {
 
 // waiting has the offset of each partition that is short of its end and has nothing
 // queued. With stop_at_end that includes other members', whose commits stay short too.
-func (s standstills) waiting() offsets {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (m *member) waiting(emptyTo offsets) offsets {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	waiting := offsets{}
 	note := func(id partitionID, offset, end int64) {
-		if offset := max(offset, s.emptyTo[id]); offset < end {
+		if offset := max(offset, emptyTo[id]); offset < end {
 			waiting[id] = offset
 		}
 	}
-	if total, _, _ := s.load(); total >= sharedBytes {
+	if total, _, _ := m.load(); total >= sharedBytes {
 		return waiting // it is polling that waits
 	}
-	for id, p := range s.partitions {
+	for id, p := range m.partitions {
 		if p.queued.Load() == 0 && !p.paused {
-			note(id, p.next, s.latest[id])
+			note(id, p.next, m.latest[id])
 		}
 	}
-	for id, end := range s.ends {
-		if offset, found := s.others[id]; found && s.partitions[id] == nil {
+	for id, end := range m.ends {
+		if offset, found := m.others[id]; found && m.partitions[id] == nil {
 			note(id, offset, end)
 		}
 	}
 	return waiting
 }
 
-func (s standstills) explain(ctx context.Context, still offsets) error {
+func (m *member) explain(ctx context.Context, still, emptyTo offsets) error {
 	if len(still) == 0 {
 		return nil
 	}
-	client, err := s.connection.Open(s.log, fetchOptions(shortFetchWait)...)
+	client, err := m.connection.Open(m.log, fetchOptions(shortFetchWait)...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	for id, offset := range still {
-		found, err := probe(ctx, client, id, offset, s.fetchWait)
+		found, err := probe(ctx, client, id, offset, m.fetchWait)
 		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // reading has ended
 		case err != nil:
-			s.in.Retrying(fmt.Sprintf("Reading topic %s partition %d", id.topic, id.number), err)
-		case found.slowRead > 0 && s.mayRejoinFor(id):
-			return slowStorageError{id, min(4*max(found.slowRead, s.fetchWait), longestFetchWait).Round(time.Millisecond)}
+			m.in.Retrying("Reading "+id.String(), err)
+		case found.slowRead > 0 && m.mayRejoinFor(id):
+			return slowStorageError{id, min(4*max(found.slowRead, m.fetchWait), longestFetchWait).Round(time.Millisecond)}
 		case found.emptyTo > offset:
 			// The group is not moved, so a mistake here could skip no record.
-			s.emptyTo[id] = found.emptyTo
-			s.mu.Lock()
-			s.pass(id, found.emptyTo)
-			s.mu.Unlock()
-			s.wake()
+			emptyTo[id] = found.emptyTo
+			m.mu.Lock()
+			m.pass(id, found.emptyTo)
+			m.mu.Unlock()
+			m.wake()
 		default:
 			return nil // it only waits for its fetch, and probing more would slow all down
 		}
@@ -113,4 +114,123 @@ func (m *member) mayRejoinFor(id partitionID) bool {
 		}
 	}
 	return m.partitions[id] != nil && len(m.overdue) == 0 && m.fetchWait < longestFetchWait
+}
+
+const (
+	// longestFetchWait is the most that a read from tiered storage may take.
+	longestFetchWait = 30 * time.Second
+	// untoldFetchWait is for brokers that cannot say what is in tiered storage.
+	untoldFetchWait = 5 * time.Second
+
+	// A ListOffsets request for this time gives the first offset on the broker's own disk.
+	earliestLocal        = -4
+	earliestLocalVersion = 8
+)
+
+// probed says why reading gets no records at an offset below the end. The client
+// cannot: it shows neither empty answers nor empty batches.
+type probed struct {
+	// emptyTo is the offset up to which there is no record, as compaction leaves it.
+	emptyTo int64
+	// slowRead is set if records come only with a longer wait, and is how long they took.
+	// Before 3.8 a broker cancels a read from tiered storage when the fetch's wait is over.
+	slowRead time.Duration
+}
+
+// target is an offset of a partition, and the broker that has it.
+type target struct {
+	partitionID
+	topicID kadm.TopicID
+	offset  int64
+	client  *kafkaclient.Client
+	leader  *kgo.Broker
+}
+
+// probe needs a client that reads nothing else, since a fetch holds up its connection.
+func probe(ctx context.Context, client *kafkaclient.Client, id partitionID, offset int64, usualWait time.Duration) (found probed, err error) {
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, 2*longestFetchWait+kafkaclient.RequestTimeout)
+	defer cancel()
+	topics, err := client.Admin.ListTopics(ctx, id.topic)
+	if partition, exists := topics[id.topic].Partitions[id.number]; exists {
+		found, err = target{id, topics[id.topic].ID, offset, client, client.Broker(int(partition.Leader))}.examine(ctx, usualWait)
+	} else if err == nil {
+		err = kerr.UnknownTopicOrPartition
+	}
+	return found, kafkaclient.Classify(fmt.Sprintf("fetching offset %d", offset), client.Explain(err, started))
+}
+
+func (at target) examine(ctx context.Context, usualWait time.Duration) (probed, error) {
+	got, err := at.fetch(ctx, usualWait)
+	if err != nil || !got.isBlank {
+		return probed{emptyTo: got.next}, err
+	}
+	localStart, isTold, err := at.localStart(ctx)
+	if err != nil {
+		return probed{}, err
+	}
+	if isTold && at.offset >= localStart {
+		return probed{emptyTo: got.end}, nil
+	}
+	wait := untoldFetchWait
+	if isTold {
+		wait = longestFetchWait
+	}
+	started := time.Now()
+	got, err = at.fetch(ctx, max(wait, usualWait))
+	switch {
+	case err != nil:
+		return probed{}, err
+	case !got.isBlank:
+		return probed{emptyTo: got.next, slowRead: time.Since(started)}, nil
+	case isTold:
+		return probed{}, failure.Retryf("the broker's tiered storage gave nothing in %v", wait).WithFix("look for the cause in the broker's log")
+	}
+	return probed{emptyTo: got.end}, nil
+}
+
+type answer struct {
+	// next is where the first record is, or else where the empty batches end.
+	next, end int64
+	// isBlank is set if there was not even a batch, though the offset is below the end.
+	isBlank bool
+}
+
+func (at target) fetch(ctx context.Context, wait time.Duration) (answer, error) {
+	partition := kmsg.NewFetchRequestTopicPartition()
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = at.number, at.offset, fetchBytes
+	request := kmsg.NewPtrFetchRequest()
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.IsolationLevel = int32(wait.Milliseconds()), 1, fetchBytes, 1
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: at.topic, TopicID: at.topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, at.leader)
+	if err != nil {
+		return answer{}, err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		// A client over its quota gets such an answer, which says nothing.
+		return answer{next: at.offset}, kerr.ErrorForCode(response.ErrorCode)
+	}
+	raw := &response.Topics[0].Partitions[0]
+	options := kgo.ProcessFetchPartitionOpts{Offset: at.offset, KeepControlRecords: true, IsolationLevel: kgo.ReadCommitted()}
+	parsed, next := kgo.ProcessFetchPartition(options, raw, at.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor), nil)
+	if len(parsed.Records) > 0 {
+		next = parsed.Records[0].Offset
+	}
+	return answer{next: next, end: raw.LastStableOffset, isBlank: len(raw.RecordBatches) == 0 && at.offset < raw.LastStableOffset}, parsed.Err
+}
+
+func (at target) localStart(ctx context.Context) (offset int64, isTold bool, err error) {
+	partition := kmsg.NewListOffsetsRequestTopicPartition()
+	partition.Partition, partition.Timestamp = at.number, earliestLocal
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: at.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, at.leader)
+	switch {
+	case err != nil || response.Version < earliestLocalVersion:
+		return 0, false, err
+	case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
+		return 0, false, errors.New("the broker's answer lacks the partition")
+	}
+	listed := response.Topics[0].Partitions[0]
+	return listed.Offset, true, kerr.ErrorForCode(listed.ErrorCode)
 }

@@ -2,7 +2,6 @@ package inputkafka
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -89,21 +88,18 @@ func (m *member) refuseRecreated(ctx context.Context, owned []*partition) (err e
 // all of its partitions can be read. Those that can are read on meanwhile.
 func (m *member) hearLeaders(ctx context.Context, owned []*partition) {
 	ends, err := listOffsets(ctx, m.client, m.client.Admin.ListCommittedOffsets, topicsOf(owned)...)
+	unheard := slices.IndexFunc(owned, func(p *partition) bool {
+		_, answered := ends[p.partitionID]
+		return !answered
+	})
 	m.mu.Lock()
 	m.latest = ends
-	m.mu.Unlock()
-	for _, p := range owned {
-		if _, answered := ends[p.partitionID]; !answered {
-			if err != nil && ctx.Err() == nil {
-				m.in.Retrying(fmt.Sprintf("Reading topic %s partition %d", p.topic, p.number), err)
-			}
-			return
-		}
+	if unheard < 0 && m.settled {
+		m.heardAt = time.Now()
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.settled {
-		m.heardAt.Store(new(time.Now()))
+	m.mu.Unlock()
+	if unheard >= 0 && err != nil && ctx.Err() == nil {
+		m.in.Retrying("Reading "+owned[unheard].String(), err)
 	}
 }
 
