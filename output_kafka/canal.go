@@ -1,6 +1,7 @@
 package outputkafka
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -119,9 +120,8 @@ func (c canalPartitioner) assign(records []kgo.Record, record kgo.Record, count 
 	if c.partitions > count {
 		return nil, failure.Stopf("topic %s has %d partitions, fewer than %s.%s", record.Topic, count, fieldCanal, fieldPartitions).
 			WithFix("add partitions, or lower the setting")
-	} else if c.partitions > 0 {
-		count = c.partitions
 	}
+	count = cmp.Or(c.partitions, count)
 	text := jsonscan.String(record.Value)
 	m := parseFlat(text)
 	if !m.isDDL.IsBool() {

@@ -1,4 +1,4 @@
-// Package outputkafka is the kafka_producer output.
+// Package outputkafka is the kafka_producer output, and the Bloblang method escape_topic.
 package outputkafka
 
 import (
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -68,6 +69,12 @@ func init() {
 		).
 		Fields(kafkaclient.Fields()...)
 	plugin.RegisterOutput("kafka_producer", spec, newProducer)
+
+	escape := bloblang.NewPluginSpec().Category("String Manipulation").
+		Description("Makes a name fit to be one part of a Kafka topic. Letters, digits, hyphens and underscores stay as they are, and distinct names stay distinct.")
+	bloblang.MustRegisterMethodV2("escape_topic", escape, func(*bloblang.ParsedParams) (bloblang.Method, error) {
+		return bloblang.StringMethod(func(name string) (any, error) { return kafkaclient.EscapeTopic(name), nil }), nil
+	})
 }
 
 func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
