@@ -164,7 +164,6 @@ func (c *consumer) State() status.Source {
 	if m == nil {
 		return status.Source{}
 	}
-	storedAt := m.saver.CurrentAt()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	owned := slices.SortedFunc(maps.Keys(m.partitions), partitionID.compare)
@@ -175,5 +174,5 @@ func (c *consumer) State() status.Source {
 	if rest := len(owned) - len(next); rest > 0 {
 		next = append(next, fmt.Sprintf("and %d more", rest))
 	}
-	return status.Source{Position: strings.Join(next, " "), StoredAt: storedAt, WaitingSince: m.heardAt}
+	return status.Source{Position: strings.Join(next, " "), StoredAt: m.saver.CurrentAt(), WaitingSince: m.heardAt}
 }

@@ -3,6 +3,7 @@ package inputkafka
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,14 +19,14 @@ import (
 // of its successor.
 type groupLease struct {
 	// lasts is less than the session, which the coordinator counts from a later moment.
-	lasts time.Duration
+	lasts         time.Duration
+	isHandingOver atomic.Bool
 
 	mu    sync.Mutex // guards all below
 	lease *standby.Lease
 	// answered is when the last heartbeat that got an answer was sent. A hook cannot see
 	// that answer, but the client sends another only after a good one, or in a handover.
-	answered      time.Time
-	isHandingOver bool
+	answered time.Time
 	// memberID is empty while the member holds nothing.
 	memberID string
 }
@@ -43,15 +44,9 @@ func (g *groupLease) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, exchange kgo.B
 	}
 	// In a handover the answer may be a refusal, unless the session cannot have run out.
 	sent := time.Now().Add(-exchange.DurationE2E())
-	if exchange.Err() == nil && (!g.isHandingOver || sent.Before(g.lease.Deadline())) {
+	if exchange.Err() == nil && (!g.isHandingOver.Load() || sent.Before(g.lease.Deadline())) {
 		g.answered = sent
 	}
-}
-
-func (g *groupLease) setHandingOver(isHandingOver bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.isHandingOver = isHandingOver
 }
 
 // continuesAs is false if the group has given a member that holds partitions a new ID.

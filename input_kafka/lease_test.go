@@ -22,7 +22,7 @@ func TestHeartbeatsInAHandoverKeepALeaseButDoNotRenewIt(t *testing.T) {
 		}
 		held.joined()
 		check := held.current().Err
-		held.setHandingOver(true)
+		held.isHandingOver.Store(true)
 		beat()
 		require.NoError(t, check())
 
@@ -30,7 +30,7 @@ func TestHeartbeatsInAHandoverKeepALeaseButDoNotRenewIt(t *testing.T) {
 		beat()
 		require.ErrorContains(t, check(), "has not confirmed")
 
-		held.setHandingOver(false)
+		held.isHandingOver.Store(false)
 		beat()
 		require.NoError(t, check())
 	})

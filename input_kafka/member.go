@@ -172,8 +172,8 @@ func (m *member) revoked(ctx context.Context, _ *kgo.Client, revoked map[string]
 	if len(revoked) == 0 {
 		return
 	}
-	m.lease.setHandingOver(true)
-	defer m.lease.setHandingOver(false)
+	m.lease.isHandingOver.Store(true)
+	defer m.lease.isHandingOver.Store(false)
 	released := m.release(ctx, revoked)
 	if err := m.saver.Exclusively(func() error { return m.commit(ctx, released) }); err != nil && ctx.Err() == nil {
 		m.log.Warnf("The next owner will repeat some records: %v", err)

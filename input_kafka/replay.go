@@ -34,13 +34,18 @@ const (
 )
 
 func replayField() *service.ConfigField {
-	return service.NewObjectField(fieldReplay, append([]*service.ConfigField{
+	return service.NewObjectField(fieldReplay,
 		service.NewBoolField(fieldEnabled).Description("Serve replay requests.").Default(false),
 		service.NewStringField(fieldPath).Description("The route on the HTTP server.").Default("/message/replay").Advanced(),
 		service.NewIntField(fieldMaxCount).Description("The largest `count` that a request may ask for.").Default(10000),
 		fields.NewDuration(fieldReplayTimeout).Description("How long a request may take.").Default("1m").Advanced(),
-	}, authFields()...)...).
-		Description("An HTTP route that sends chosen records through the pipeline again, without moving the group.")
+		fields.NewText(fieldWellKnownURL,
+			"The OpenID Connect discovery document of the provider whose bearer tokens are accepted. If empty, `"+envWellKnownURL+"`.").
+			Example("https://login.example.com/.well-known/openid-configuration"),
+		fields.NewText(fieldAudience, "The audience that a token must name. If empty, `"+envAudience+"`."),
+		service.NewBoolField(fieldUnauthenticated).
+			Description("Let anyone who can reach the HTTP server replay.").Default(false),
+	).Description("An HTTP route that sends chosen records through the pipeline again, without moving the group.")
 }
 
 // replay is the HTTP route.
@@ -161,14 +166,12 @@ func (r *replay) handle(reply http.Header, request *http.Request, answer *replay
 func parseReplayRequest(body io.Reader, maxCount int) (replayRequest, error) {
 	const form = `send one object such as {"topic":"orders","partition":0,"offset":500,"count":10}`
 	asked := replayRequest{Count: 1}
-	content, err := io.ReadAll(body)
-	if err != nil {
-		return asked, fmt.Errorf("%w; %s", err, form)
-	}
+	content, readErr := io.ReadAll(body)
 	text := strings.TrimPrefix(string(content), "\ufeff")
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
-	switch err := decoder.Decode(&asked); {
+	err := cmp.Or(readErr, decoder.Decode(&asked))
+	switch {
 	case err != nil:
 		return asked, fmt.Errorf("%w; %s", err, form)
 	case strings.TrimSpace(text[decoder.InputOffset():]) != "":

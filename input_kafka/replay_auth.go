@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
@@ -34,17 +33,6 @@ var (
 	errUnauthorized = errors.New("unauthorized")
 	providerClient  = &http.Client{Timeout: 10 * time.Second}
 )
-
-func authFields() []*service.ConfigField {
-	return []*service.ConfigField{
-		fields.NewText(fieldWellKnownURL,
-			"The OpenID Connect discovery document of the provider whose bearer tokens are accepted. If empty, `"+envWellKnownURL+"`.").
-			Example("https://login.example.com/.well-known/openid-configuration"),
-		fields.NewText(fieldAudience, "The audience that a token must name. If empty, `"+envAudience+"`."),
-		service.NewBoolField(fieldUnauthenticated).
-			Description("Let anyone who can reach the HTTP server replay.").Default(false),
-	}
-}
 
 // authenticator checks bearer tokens. It asks the provider only when a request comes,
 // so the provider's outage does not keep the input from reading.

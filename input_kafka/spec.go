@@ -55,7 +55,8 @@ func init() {
 		).
 		Fields(kafkaclient.Fields()...).
 		Fields(
-			fields.NewText(fieldInstanceID, "Makes this a static member, whose partitions wait for it through a restart shorter than `session_timeout`. Each process needs its own.").Advanced(),
+			fields.NewText(fieldInstanceID,
+				"Makes this a static member, whose partitions wait for it through a restart shorter than `session_timeout`. Each process needs its own.").Advanced(),
 			fields.NewDuration(fieldSessionTimeout).
 				Description("How long the group waits for a silent member before it gives the partitions to others.").
 				Default("45s").Advanced(),

@@ -135,6 +135,8 @@ type probed struct {
 	// slowRead is set if records come only with a longer wait, and is how long they took.
 	// Before 3.8 a broker cancels a read from tiered storage when the fetch's wait is over.
 	slowRead time.Duration
+	// isBlank is set if there was not even a batch, though the offset is below the end.
+	isBlank bool
 }
 
 // target is an offset of a partition, and the broker that has it.
@@ -161,42 +163,31 @@ func probe(ctx context.Context, client *kafkaclient.Client, id partitionID, offs
 }
 
 func (at target) examine(ctx context.Context, usualWait time.Duration) (probed, error) {
-	got, err := at.fetch(ctx, usualWait)
-	if err != nil || !got.isBlank {
-		return probed{emptyTo: got.next}, err
+	found, err := at.fetch(ctx, usualWait)
+	if err != nil || !found.isBlank {
+		return found, err
 	}
 	localStart, isTold, err := at.localStart(ctx)
-	if err != nil {
-		return probed{}, err
-	}
-	if isTold && at.offset >= localStart {
-		return probed{emptyTo: got.end}, nil
+	if err != nil || isTold && at.offset >= localStart {
+		return found, err
 	}
 	wait := untoldFetchWait
 	if isTold {
 		wait = longestFetchWait
 	}
 	started := time.Now()
-	got, err = at.fetch(ctx, max(wait, usualWait))
-	switch {
-	case err != nil:
-		return probed{}, err
-	case !got.isBlank:
-		return probed{emptyTo: got.next, slowRead: time.Since(started)}, nil
-	case isTold:
-		return probed{}, failure.Retryf("the broker's tiered storage gave nothing in %v", wait).WithFix("look for the cause in the broker's log")
+	found, err = at.fetch(ctx, max(wait, usualWait))
+	if !found.isBlank {
+		found.slowRead = time.Since(started)
+	} else if isTold && err == nil {
+		err = failure.Retryf("the broker's tiered storage gave nothing in %v", wait).WithFix("look for the cause in the broker's log")
 	}
-	return probed{emptyTo: got.end}, nil
+	return found, err
 }
 
-type answer struct {
-	// next is where the first record is, or else where the empty batches end.
-	next, end int64
-	// isBlank is set if there was not even a batch, though the offset is below the end.
-	isBlank bool
-}
-
-func (at target) fetch(ctx context.Context, wait time.Duration) (answer, error) {
+// fetch finds the first record, or else where the empty batches end. It takes a blank
+// answer to mean that there is no record up to the end.
+func (at target) fetch(ctx context.Context, wait time.Duration) (probed, error) {
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = at.number, at.offset, fetchBytes
 	request := kmsg.NewPtrFetchRequest()
@@ -204,11 +195,11 @@ func (at target) fetch(ctx context.Context, wait time.Duration) (answer, error) 
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: at.topic, TopicID: at.topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	response, err := request.RequestWith(ctx, at.leader)
 	if err != nil {
-		return answer{}, err
+		return probed{}, err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
 		// A client over its quota gets such an answer, which says nothing.
-		return answer{next: at.offset}, kerr.ErrorForCode(response.ErrorCode)
+		return probed{emptyTo: at.offset}, kerr.ErrorForCode(response.ErrorCode)
 	}
 	raw := &response.Topics[0].Partitions[0]
 	options := kgo.ProcessFetchPartitionOpts{Offset: at.offset, KeepControlRecords: true, IsolationLevel: kgo.ReadCommitted()}
@@ -216,7 +207,10 @@ func (at target) fetch(ctx context.Context, wait time.Duration) (answer, error) 
 	if len(parsed.Records) > 0 {
 		next = parsed.Records[0].Offset
 	}
-	return answer{next: next, end: raw.LastStableOffset, isBlank: len(raw.RecordBatches) == 0 && at.offset < raw.LastStableOffset}, parsed.Err
+	if len(raw.RecordBatches) == 0 && at.offset < raw.LastStableOffset {
+		return probed{emptyTo: raw.LastStableOffset, isBlank: true}, parsed.Err
+	}
+	return probed{emptyTo: next}, parsed.Err
 }
 
 func (at target) localStart(ctx context.Context) (offset int64, isTold bool, err error) {
