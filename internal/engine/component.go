@@ -59,10 +59,13 @@ func ComponentsOf(config []byte) (components []Component) {
 // describer finds components by the specs of an environment.
 type describer struct{ res *service.Resources }
 
-// spec returns the config field of a component. It has no fields if there is no such component.
-func (d describer) spec(kind, name string) (config any, found bool) {
+// spec returns the config field of a component, or nil if there is no such component.
+func (d describer) spec(kind, name string) any {
 	spec, found := managerOf(d.res).Environment().GetDocs(name, ofType(aComponentSpec.Type, kind))
-	return spec.Config, found
+	if !found {
+		return nil
+	}
+	return spec.Config
 }
 
 func (d describer) list(kind, path string, value any) (components []Component) {
@@ -78,7 +81,7 @@ func (d describer) one(kind, path string, value any) []Component {
 	name, _ := entry["type"].(string)
 	for _, key := range slices.Sorted(maps.Keys(entry)) {
 		// The key is a list beside an input or output, and also a processor's name.
-		if _, isComponent := d.spec(kind, key); isComponent && name == "" && (key != "processors" || kind == Processor) {
+		if name == "" && (key != "processors" || kind == Processor) && d.spec(kind, key) != nil {
 			name = key
 		}
 	}
@@ -102,11 +105,12 @@ func (d describer) component(kind, name, label, path string, config any) Compone
 	c.Config, _ = config.(map[string]any)
 	c.List, _ = config.([]any)
 	c.Text, _ = config.(string)
-	spec, _ := d.spec(kind, name)
-	inside := path + "." + name
-	c.Children = d.within(spec, inside, config)
-	for i := range c.Children {
-		c.Children[i].Field = strings.TrimPrefix(c.Children[i].Path[len(inside):], ".")
+	if spec := d.spec(kind, name); spec != nil {
+		inside := path + "." + name
+		c.Children = d.within(spec, inside, config)
+		for i := range c.Children {
+			c.Children[i].Field = strings.TrimPrefix(c.Children[i].Path[len(inside):], ".")
+		}
 	}
 	return c
 }
@@ -139,22 +143,35 @@ func (d describer) within(spec any, path string, value any) (found []Component) 
 	return found
 }
 
-// describe reads one of Benthos's own config structs, which name their fields alike.
-func (d describer) describe(kind string, conf any, path string) (c Component, err error) {
-	config, label := field(conf, "Plugin").Interface(), ""
-	if kind != Buffer {
-		label = field(conf, "Label").String()
-	}
-	if node, ok := config.(*yaml.Node); ok {
-		config = nil
-		if failed := node.Decode(&config); failed != nil {
-			err = fmt.Errorf("%s: %w", path, failed)
+// describe reads one of Benthos's own config structs.
+func (d describer) describe(conf any, path string) (c Component, err error) {
+	read := func(kind, name, label string, plugin any) {
+		if node, ok := plugin.(*yaml.Node); ok {
+			plugin = nil
+			if failed := node.Decode(&plugin); failed != nil {
+				err = fmt.Errorf("%s: %w", path, failed)
+			}
 		}
+		c = d.component(kind, name, label, path, plugin)
 	}
-	c = d.component(kind, field(conf, "Type").String(), label, path, config)
-	for i := 0; (kind == Input || kind == Output) && err == nil && i < field(conf, "Processors").Len(); i++ {
+	processors := zeroAt(anInputConf).Processors
+	if input, ok := tryAs(anInputConf, conf); ok {
+		read(Input, input.Type, input.Label, input.Plugin)
+		processors = input.Processors
+	} else if output, ok := tryAs(anOutputConf, conf); ok {
+		read(Output, output.Type, output.Label, output.Plugin)
+		processors = output.Processors
+	} else if processor, ok := tryAs(aProcConf, conf); ok {
+		read(Processor, processor.Type, processor.Label, processor.Plugin)
+	} else if cache, ok := tryAs(aCacheConf, conf); ok {
+		read(Cache, cache.Type, cache.Label, cache.Plugin)
+	} else {
+		buffer := as(aBufferConf, conf)
+		read(Buffer, buffer.Type, "", buffer.Plugin)
+	}
+	for i := 0; err == nil && i < len(processors); i++ {
 		var processor Component
-		processor, err = d.describe(Processor, field(conf, "Processors").Index(i), path+".processors."+strconv.Itoa(i))
+		processor, err = d.describe(&processors[i], path+".processors."+strconv.Itoa(i))
 		c.Processors = append(c.Processors, processor)
 	}
 	return c, err

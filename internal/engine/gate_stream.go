@@ -81,7 +81,7 @@ func aroundOutput[C, M, X any, R streamedOutput[T, S], T, S any](
 	hooks Interceptor, stock, replacement func(C, M, ...X) (R, error),
 ) func(C, M, ...X) (R, error) {
 	return func(conf C, mgr M, pipelines ...X) (R, error) {
-		return around(hooks, Output, func(conf C, mgr M, gates func() Gates) (R, error) {
+		return around(hooks, func(conf C, mgr M, gates func() Gates) (R, error) {
 			bare, build := conf, constructorOf(Output, as(anOutputConf, &conf).Type, stock, replacement)
 			as(anOutputConf, &bare).Processors = nil
 			built, err := build(bare, mgr)

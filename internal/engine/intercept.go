@@ -47,10 +47,10 @@ func Intercept(res *service.Resources, hooks Interceptor) {
 	defer interceptedMu.Unlock()
 	env := managerOf(res).Environment()
 	stock := env.Clone()
-	replaceNew(env, env.InputDocs(), env.InputAdd, around(hooks, Input, gatingInput(stock.InputInit)))
-	replaceNew(env, env.BufferDocs(), env.BufferAdd, around(hooks, Buffer, ungated(stock.BufferInit)))
-	replaceNew(env, env.CacheDocs(), env.CacheAdd, around(hooks, Cache, ungated(stock.CacheInit)))
-	replaceNew(env, env.ProcessorDocs(), env.ProcessorAdd, around(hooks, Processor, gatingProcessor(stock.ProcessorInit, replacements.ProcessorInit)))
+	replaceNew(env, env.InputDocs(), env.InputAdd, around(hooks, gatingInput(stock.InputInit)))
+	replaceNew(env, env.BufferDocs(), env.BufferAdd, around(hooks, ungated(stock.BufferInit)))
+	replaceNew(env, env.CacheDocs(), env.CacheAdd, around(hooks, ungated(stock.CacheInit)))
+	replaceNew(env, env.ProcessorDocs(), env.ProcessorAdd, around(hooks, gatingProcessor(stock.ProcessorInit, replacements.ProcessorInit)))
 	replaceNew(env, env.OutputDocs(), env.OutputAdd, aroundOutput(hooks, stock.OutputInit, replacements.OutputInit))
 }
 
@@ -72,7 +72,7 @@ func ungated[C, M, R any](build func(C, M) (R, error)) gating[C, M, R] {
 	return func(conf C, mgr M, _ func() Gates) (R, error) { return build(conf, mgr) }
 }
 
-func around[C, M, R any](hooks Interceptor, kind string, build gating[C, M, R]) func(C, M) (R, error) {
+func around[C, M, R any](hooks Interceptor, build gating[C, M, R]) func(C, M) (R, error) {
 	return func(conf C, mgr M) (built R, err error) {
 		if errVersion != nil {
 			return built, errVersion
@@ -83,8 +83,8 @@ func around[C, M, R any](hooks Interceptor, kind string, build gating[C, M, R]) 
 			return build(conf, mgr, gates)
 		}
 		res := service.NewInternalResources(manager)
-		component, err := describer{res}.describe(kind, &conf, Path(res))
-		if kind == Cache {
+		component, err := describer{res}.describe(&conf, Path(res))
+		if component.Kind == Cache {
 			res.SetGeneric(cacheKey{component.Label}, component.Name)
 		}
 		if refusal := hooks.Admit(res, component); err == nil {

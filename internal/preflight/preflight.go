@@ -6,6 +6,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/internal/failure"
 )
@@ -52,14 +53,16 @@ func (f Findings) LogWarnings(log Logger) {
 // Err joins the faults. It is a stop if any of them is.
 func (f Findings) Err() error {
 	var faults []error
-	gravest := failure.Retry // each later class is graver
+	var classes []failure.Class
 	for _, finding := range f {
 		if !finding.Warning {
-			faults, gravest = append(faults, finding.Err), max(gravest, failure.ClassOf(finding.Err))
+			faults, classes = append(faults, finding.Err), append(classes, failure.ClassOf(finding.Err))
 		}
 	}
-	if len(faults) == 0 {
-		return nil
+	for _, gravest := range []failure.Class{failure.Stop, failure.Reject, failure.Retry} {
+		if slices.Contains(classes, gravest) {
+			return &failure.Error{Class: gravest, Err: errors.Join(faults...)}
+		}
 	}
-	return &failure.Error{Class: gravest, Err: errors.Join(faults...)}
+	return nil
 }
