@@ -33,7 +33,6 @@ const (
 // slot of a cluster, so that a script can check the lease and write in one step.
 type record struct {
 	*cache
-	key  string
 	keys []string
 }
 
@@ -43,7 +42,7 @@ func (c *cache) record(key string) record {
 	if !hashTag.MatchString(key) {
 		base = "{" + key + "}"
 	}
-	return record{cache: c, key: key, keys: []string{key, base + ".lease", base + ".state", base + ".entries"}}
+	return record{cache: c, keys: []string{key, base + ".lease", base + ".state", base + ".entries"}}
 }
 
 // content is a checkpoint at one moment. Its maps and slices never change.
@@ -110,7 +109,7 @@ func (r record) run(ctx context.Context, known content, operation ...any) (repor
 // Describe names an entry's key.
 func (r record) Describe(entry string) string {
 	if entry == checkpoint.Position {
-		return fmt.Sprintf("key %q of Redis %s", r.key, r.client.Address)
+		return fmt.Sprintf("key %q of Redis %s", r.keys[0], r.client.Address)
 	}
 	return fmt.Sprintf("field %s of key %q of Redis %s", entry, r.keys[3], r.client.Address)
 }
@@ -118,9 +117,7 @@ func (r record) Describe(entry string) string {
 // view is a record's Store for those who hold no lease.
 type view struct{ record }
 
-var _ checkpoint.Swapper = view{}
-
-func (c *cache) View(key string) checkpoint.Store { return view{c.record(key)} }
+func (c *cache) View(key string) checkpoint.Swapper { return view{c.record(key)} }
 
 func (v view) Get(ctx context.Context, entry string) ([]byte, error) {
 	seen, err := v.run(ctx, content{}, "look")

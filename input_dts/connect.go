@@ -1,6 +1,7 @@
 package inputdts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (s *settings) connect(ctx context.Context, log *service.Logger) (*dstore, e
 		return nil, err
 	}
 	if err := d.findLeader(ctx); err != nil {
-		d.close()
+		d.client.Close()
 		return nil, err
 	}
 	d.verifiedDials, d.verifiedAt = d.dials.Load(), time.Now()
@@ -88,8 +89,6 @@ func (d *dstore) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.
 		d.askedToLogIn.Store(true)
 	}
 }
-
-func (d *dstore) close() { d.client.Close() }
 
 func (d *dstore) findLeader(ctx context.Context) error {
 	metadata, err := d.metadata(ctx, d.client.SeedBrokers()[0])
@@ -140,12 +139,7 @@ func (d *dstore) metadata(ctx context.Context, broker *kgo.Broker) (*kmsg.Metada
 	return request.RequestWith(ctx, broker)
 }
 
-func clusterOf(metadata *kmsg.MetadataResponse) string {
-	if metadata.ClusterID == nil {
-		return ""
-	}
-	return *metadata.ClusterID
-}
+func clusterOf(metadata *kmsg.MetadataResponse) string { return *cmp.Or(metadata.ClusterID, new("")) }
 
 func (d *dstore) leaderIn(metadata *kmsg.MetadataResponse) (*kmsg.MetadataResponseBroker, error) {
 	for _, topic := range metadata.Topics {
@@ -180,7 +174,7 @@ func (d *dstore) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fresh.close()
+	fresh.client.Close()
 	d.verifiedDials, d.verifiedAt = dials, time.Now()
 	return d.sameCluster(fresh.cluster)
 }

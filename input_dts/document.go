@@ -47,22 +47,18 @@ func (p position) checksum() uint32 {
 	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %d %s %d %t", p.seconds, p.offset, p.cluster, p.lastLogged, p.inTransaction))
 }
 
-func (s *settings) sdkDocument(p position) document {
-	return document{GroupID: s.sid, Streams: []streamCheckpoint{{Topic: s.topic, Offset: p.offset, Timestamp: p.seconds}}}
-}
-
-func (d document) encode() []byte {
-	data, _ := json.Marshal(d) // these types cannot fail
-	return data
-}
-
-func (s *settings) encodeDocument(p position) []byte {
-	d := s.sdkDocument(p)
-	d.Sluice = &addition{
+func (p position) addition() *addition {
+	return &addition{
 		Version: checkpoint.FormatVersion, Input: inputName,
 		Cluster: p.cluster, LastLogged: p.lastLogged, InTransaction: p.inTransaction, CRC32: p.checksum(),
 	}
-	return d.encode()
+}
+
+// encodeDocument gives just what the SDK writes if added is nil.
+func (s *settings) encodeDocument(p position, added *addition) []byte {
+	streams := []streamCheckpoint{{Topic: s.topic, Offset: p.offset, Timestamp: p.seconds}}
+	data, _ := json.Marshal(document{GroupID: s.sid, Streams: streams, Sluice: added}) // these types cannot fail
+	return data
 }
 
 // decodeDocument reads what a store holds.

@@ -54,7 +54,7 @@ func (s *source) readAsMember(ctx context.Context, in *plugin.Input) error {
 	if err != nil {
 		return err
 	}
-	d.close()
+	d.client.Close()
 
 	m := &membership{source: s, assigned: make(chan *assignment)}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
@@ -86,7 +86,7 @@ func (m *membership) lead(a *assignment, in *plugin.Input) error {
 		d, err := m.connect(a.ctx, m.log)
 		if err == nil {
 			err = m.read(a.ctx, in, d, a.lease)
-			d.close()
+			d.client.Close()
 		}
 		if err != nil && a.ctx.Err() != nil {
 			return context.Cause(a.ctx)

@@ -9,11 +9,6 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 )
 
-var (
-	_ checkpoint.Importer = (*source)(nil)
-	_ checkpoint.Exporter = (*source)(nil)
-)
-
 // ImportCheckpoint takes the SDK's localCheckpointStore, or the value of its user store.
 func (s *source) ImportCheckpoint(ctx context.Context, file []byte, dryRun bool) (checkpoint.Move, error) {
 	imported, err := s.parseDocuments(file)
@@ -55,7 +50,7 @@ func (s *source) ExportCheckpoint(ctx context.Context, product string) ([]byte, 
 			return nil, err
 		}
 		if stored != nil {
-			return append(s.sdkDocument(*stored).encode(), '\n'), nil
+			return append(s.encodeDocument(*stored, nil), '\n'), nil
 		}
 	}
 	return nil, errors.New("no store holds a position")

@@ -13,8 +13,10 @@ import (
 )
 
 var (
-	_ preflight.Checker = (*source)(nil)
-	_ checkpoint.Editor = (*source)(nil)
+	_ preflight.Checker   = (*source)(nil)
+	_ checkpoint.Editor   = (*source)(nil)
+	_ checkpoint.Importer = (*source)(nil)
+	_ checkpoint.Exporter = (*source)(nil)
 )
 
 // inspect connects, without joining the group, for an operator's command.
@@ -22,7 +24,7 @@ func (s *source) inspect(ctx context.Context, work func(*span) error) error {
 	storeErr := s.openUserStore(ctx)
 	d, err := s.logIn(ctx)
 	if err == nil {
-		defer d.close()
+		defer d.client.Close()
 	}
 	if err := errors.Join(storeErr, err); err != nil {
 		return err
@@ -108,13 +110,13 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (che
 		return checkpoint.Move{}, err
 	}
 	return s.move(ctx, dryRun, func(held *span) (position, error) {
-		if wanted == nil {
-			if err := held.awaitFirst(ctx); err != nil {
-				return position{}, err
-			}
-			return held.locateTime(ctx, held.first)
+		if wanted != nil {
+			return held.locateTime(ctx, wanted.Unix())
 		}
-		return held.locateTime(ctx, wanted.Unix())
+		if err := held.awaitFirst(ctx); err != nil {
+			return position{}, err
+		}
+		return held.locateTime(ctx, held.first)
 	})
 }
 

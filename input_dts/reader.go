@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"time"
 	"unsafe"
@@ -45,26 +46,23 @@ type reader struct {
 }
 
 // run fetches the next records while it decodes the last.
-func (r *reader) run(ctx context.Context, from *fetcher) error {
+func (r *reader) run(ctx context.Context, d *dstore, next, end int64) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	r.passed = tally{r.stats.out.records.Load(), r.stats.out.bytes.Load()}
 	r.decoder.Resume(r.at.inTransaction)
-	raw := make(chan []*kgo.Record)
+	raw, due := make(chan []*kgo.Record), r.at.offset+1
 	var fetchErr error
 	go func() {
 		defer close(raw)
-		fetchErr = from.run(ctx, raw)
+		fetchErr = r.fetch(ctx, d, next, due, end, raw)
 	}()
 
-	if err := r.decodeAll(ctx, raw); err != nil {
-		cancel()
-		for range raw { // until the fetcher has returned
-			continue
-		}
-		return err
+	err := r.decodeAll(ctx, raw)
+	cancel()
+	for range raw { // until the fetching has ended
+		continue
 	}
-	return fetchErr
+	return cmp.Or(err, fetchErr)
 }
 
 func (r *reader) decodeAll(ctx context.Context, raw <-chan []*kgo.Record) (err error) {
@@ -224,4 +222,46 @@ func (u *undecodable) Position(int) string {
 
 func (u *undecodable) Message(ctx context.Context, _ int) *service.Message {
 	return service.NewMessage(u.value).WithContext(ctx)
+}
+
+// fetch brings a DStore's records to the reader, from next until end. After a seek by
+// time, next may lie among records that are delivered already; due is the first that is not.
+func (s *source) fetch(ctx context.Context, d *dstore, next, due, end int64, raw chan<- []*kgo.Record) error {
+	for heardAt := time.Now(); next < end; {
+		s.watchdog.wait()
+		records, after, err := d.fetch(ctx, next)
+		if err != nil {
+			return err
+		}
+		newest := newestRecord(records)
+		if newest != nil && newest.Offset >= due {
+			s.watchdog.reset()
+			s.watchdog.last, d.patience = fingerprintOf(d.cluster, newest), s.stallTimeout
+		}
+		for len(records) > 0 && records[0].Offset < due {
+			records = records[1:]
+		}
+		if len(records) > 0 {
+			s.stats.fetched(records)
+			raw <- records
+		}
+		isCatchingUp := next < due && next < after
+		if newest != nil || isCatchingUp {
+			heardAt = time.Now()
+		} else if time.Since(heardAt) > d.patience {
+			return silentAt(next, heardAt)
+		}
+		next = after
+	}
+	return nil
+}
+
+// newestRecord passes over filler, which is no sign that the task runs.
+func newestRecord(records []*kgo.Record) *kgo.Record {
+	for _, r := range slices.Backward(records) {
+		if !record.IsFiller(r.Value) {
+			return r
+		}
+	}
+	return nil
 }

@@ -51,30 +51,24 @@ func (d *dstore) offsetAt(ctx context.Context, seconds int64) (int64, error) {
 	return answer.Offset, kafkaclient.Classify(work, kerr.ErrorForCode(answer.ErrorCode))
 }
 
-// fetched is a run of records, and the offset to go on from.
-type fetched struct {
-	records []*kgo.Record
-	next    int64
-}
-
-// fetch returns records from an offset on, or none after fetchWait. They are
-// known to be of this store.
-func (d *dstore) fetch(ctx context.Context, offset int64) (fetched, error) {
+// fetch returns records from an offset on, or none after fetchWait, and the offset
+// to go on from. They are known to be of this store.
+func (d *dstore) fetch(ctx context.Context, offset int64) (records []*kgo.Record, next int64, err error) {
 	asked := time.Now()
-	result, err := d.fetchUnverified(ctx, offset)
-	if err == nil && result.next == offset {
+	records, next, err = d.fetchUnverified(ctx, offset)
+	if err == nil && next == offset {
 		err = failure.Sleep(ctx, emptyFetchPause-time.Since(asked))
 	}
 	if err != nil {
-		return result, kafkaclient.Classify(fmt.Sprintf("fetching offset %d", offset), err)
+		return records, next, kafkaclient.Classify(fmt.Sprintf("fetching offset %d", offset), err)
 	}
-	if d.dials.Load() != d.verifiedDials || result.next == offset && time.Since(d.verifiedAt) > suspiciousSilence {
+	if d.dials.Load() != d.verifiedDials || next == offset && time.Since(d.verifiedAt) > suspiciousSilence {
 		err = d.verify(ctx)
 	}
-	return result, err
+	return records, next, err
 }
 
-func (d *dstore) fetchUnverified(ctx context.Context, offset int64) (fetched, error) {
+func (d *dstore) fetchUnverified(ctx context.Context, offset int64) ([]*kgo.Record, int64, error) {
 	for limit := fetchBytes; limit <= maxResponseBytes; limit *= 4 {
 		partition := kmsg.NewFetchRequestTopicPartition()
 		partition.FetchOffset, partition.PartitionMaxBytes = offset, int32(limit)
@@ -83,17 +77,17 @@ func (d *dstore) fetchUnverified(ctx context.Context, offset int64) (fetched, er
 		request.Topics = []kmsg.FetchRequestTopic{{Topic: d.topic, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 		response, err := request.RequestWith(ctx, d.leader)
 		if err != nil {
-			return fetched{}, err
+			return nil, 0, err
 		}
 		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-			return fetched{}, errors.Join(kerr.ErrorForCode(response.ErrorCode), errNoPartition)
+			return nil, 0, errors.Join(kerr.ErrorForCode(response.ErrorCode), errNoPartition)
 		}
 		answer := &response.Topics[0].Partitions[0]
 		parsed, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset}, answer, decompressor, nil)
 		// Kafka sends a first batch whole, whatever the limit. DTS is not known to.
 		if isCutShort := next == offset && len(answer.RecordBatches) >= limit; !isCutShort || parsed.Err != nil {
-			return fetched{records: parsed.Records, next: next}, parsed.Err
+			return parsed.Records, next, parsed.Err
 		}
 	}
-	return fetched{}, fmt.Errorf("the record is larger than %d bytes", maxResponseBytes)
+	return nil, 0, fmt.Errorf("the record is larger than %d bytes", maxResponseBytes)
 }

@@ -19,26 +19,23 @@ const saveTimeout = 4 * time.Second
 // zero until a start is found.
 func (s *source) watermark() position { return *s.acked.Load() }
 
-// owed returns the watermark, and whether a store has yet to take it.
-func (s *source) owed(to *store) (p position, isBehind bool) {
-	p, saved := s.watermark(), to.saved.Load()
-	return p, p.seconds != 0 && (saved == nil || *saved != p)
+// has reports whether the store has taken p. A zero position needs no storing.
+func (st *store) has(p position) bool {
+	saved := st.saved.Load()
+	return p.seconds == 0 || saved != nil && *saved == p
 }
 
 // isStored reports whether any store has taken the watermark.
 func (s *source) isStored() bool {
-	return slices.ContainsFunc(s.all(), func(to *store) bool {
-		_, isBehind := s.owed(to)
-		return !isBehind
-	})
+	return slices.ContainsFunc(s.all(), func(to *store) bool { return to.has(s.watermark()) })
 }
 
 // newStore gives a store a saver of its own, so that one which hangs delays no other.
 func (s *source) newStore(label string) *store {
 	to := &store{label: label}
 	to.saver = checkpoint.Saver{Period: s.checkpointPeriod, Timeout: saveTimeout, Write: func(ctx context.Context) error {
-		p, isBehind := s.owed(to)
-		if !isBehind {
+		p := s.watermark()
+		if to.has(p) {
 			return nil
 		}
 		if err := to.save(ctx, p); err != nil {

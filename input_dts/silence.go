@@ -52,24 +52,9 @@ func (w *watchdog) wait() { w.since.CompareAndSwap(nil, new(time.Now())) }
 
 func (w *watchdog) waitingSince() time.Time { return *cmp.Or(w.since.Load(), &time.Time{}) }
 
-func (w *watchdog) hear(cluster string, newest *kgo.Record) {
-	w.reset()
-	w.last = fingerprintOf(cluster, newest)
-}
-
 func (w *watchdog) reset() {
 	w.since.Store(nil)
 	w.givenUp = 0
-}
-
-func (w *watchdog) giveUp() {
-	w.givenUp++
-	w.reconnects.Incr(1)
-}
-
-// patience grows, so that a store which is only slow gets the time that it needs.
-func (w *watchdog) patience(stallTimeout time.Duration) time.Duration {
-	return stallTimeout << min(w.givenUp, maxDoublings)
 }
 
 // examine looks at the store on a new connection. After a silence it first seeks
@@ -90,10 +75,10 @@ func (w *watchdog) examine(ctx context.Context, d *dstore, acked position) (held
 		held.isRenumbered = sought > acked.offset+1
 		return held, sought, nil
 	}
-	var run fetched
+	var records []*kgo.Record
 	if w.last.offset < held.end {
-		run, err = d.fetch(ctx, w.last.offset)
+		records, _, err = d.fetch(ctx, w.last.offset)
 	}
-	held.isRenumbered = len(run.records) == 0 || fingerprintOf(d.cluster, run.records[0]) != w.last
+	held.isRenumbered = len(records) == 0 || fingerprintOf(d.cluster, records[0]) != w.last
 	return held, sought, err
 }

@@ -1,6 +1,7 @@
 package inputdts
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -88,7 +89,7 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if err != nil {
 		return err
 	}
-	defer d.close()
+	defer d.client.Close()
 	s.server.backend = serverStore{s.settings, d.client}
 	return s.read(ctx, in, d, nil)
 }
@@ -129,11 +130,13 @@ func (s *source) logIn(ctx context.Context) (*dstore, error) {
 func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *standby.Lease) (err error) {
 	defer func() {
 		if errors.Is(err, errSilent) {
-			s.watchdog.giveUp()
+			s.watchdog.givenUp++
+			s.watchdog.reconnects.Incr(1)
 		}
 	}()
 	s.watchdog.wait()
-	d.patience = s.watchdog.patience(s.stallTimeout)
+	// Patience grows, so that a store which is only slow gets the time that it needs.
+	d.patience = s.stallTimeout << min(s.watchdog.givenUp, maxDoublings)
 	held, sought, err := s.watchdog.examine(ctx, d, s.watermark())
 	if err != nil {
 		return err
@@ -152,18 +155,16 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *s
 		s.stopAt = position{cluster: d.cluster, offset: held.end}
 	}
 	r := reader{source: s, lane: queue, floor: held.first, at: s.watermark()}
-	from := fetcher{store: d, watchdog: &s.watchdog, stats: s.stats, next: r.at.offset + 1, due: r.at.offset + 1, end: math.MaxInt64}
+	next, end := r.at.offset+1, int64(math.MaxInt64)
 	if sought >= held.start {
-		from.next = min(sought, from.due)
+		next = min(sought, next)
 	}
 	if in.StopAtEnd() {
-		from.end = s.stopAt.offset
+		end = s.stopAt.offset
 	}
-	err = r.run(ctx, &from)
+	err = r.run(ctx, d, next, end)
 	// The next DStore may no longer have what is queued.
-	if drainErr := queue.Drain(ctx); err == nil {
-		err = drainErr
-	}
+	err = cmp.Or(err, queue.Drain(ctx))
 	_ = queue.Close(context.WithoutCancel(ctx)) // fails only when its context ends
 	s.stats.dropQueued()
 	return err
@@ -198,8 +199,7 @@ func (s *source) begin(ctx context.Context, held *span) error {
 }
 
 // Close has nothing left to store: read does that before it returns.
-func (s *source) Close(context.Context) error {
-	var err error
+func (s *source) Close(context.Context) (err error) {
 	if s.lock != nil {
 		err = s.lock.Close()
 	}

@@ -60,21 +60,21 @@ func (s *span) timeFrom(ctx context.Context, offset int64, patience time.Duratio
 // scan fails with errSilent once the answers have been empty for longer than patience.
 func (s *span) scan(ctx context.Context, offset int64, patience time.Duration, visit func(offset int64, mark record.Mark) (more bool)) error {
 	for movedAt := time.Now(); offset < s.end; {
-		run, err := s.store.fetch(ctx, offset)
+		records, next, err := s.store.fetch(ctx, offset)
 		if err != nil {
 			return err
 		}
-		if run.next != offset {
+		if next != offset {
 			movedAt = time.Now()
 		} else if time.Since(movedAt) >= patience {
 			return silentAt(offset, movedAt)
 		}
-		for _, r := range run.records {
+		for _, r := range records {
 			if !visit(r.Offset, record.MarkOf(r.Value)) {
 				return nil
 			}
 		}
-		offset = run.next
+		offset = next
 	}
 	return nil
 }

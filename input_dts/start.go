@@ -16,15 +16,10 @@ type start struct {
 	position
 	origin string
 	// passedOver lists the stored positions that were out of range.
-	passedOver []storedPosition
+	passedOver []start
 }
 
-type storedPosition struct {
-	position
-	origin string
-}
-
-func (p storedPosition) String() string { return p.origin + " has " + p.position.String() }
+func (st start) String() string { return st.origin + " has " + st.position.String() }
 
 // order lists the stores to ask for a position, before start_from.
 func (s *source) order() []*store {
@@ -131,16 +126,14 @@ func (s *source) load(ctx context.Context, from *store) (*position, error) {
 		return nil, nil
 	}
 	stored, err := from.load(ctx)
-	if err != nil {
+	switch acked := s.watermark(); {
+	case err != nil:
 		return nil, err
-	}
-	acked, isBehind := s.owed(from)
-	if !s.subscribe && isBehind {
+	case !s.subscribe && !from.has(acked):
 		// The last write failed, and what is there may predate a forced start. In
 		// subscribe mode it may be another process's.
 		return &acked, nil
-	}
-	if stored != nil && from == s.server {
+	case stored != nil && from == s.server:
 		return s.complete(ctx, *stored)
 	}
 	return stored, nil
@@ -176,7 +169,7 @@ func (st *start) try(ctx context.Context, held *span, p position, origin string)
 	if ok {
 		st.position, st.origin = found, "the position in "+origin
 	} else {
-		st.passedOver = append(st.passedOver, storedPosition{p, origin})
+		st.passedOver = append(st.passedOver, start{position: p, origin: origin})
 	}
 	return ok, err
 }

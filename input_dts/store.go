@@ -76,10 +76,7 @@ func (f fileStore) load(context.Context) (*position, error) {
 }
 
 func (f fileStore) save(_ context.Context, p position) error {
-	if err := os.MkdirAll(f.checkpoint.Path, 0o750); err != nil {
-		return err
-	}
-	return checkpoint.WriteFile(f.path(), append(f.encodeDocument(p), '\n'))
+	return checkpoint.WriteFile(f.path(), append(f.encodeDocument(p, p.addition()), '\n'))
 }
 
 // cacheStore is the SDK's user store.
@@ -101,5 +98,5 @@ func (c cacheStore) load(ctx context.Context) (*position, error) {
 }
 
 func (c cacheStore) save(ctx context.Context, p position) error {
-	return c.cache.Put(ctx, checkpoint.Position, c.encodeDocument(p))
+	return c.cache.Put(ctx, checkpoint.Position, c.encodeDocument(p, p.addition()))
 }

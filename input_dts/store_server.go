@@ -50,18 +50,13 @@ func (s serverStore) load(ctx context.Context) (*position, error) {
 	return &position{seconds: record.Seconds(timestamp), offset: answer.Offset}, nil
 }
 
-// secondsOnServer is the one time that the server has room for. If another
-// machine may have nothing else to go by, heartbeats must not move it.
-func (s *settings) secondsOnServer(p position) int64 {
-	if s.reliesOnServer() {
-		return p.safeSeconds()
-	}
-	return p.seconds
-}
-
 func (s serverStore) save(ctx context.Context, p position) error {
+	// The server has room for one time. If another machine may have nothing else to go by, heartbeats must not move it.
+	if s.reliesOnServer() {
+		p.seconds = p.safeSeconds()
+	}
 	partition := kmsg.NewOffsetCommitRequestTopicPartition()
-	partition.Offset, partition.Metadata = max(p.offset, 0), new(strconv.FormatInt(s.secondsOnServer(p), 10))
+	partition.Offset, partition.Metadata = max(p.offset, 0), new(strconv.FormatInt(p.seconds, 10))
 	request := kmsg.NewPtrOffsetCommitRequest()
 	request.Group = s.sid
 	request.MemberID, request.Generation = s.client.GroupMetadata()

@@ -21,12 +21,9 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 		return w.clearFenced(ctx, pattern, w.fence.streamOf(partitionOf(statement)))
 	}
 	remove := func(deletes []rowsink.Write) error { return w.applyUnfenced(ctx, deletes) }
-	if cluster := w.client.Cluster(); cluster != nil {
-		return w.client.Classify(cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-			return w.scan(ctx, master, pattern, remove)
-		}))
-	}
-	return w.scanAnew(ctx, pattern, remove)
+	return w.client.Classify(w.client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		return w.scan(ctx, master, pattern, remove)
+	}))
 }
 
 func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) error {
@@ -43,7 +40,7 @@ func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) err
 	var scans errgroup.Group
 	for _, s := range servers {
 		scans.Go(func() error {
-			remove := func(deletes []rowsink.Write) error {
+			return w.scan(ctx, s.client, pattern, func(deletes []rowsink.Write) error {
 				if !s.isNode {
 					s.client = w.client.Redis() // a long scan can outlast the former
 				}
@@ -53,24 +50,23 @@ func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) err
 					return err
 				}
 				return w.follow(ctx, of, moved)
-			}
-			if s.isNode {
-				return w.scan(ctx, s.client, pattern, remove)
-			}
-			return w.scanAnew(ctx, pattern, remove)
+			})
 		})
 	}
 	return scans.Wait()
 }
 
-// scanAnew has a connection of its own. An older one may lead to a former master,
-// which answers reads and lacks keys, and a cursor is good on one server only.
-func (w *writer) scanAnew(ctx context.Context, pattern string, remove func([]rowsink.Write) error) error {
-	return w.client.OnNewConnection(func(server redis.Cmdable) error { return w.scan(ctx, server, pattern, remove) })
-}
-
 // scan gives remove the server's keys that match, but for a fence's.
 func (w *writer) scan(ctx context.Context, server redis.Cmdable, pattern string, remove func([]rowsink.Write) error) error {
+	if !w.client.IsCluster() {
+		// The scan has a connection of its own. An older one may lead to a former master,
+		// which answers reads and lacks keys, and a cursor is good on one server only.
+		client := w.client.OpenAnother()
+		defer client.Close()
+		conn := client.Conn()
+		defer conn.Close()
+		server = conn
+	}
 	for cursor := uint64(0); ; {
 		keys, next, err := server.Scan(ctx, cursor, pattern, scanCount).Result()
 		if err != nil {

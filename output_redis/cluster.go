@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"sync"
 
@@ -22,52 +21,37 @@ const (
 	formerKeyCount = 7
 )
 
-// keysOn yields the fence keys whose slots the master has. It uses the first.
-func (f *fence) keysOn(ctx context.Context, master redis.UniversalClient) iter.Seq[string] {
-	cluster := f.client.Cluster()
-	return func(yield func(string) bool) {
-		for tag := range maxTag {
-			key := fmt.Sprintf("%s:{%d}", f.key, tag)
-			if owner, err := cluster.MasterForKey(ctx, key); err == nil && owner == master && !yield(key) {
-				return
-			}
-		}
-	}
-}
-
-// formerKeys may have been the node's fence before it gained slots, so a late
-// write may name them.
-func (f *fence) formerKeys(ctx context.Context, node server) (keys []any) {
-	for key := range f.keysOn(ctx, node.client) {
-		if len(keys) == formerKeyCount {
-			break
-		}
-		if key != node.fenceKey {
+// keysOn returns the first fence keys whose slots the master has, but for one.
+func (f *fence) keysOn(ctx context.Context, master redis.UniversalClient, count int, except string) (keys []string) {
+	for tag := 0; tag < maxTag && len(keys) < count; tag++ {
+		key := fmt.Sprintf("%s:{%d}", f.key, tag)
+		if owner, err := f.client.Cluster().MasterForKey(ctx, key); err == nil && owner == master && key != except {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-func (f *fence) node(ctx context.Context, master *redis.Client) (server, error) {
-	for key := range f.keysOn(ctx, master) {
-		return server{client: master, fenceKey: key, isNode: true}, nil
+// serverAt gives a cluster's master the first fence key that it can hold.
+func (f *fence) serverAt(ctx context.Context, master *redis.Client) (server, error) {
+	if !f.client.IsCluster() {
+		return server{client: master, fenceKey: f.key}, nil
 	}
-	return server{}, failure.Retryf("Redis %s has just lost its slots", master.Options().Addr)
+	keys := f.keysOn(ctx, master, 1, "")
+	if len(keys) == 0 {
+		return server{}, failure.Retryf("Redis %s has just lost its slots", master.Options().Addr)
+	}
+	return server{client: master, fenceKey: keys[0], isNode: true}, nil
 }
 
 // servers are all that take writes, as the cluster is now.
 func (f *fence) servers(ctx context.Context) (servers []server, err error) {
-	cluster := f.client.Cluster()
-	if cluster == nil {
-		return []server{{client: f.client.Redis(), fenceKey: f.key}}, nil
-	}
 	var mu sync.Mutex
-	err = cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-		node, err := f.node(ctx, master)
+	err = f.client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		s, err := f.serverAt(ctx, master)
 		mu.Lock()
 		defer mu.Unlock()
-		servers = append(servers, node)
+		servers = append(servers, s)
 		return err
 	})
 	return servers, f.client.Classify(err)
@@ -93,7 +77,7 @@ func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClien
 	var sending errgroup.Group
 	for master, share := range shares {
 		sending.Go(func() error {
-			node, err := w.fence.node(ctx, master)
+			node, err := w.fence.serverAt(ctx, master)
 			if err == nil {
 				*share, err = w.sendScripts(ctx, node, of, *share)
 			}

@@ -155,20 +155,16 @@ func (p *pipeline) putHash(key *string, fields []string) {
 		p.extendRun("del", 0, key)
 	case p.cluster:
 		p.add(appendTexts([]any{"eval", replaceHash, 1, key, p.ttlMS}, fields)...)
-	case p.inTransaction:
-		p.rewriteHash(key, fields)
 	default:
-		p.add("multi")
-		p.rewriteHash(key, fields)
-		p.add("exec")
-	}
-}
-
-func (p *pipeline) rewriteHash(key *string, fields []string) {
-	p.add("del", key)
-	p.add(appendTexts([]any{"hset", key}, fields)...)
-	if p.expires {
-		p.add("pexpire", key, p.ttlMS)
+		if !p.inTransaction {
+			p.add("multi")
+			defer p.add("exec")
+		}
+		p.add("del", key)
+		p.add(appendTexts([]any{"hset", key}, fields)...)
+		if p.expires {
+			p.add("pexpire", key, p.ttlMS)
+		}
 	}
 }
 

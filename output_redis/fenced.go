@@ -48,18 +48,16 @@ func (w *writer) applyStream(ctx context.Context, of stream, writes []rowsink.Wr
 	for i := 0; i < len(writes) && size <= scriptBytes; i++ {
 		size += sizeOf(&writes[i])
 	}
-	s, most := server{client: w.client.Redis(), fenceKey: w.fence.key}, runKeys
+	add, most := w.asTransaction, runKeys
 	if size <= scriptBytes {
-		elsewhere, err := w.sendScripts(ctx, s, of, writes)
-		if len(elsewhere) > 0 {
-			return w.fence.explain(errSharded)
-		}
-		return err
-	}
-	if w.mode == modeSet {
+		add = w.asScript
+	} else if w.mode == modeSet {
 		most = transactionKeys
 	}
-	_, err := w.send(ctx, s, of, w.asTransaction, splitRuns(writes, most))
+	elsewhere, err := w.send(ctx, server{client: w.client.Redis(), fenceKey: w.fence.key}, of, add, splitRuns(writes, most))
+	if len(elsewhere) > 0 {
+		return w.fence.explain(errSharded)
+	}
 	return err
 }
 
@@ -130,7 +128,8 @@ func (w *writer) asTransaction(commands *pipeline, s server, of stream, p pass, 
 // send writes to one server in one round trip, and again from the first run that
 // was refused. It returns the writes whose keys the node does not have.
 func (w *writer) send(ctx context.Context, s server, of stream, add form, runs []run) (elsewhere []rowsink.Write, err error) {
-	own := w.fence.session(s, of)
+	stored, _ := w.fence.sessions.LoadOrStore(sessionKey{of, s.fenceKey}, &session{})
+	own := stored.(*session)
 	for range maxRefusals {
 		p, err := w.fence.enter(ctx, own, s, of)
 		if err != nil {

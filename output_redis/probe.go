@@ -57,11 +57,8 @@ func (s server) countStrays(commands *pipeline) *redis.Cmd {
 	return mark(false)
 }
 
-// explain classifies a failure of the fence's own commands.
+// explain classifies a failure of the fence's own commands. Nil stays nil.
 func (f *fence) explain(err error) error {
-	if err == nil {
-		return nil
-	}
 	const orNoFence = `; failing that, set ` + fieldFenceKey + `: "", and a late write can then win`
 	var fix string
 	switch {
@@ -87,13 +84,10 @@ func (f *fence) explain(err error) error {
 // check runs the fence's scripts as a late writer would, which stores nothing.
 func (f *fence) check(ctx context.Context) error {
 	servers, err := f.servers(ctx)
-	for _, s := range servers {
-		if err != nil {
-			break
-		}
-		commands, nobody := s.pipeline(ctx), stream{name: "doctor"}
-		commands.add(s.eval(writeScript, nobody, "")...)
-		err = f.sendProbed(commands, s, nobody)
+	for i := 0; err == nil && i < len(servers); i++ {
+		commands, nobody := servers[i].pipeline(ctx), stream{name: "doctor"}
+		commands.add(servers[i].eval(writeScript, nobody, "")...)
+		err = f.sendProbed(commands, servers[i], nobody)
 	}
 	return err
 }

@@ -54,17 +54,8 @@ type pass struct {
 	alone bool
 }
 
-func (f *fence) session(s server, of stream) *session {
-	own, _ := f.sessions.LoadOrStore(sessionKey{of, s.fenceKey}, &session{})
-	return own.(*session)
-}
-
+// admittedKey leads a context to when its batch came, which is when delivery last checked the lease.
 type admittedKey struct{}
-
-// admit notes when a batch came, which is when delivery last checked the lease.
-func admit(ctx context.Context) context.Context {
-	return context.WithValue(ctx, admittedKey{}, time.Now())
-}
 
 // enter opens a session if there is none. Its errors are classified.
 func (f *fence) enter(ctx context.Context, own *session, s server, of stream) (pass, error) {
@@ -95,7 +86,8 @@ func (f *fence) open(ctx context.Context, own *session, s server, of stream) err
 	takeOver, yields := asked.Sub(own.ledAt) > handover, of.isPartition && own.id != ""
 	call := append(s.eval(openScript, of, own.id), rand.Text(), takeOver, yields)
 	if s.isNode {
-		call = append(call, f.formerKeys(ctx, s)...)
+		// These may have been the node's fence before it gained slots, so a late write may name them.
+		call = appendTexts(call, f.keysOn(ctx, s.client, formerKeyCount, s.fenceKey))
 	}
 	commands := s.pipeline(ctx)
 	opened := commands.add(call...)

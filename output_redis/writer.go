@@ -131,7 +131,7 @@ func (w *writer) checkFenceKey(rowKey string) error {
 
 // Write is plugin.Output's.
 func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
-	return w.Sink.Write(admit(ctx), batch)
+	return w.Sink.Write(context.WithValue(ctx, admittedKey{}, time.Now()), batch)
 }
 
 func (w *writer) Close(context.Context) error { return w.client.Close() }

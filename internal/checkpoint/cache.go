@@ -19,6 +19,7 @@ var forgetfulCaches = []string{"memory", "lru", "ttlru", "ristretto", "noop", "m
 type Cache struct {
 	res        *service.Resources
 	label, key string
+	arbiter    Arbiter // nil for a plain cache
 }
 
 // OpenCache refuses a cache that forgets, since lost state looks like a first start.
@@ -31,7 +32,9 @@ func OpenCache(ctx context.Context, res *service.Resources, label, key string) (
 		return nil, failure.Stopf("checkpoint.cache %q is a %s cache, which forgets the position, so a restart would skip changes", label, kind).
 			WithFix("use a redis_checkpoint cache, or checkpoint.path")
 	}
-	return &Cache{res: res, label: label, key: key}, nil
+	offered, _ := res.GetGeneric(arbiterKey{label})
+	arbiter, _ := offered.(Arbiter)
+	return &Cache{res: res, label: label, key: key, arbiter: arbiter}, nil
 }
 
 func (c *Cache) keyOf(entry string) string {

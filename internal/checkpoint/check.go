@@ -25,7 +25,6 @@ func (c Config) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer store.Close()
 	if _, err := store.Get(ctx, Position); err != nil {
 		return err
 	}

@@ -41,8 +41,6 @@ type Store interface {
 	Describe(entry string) string
 }
 
-var _, _ Store = (*Dir)(nil), (*Cache)(nil)
-
 type envelope struct {
 	Version int    `json:"version"`
 	Input   string `json:"input"`

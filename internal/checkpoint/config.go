@@ -96,27 +96,23 @@ func (c Config) open(ctx context.Context) (Store, error) {
 	if term := c.shared.term.Load(); term != nil {
 		return term, nil
 	}
-	switch candidate, err := c.Candidate(ctx); {
-	case err != nil:
-		return nil, err
-	case candidate != nil:
-		return candidate.Seize(ctx)
+	cache, err := OpenCache(ctx, c.res, c.Cache, c.Key)
+	if err != nil || cache.arbiter == nil {
+		return cache, err
 	}
-	return OpenCache(ctx, c.res, c.Cache, c.Key)
+	return cache.arbiter.Candidate(c.Key).Seize(ctx)
 }
 
-// View is Open with no lock or lease, so it works while the pipeline runs. It
-// is for reading, and for leaving requests in entries other than Position.
-func (c Config) View(ctx context.Context) (Store, error) {
+// View is Open with no lock or lease, so it works while the pipeline runs and needs no
+// closing. It is for reading, and for leaving requests in entries other than Position.
+func (c Config) View(ctx context.Context) (Swapper, error) {
 	if c.Cache == "" {
 		dir, err := c.dir(ctx)
 		return ViewDir(dir), err
 	}
-	switch arbiter, err := c.arbiter(ctx); {
-	case err != nil:
-		return nil, err
-	case arbiter != nil:
-		return arbiter.View(c.Key), nil
+	cache, err := OpenCache(ctx, c.res, c.Cache, c.Key)
+	if err != nil || cache.arbiter == nil {
+		return cache, err
 	}
-	return OpenCache(ctx, c.res, c.Cache, c.Key)
+	return cache.arbiter.View(c.Key), nil
 }

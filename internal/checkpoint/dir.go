@@ -63,9 +63,6 @@ func unusableDir(cause error) error {
 		WithFix("set checkpoint.path to a directory that this user can write and that outlives the process")
 }
 
-// Path is the directory.
-func (d *Dir) Path() string { return d.path }
-
 // Describe returns the entry's file.
 func (d *Dir) Describe(entry string) string { return filepath.Join(d.path, entry+".json") }
 
@@ -83,18 +80,17 @@ func (d *Dir) Get(_ context.Context, entry string) ([]byte, error) {
 
 // Put writes an entry so that it survives a power cut.
 func (d *Dir) Put(_ context.Context, entry string, data []byte) error {
-	err := os.MkdirAll(d.path, 0o750) // a view has not made it
-	if err == nil {
-		err = WriteFile(d.Describe(entry), data)
-	}
-	if err != nil {
+	if err := WriteFile(d.Describe(entry), data); err != nil {
 		return failure.Retryf("writing the checkpoint: %w", err).WithFix("make sure that %s is writable and its disk has room", d.path)
 	}
 	return nil
 }
 
-// WriteFile replaces a file atomically and durably.
+// WriteFile replaces a file atomically and durably, and makes its directory if need be.
 func WriteFile(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
 	if err := renameio.WriteFile(path, data, 0o640, renameio.WithTempDir(filepath.Dir(path))); err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 // Arbiter is a cache that picks one leader among the processes that share a key.
 type Arbiter interface {
 	// View needs no lease, and cannot write Position.
-	View(key string) Store
+	View(key string) Swapper
 	Candidate(key string) Candidate
 }
 
@@ -30,26 +30,16 @@ func OfferArbiter(res *service.Resources, arbiter Arbiter) {
 	res.SetGeneric(arbiterKey{res.Label()}, arbiter)
 }
 
-// arbiter is nil for a directory and for a plain cache.
-func (c Config) arbiter(ctx context.Context) (Arbiter, error) {
+// Candidate is nil unless the checkpoint is in a cache that has leases.
+func (c Config) Candidate(ctx context.Context) (Candidate, error) {
 	if c.Cache == "" {
 		return nil, nil
 	}
-	if _, err := OpenCache(ctx, c.res, c.Cache, c.Key); err != nil {
+	cache, err := OpenCache(ctx, c.res, c.Cache, c.Key)
+	if err != nil || cache.arbiter == nil {
 		return nil, err
 	}
-	value, _ := c.res.GetGeneric(arbiterKey{c.Cache})
-	arbiter, _ := value.(Arbiter)
-	return arbiter, nil
-}
-
-// Candidate is nil unless the checkpoint is in a cache that has leases.
-func (c Config) Candidate(ctx context.Context) (Candidate, error) {
-	arbiter, err := c.arbiter(ctx)
-	if arbiter == nil {
-		return nil, err
-	}
-	return arbiter.Candidate(c.Key), nil
+	return cache.arbiter.Candidate(c.Key), nil
 }
 
 // lent is the store of a term, which its borrower cannot end.

@@ -151,7 +151,6 @@ func (c Config) Watch(ctx context.Context) (isStored bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	defer store.Close()
 	if claim := c.shared.claim.Load(); claim.StoresPosition {
 		if position, err := store.Get(ctx, Position); position == nil {
 			return false, err

@@ -58,18 +58,14 @@ func anyPair[T any](first, second []T, match func(a, b T) bool) bool {
 
 // resembles reports whether the two could be one pipeline, before and after an edit:
 // they have a table and a sink in common, though the sink may have moved.
-func (w Work) resembles(other Work) bool {
-	return w.shares(other, func(a, b Sink) bool { return true })
-}
+func (w Work) resembles(other Work) bool { return w.shares(other, true) }
 
 // continues is resembles, with the sink at the same address.
-func (w Work) continues(other Work) bool {
-	return w.shares(other, func(a, b Sink) bool { return a.Address == b.Address })
-}
+func (w Work) continues(other Work) bool { return w.shares(other, false) }
 
-func (w Work) shares(other Work, isSameAddress func(a, b Sink) bool) bool {
+func (w Work) shares(other Work, mayHaveMoved bool) bool {
 	isSameSink := func(a, b Sink) bool {
-		return a.Component == b.Component && a.Names.Overlaps(b.Names) && isSameAddress(a, b)
+		return a.Component == b.Component && a.Names.Overlaps(b.Names) && (mayHaveMoved || a.Address == b.Address)
 	}
 	return anyPair(w.Tables, other.Tables, Names.Overlaps) &&
 		(len(w.Sinks)+len(other.Sinks) == 0 || anyPair(w.Sinks, other.Sinks, isSameSink))

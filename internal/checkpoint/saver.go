@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -60,12 +61,7 @@ func (s *Saver) Exclusively(write func() error) error {
 
 // CurrentAt is when the stored position was last known to be the watermark. It is
 // zero before the first save, and never blocks.
-func (s *Saver) CurrentAt() time.Time {
-	if at := s.currentAt.Load(); at != nil {
-		return *at
-	}
-	return time.Time{}
-}
+func (s *Saver) CurrentAt() time.Time { return *cmp.Or(s.currentAt.Load(), &time.Time{}) }
 
 // Start saves once each period, until ctx ends or Finish is called. After Finish
 // it may be called again.
@@ -81,33 +77,22 @@ func (s *Saver) Start(ctx context.Context) {
 			case <-waiting.Done():
 				return
 			}
-			err := s.saveAndPoll(ctx)
+			err := s.Save(ctx)
+			if s.Poll != nil {
+				err = errors.Join(err, s.Poll(ctx))
+			}
 			if err == nil || ctx.Err() != nil {
 				pause.Reset()
 				continue
 			}
-			s.report(err)
+			if isRetry := failure.ClassOf(err) == failure.Retry; isRetry && s.OnRetry != nil {
+				s.OnRetry(err)
+			} else if !isRetry && s.OnStop != nil {
+				s.OnStop(err)
+			}
 			_ = pause.Wait(waiting, err) // the loop sees that the waiting has ended
 		}
 	})
-}
-
-func (s *Saver) saveAndPoll(ctx context.Context) error {
-	err := s.Save(ctx)
-	if s.Poll == nil {
-		return err
-	}
-	return errors.Join(err, s.Poll(ctx))
-}
-
-func (s *Saver) report(err error) {
-	notify := s.OnStop
-	if failure.ClassOf(err) == failure.Retry {
-		notify = s.OnRetry
-	}
-	if notify != nil {
-		notify(err)
-	}
 }
 
 // Finish ends the periodic saves and makes the last one. It does nothing if Start

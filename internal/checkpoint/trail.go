@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/adrg/xdg"
+	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
 )
 
@@ -32,29 +34,19 @@ func Digest(parts ...string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// trails are the folders with a config's traces. Every directory can find the user's,
-// and every user the one beside the config.
+// trails are the folders with a config's traces.
 func (c Config) trails(self Pipeline) []*Dir {
 	nameBy := func(file string) string { return Digest(file, self.Stream, c.input, c.res.Label()) }
-	trails := []*Dir{userTrail(nameBy(self.File))}
-	if self.File != "" && c.Cache == "" && !filepath.IsAbs(c.Path) {
-		trails = append(trails, trailBeside(self.File, nameBy(filepath.Base(self.File))))
+	if c.Cache != "" || filepath.IsAbs(c.Path) {
+		return trailFolders(nameBy(self.File), "", "")
 	}
-	return trails
-}
-
-func userTrail(name string) *Dir {
-	return ViewDir(filepath.Join(xdg.StateHome, "sluice", "trails", name))
-}
-
-func trailBeside(configFile, name string) *Dir {
-	return ViewDir(filepath.Join(filepath.Dir(configFile), defaultRoot, ".trails", name))
+	return trailFolders(nameBy(self.File), self.File, nameBy(filepath.Base(self.File)))
 }
 
 func (c Config) traceOf(store Store, self Pipeline) trace {
 	t := trace{Work: self.Work, Path: c.Path, Entry: store.Describe(Position)}
 	if dir, ok := store.(*Dir); ok {
-		t.Dir, _ = filepath.Abs(dir.Path())
+		t.Dir, _ = filepath.Abs(dir.path)
 		t.Entry = ViewDir(t.Dir).Describe(Position)
 	}
 	return t
@@ -66,30 +58,16 @@ func (c Config) LeaveTrail(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer store.Close()
 	self := c.self(c.Path)
 	here := c.traceOf(store, self)
-	return saveInAny(ctx, c.trails(self), Digest(here.Entry), c.input, here)
-}
-
-func saveInAny[T any](ctx context.Context, trails []*Dir, entry, input string, state T) error {
-	var failures []error
-	for _, trail := range trails {
-		if err := Save(ctx, trail, entry, input, state); err != nil {
-			failures = append(failures, errors.Unwrap(err))
-		}
-	}
-	if len(failures) < len(trails) {
-		return nil
-	}
-	return failures[0]
+	return Note[trace]{c.input, Digest(here.Entry), c.trails(self)}.Write(here)
 }
 
 // traces are those of earlier runs from the same source to the same sink. One config
 // can serve several pipelines, through its variables.
 func (c Config) traces(self Pipeline) (traces []trace) {
 	for _, trail := range c.trails(self) {
-		files, _ := os.ReadDir(trail.Path())
+		files, _ := os.ReadDir(trail.path)
 		for _, file := range files {
 			t, _ := Load[trace](context.Background(), trail, strings.TrimSuffix(file.Name(), ".json"), c.input)
 			if t != nil && t.Source == self.Source && t.continues(self.Work) {
@@ -122,8 +100,55 @@ func (c Config) besideConfig(self Pipeline) []trace {
 		return nil
 	}
 	dir := ViewDir(filepath.Join(filepath.Dir(self.File), c.Path))
-	if owner, _ := c.loadOwner(context.Background(), dir); owner != nil && owner.Digest != "" || !hasPosition(dir.Path()) {
+	if owner, _ := c.loadOwner(context.Background(), dir); owner != nil && owner.Digest != "" || !hasPosition(dir.path) {
 		return nil
 	}
 	return []trace{c.traceOf(dir, self)}
+}
+
+// Note is one entry of a trail, with a copy in each of up to two folders. Every
+// directory can find the user's, and every user the one beside the config.
+type Note[T any] struct {
+	input, entry string
+	folders      []*Dir
+}
+
+// NewNote is the trail of a position that a server keeps, and may forget. It is named
+// after the position, so every config that shares the position finds it.
+func NewNote[T any](res *service.Resources, input string, name ...string) Note[T] {
+	folder := Digest(append([]string{input}, name...)...)
+	return Note[T]{input, "note", trailFolders(folder, engine.ConfigFile(res), folder)}
+}
+
+// trailFolders has no folder beside the config if configFile is empty.
+func trailFolders(ofUser, configFile, besideConfig string) []*Dir {
+	folders := []*Dir{ViewDir(filepath.Join(xdg.StateHome, "sluice", "trails", ofUser))}
+	if configFile != "" {
+		folders = append(folders, ViewDir(filepath.Join(filepath.Dir(configFile), defaultRoot, ".trails", besideConfig)))
+	}
+	return folders
+}
+
+// Read returns the first copy that is whole, or the zero value.
+func (n Note[T]) Read() (state T) {
+	for _, folder := range n.folders {
+		if stored, _ := Load[T](context.Background(), folder, n.entry, n.input); stored != nil {
+			return *stored
+		}
+	}
+	return state
+}
+
+// Write succeeds if one folder takes the note.
+func (n Note[T]) Write(state T) error {
+	var failures []error
+	for _, folder := range n.folders {
+		if err := Save(context.Background(), folder, n.entry, n.input, state); err != nil {
+			failures = append(failures, errors.Unwrap(err))
+		}
+	}
+	if len(failures) < len(n.folders) {
+		return nil
+	}
+	return failures[0]
 }

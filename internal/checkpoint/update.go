@@ -23,6 +23,7 @@ const (
 
 // Swapper is a Store whose entries several processes can change at once.
 type Swapper interface {
+	Store
 	// Swap is Put if the entry is still old, which is nil for none.
 	Swap(ctx context.Context, entry string, old, data []byte) (swapped bool, err error)
 }
@@ -31,13 +32,9 @@ var _, _ Swapper = (*Dir)(nil), (*Cache)(nil)
 
 // Update stores what edit makes of an entry, which it gets as nil if that is
 // absent or damaged. If another process writes first, edit runs again.
-func Update[T any](ctx context.Context, store Store, entry, input string, edit func(old *T) T) error {
-	swapper, ok := store.(Swapper)
-	if !ok {
-		return failure.Stopf("%s cannot be changed by several processes", store.Describe(entry))
-	}
+func Update[T any](ctx context.Context, store Swapper, entry, input string, edit func(old *T) T) error {
 	for {
-		attempt := &swap{Store: store, swapper: swapper}
+		attempt := &swap{Swapper: store}
 		old, err := Load[T](ctx, attempt, entry, input)
 		if err == nil || errors.Is(err, ErrDamaged) {
 			err = Save(ctx, attempt, entry, input, edit(old))
@@ -50,19 +47,18 @@ func Update[T any](ctx context.Context, store Store, entry, input string, edit f
 
 // swap is a Store whose Put replaces only what its Get saw.
 type swap struct {
-	Store
-	swapper Swapper
+	Swapper
 	seen    []byte
 	swapped bool
 }
 
 func (s *swap) Get(ctx context.Context, entry string) (_ []byte, err error) {
-	s.seen, err = s.Store.Get(ctx, entry)
+	s.seen, err = s.Swapper.Get(ctx, entry)
 	return s.seen, err
 }
 
 func (s *swap) Put(ctx context.Context, entry string, data []byte) (err error) {
-	s.swapped, err = s.swapper.Swap(ctx, entry, s.seen, data)
+	s.swapped, err = s.Swap(ctx, entry, s.seen, data)
 	return err
 }
 

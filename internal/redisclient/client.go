@@ -1,6 +1,7 @@
 package redisclient
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,12 +26,12 @@ type Client struct {
 	open    func() redis.UniversalClient
 	timeout time.Duration
 	current atomic.Pointer[redis.UniversalClient]
+	// life ends with Close.
+	life context.Context
+	end  context.CancelFunc
 
-	mu            sync.Mutex // guards all below, and changes of current
+	mu            sync.Mutex // guards reconnectedAt, and changes of current and life
 	reconnectedAt time.Time
-	// retired clients have time to finish what they had begun.
-	retired  sync.Map
-	isClosed bool
 }
 
 // Redis returns the client for the next command.
@@ -45,15 +46,16 @@ func (c *Client) Cluster() *redis.ClusterClient {
 // IsCluster reports whether the kind is cluster.
 func (c *Client) IsCluster() bool { return c.Cluster() != nil }
 
-// OnNewConnection calls use with one connection to wherever the address leads
-// now. It is not for a cluster.
-func (c *Client) OnNewConnection(use func(redis.Cmdable) error) error {
-	client := c.open().(*redis.Client)
-	defer client.Close()
-	conn := client.Conn()
-	defer conn.Close()
-	return use(conn)
+// ForEachMaster visits the masters of a cluster side by side, or else the one server.
+func (c *Client) ForEachMaster(ctx context.Context, visit func(context.Context, *redis.Client) error) error {
+	if cluster := c.Cluster(); cluster != nil {
+		return cluster.ForEachMaster(ctx, visit)
+	}
+	return visit(ctx, c.Redis().(*redis.Client))
 }
+
+// OpenAnother makes a client for wherever the address leads now. It is not for a cluster.
+func (c *Client) OpenAnother() *redis.Client { return c.open().(*redis.Client) }
 
 // reconnect follows an address that has moved to another server, as in a failover
 // behind DNS. The former master may keep its connections and refuse writes in many
@@ -62,15 +64,16 @@ func (c *Client) OnNewConnection(use func(redis.Cmdable) error) error {
 func (c *Client) reconnect() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isClosed || c.IsCluster() || time.Since(c.reconnectedAt) < reconnectEvery {
+	if c.life.Err() != nil || c.IsCluster() || time.Since(c.reconnectedAt) < reconnectEvery {
 		return
 	}
 	c.reconnectedAt = time.Now()
 	old := *c.current.Swap(new(c.open()))
-	c.retired.Store(old, true)
-	time.AfterFunc(c.timeout, func() {
+	// The old client has time to finish what it had begun.
+	grace, cancel := context.WithTimeout(c.life, c.timeout)
+	context.AfterFunc(grace, func() {
+		cancel()
 		_ = old.Close()
-		c.retired.Delete(old)
 	})
 }
 
@@ -78,9 +81,6 @@ func (c *Client) reconnect() {
 func (c *Client) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.isClosed = true
-	for old := range c.retired.Range {
-		_ = old.(redis.UniversalClient).Close()
-	}
+	c.end()
 	return c.Redis().Close()
 }

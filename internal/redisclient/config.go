@@ -4,6 +4,7 @@ package redisclient
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"strings"
@@ -28,8 +29,6 @@ const (
 	kindSingle   = "single"
 	kindSentinel = "sentinel"
 	kindCluster  = "cluster"
-
-	defaultUser = "default"
 
 	// noRetries leaves retrying to the caller, which knows what may be repeated.
 	noRetries = -1
@@ -86,71 +85,61 @@ func Read(f fields.Reader) (*Client, error) {
 	if f.Err() != nil {
 		return nil, f.Err()
 	}
-	open := s.single
-	switch kind {
-	case kindSentinel:
-		open = s.sentinel
-	case kindCluster:
-		open = s.cluster
-	}
-	client, err := open()
+	client, err := s.newClient(kind)
 	if err != nil {
 		f.Check(fieldURL, errBadURL)
 		return nil, f.Err()
 	}
-	client.timeout = s.timeout
+	client.life, client.end = context.WithCancel(context.Background())
 	client.current.Store(new(client.open()))
 	return client, nil
 }
 
-// secure adds the TLS settings to what the URL gave.
-func (s settings) secure(config *tls.Config) {
+// newClient has three like cases, because go-redis has a type of options for each kind.
+func (s settings) newClient(kind string) (*Client, error) {
+	c := &Client{timeout: s.timeout}
+	switch kind {
+	case kindSentinel:
+		o, err := redis.ParseFailoverURL(s.url)
+		if err != nil {
+			return nil, err
+		}
+		c.User = s.secure(o.TLSConfig, &o.Username, &o.Password)
+		c.Address = s.masterName + " (sentinels " + strings.Join(o.SentinelAddrs, ", ") + ")"
+		o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
+		o.MaxRetries, o.DialerRetries = noRetries, 1
+		o.MasterName = s.masterName
+		c.open = func() redis.UniversalClient { return redis.NewFailoverClient(new(*o)) }
+	case kindCluster:
+		o, err := redis.ParseClusterURL(s.url)
+		if err != nil {
+			return nil, err
+		}
+		c.User, c.Address = s.secure(o.TLSConfig, &o.Username, &o.Password), strings.Join(o.Addrs, ", ")
+		o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
+		o.MaxRetries, o.DialerRetries = noRetries, 1
+		c.open = func() redis.UniversalClient { return redis.NewClusterClient(o) }
+	default:
+		o, err := redis.ParseURL(s.url)
+		if err != nil {
+			return nil, err
+		}
+		c.User, c.Address = s.secure(o.TLSConfig, &o.Username, &o.Password), o.Addr
+		o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
+		o.MaxRetries, o.DialerRetries = noRetries, 1
+		o.ConnMaxLifetime = cmp.Or(o.ConnMaxLifetime, connectionLife)
+		c.open = func() redis.UniversalClient { return redis.NewClient(new(*o)) }
+	}
+	return c, nil
+}
+
+// secure adds the TLS settings and the login to what the URL gave, and returns the ACL user.
+func (s settings) secure(config *tls.Config, user, password *string) string {
 	if config != nil && s.tls != nil {
 		config.RootCAs, config.Certificates = s.tls.RootCAs, s.tls.Certificates
 		config.InsecureSkipVerify = config.InsecureSkipVerify || s.tls.InsecureSkipVerify
 		config.Renegotiation = s.tls.Renegotiation
 	}
-}
-
-func (s settings) single() (*Client, error) {
-	o, err := redis.ParseURL(s.url)
-	if err != nil {
-		return nil, err
-	}
-	s.secure(o.TLSConfig)
-	o.Username, o.Password = cmp.Or(s.user, o.Username), cmp.Or(s.password, o.Password)
-	o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
-	o.MaxRetries, o.DialerRetries = noRetries, 1
-	o.ConnMaxLifetime = cmp.Or(o.ConnMaxLifetime, connectionLife)
-	open := func() redis.UniversalClient { return redis.NewClient(new(*o)) }
-	return &Client{open: open, Address: o.Addr, User: cmp.Or(o.Username, defaultUser)}, nil
-}
-
-func (s settings) sentinel() (*Client, error) {
-	o, err := redis.ParseFailoverURL(s.url)
-	if err != nil {
-		return nil, err
-	}
-	s.secure(o.TLSConfig)
-	o.MasterName = s.masterName
-	o.Username, o.Password = cmp.Or(s.user, o.Username), cmp.Or(s.password, o.Password)
-	o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
-	o.MaxRetries, o.DialerRetries = noRetries, 1
-	address := s.masterName + " (sentinels " + strings.Join(o.SentinelAddrs, ", ") + ")"
-	open := func() redis.UniversalClient { return redis.NewFailoverClient(new(*o)) }
-	return &Client{open: open, Address: address, User: cmp.Or(o.Username, defaultUser)}, nil
-}
-
-func (s settings) cluster() (*Client, error) {
-	o, err := redis.ParseClusterURL(s.url)
-	if err != nil {
-		return nil, err
-	}
-	s.secure(o.TLSConfig)
-	o.Username, o.Password = cmp.Or(s.user, o.Username), cmp.Or(s.password, o.Password)
-	o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
-	o.MaxRetries, o.DialerRetries = noRetries, 1
-	address := strings.Join(o.Addrs, ", ")
-	open := func() redis.UniversalClient { return redis.NewClusterClient(o) }
-	return &Client{open: open, Address: address, User: cmp.Or(o.Username, defaultUser)}, nil
+	*user, *password = cmp.Or(s.user, *user), cmp.Or(s.password, *password)
+	return cmp.Or(*user, "default")
 }

@@ -19,9 +19,12 @@ func Mode(info map[string]string) string { return cmp.Or(info["redis_mode"], inf
 func (c *Client) Info(ctx context.Context) (map[string]map[string]string, error) {
 	var mu sync.Mutex
 	masters := map[string]map[string]string{}
-	ask := func(ctx context.Context, address string, master redis.Cmdable) error {
+	err := c.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
 		text, err := master.Info(ctx).Result()
-		info := map[string]string{}
+		address, info := c.Address, map[string]string{}
+		if c.IsCluster() {
+			address = master.Options().Addr
+		}
 		for line := range strings.Lines(text) {
 			name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 			info[name] = value
@@ -30,13 +33,7 @@ func (c *Client) Info(ctx context.Context) (map[string]map[string]string, error)
 		defer mu.Unlock()
 		masters[address] = info
 		return err
-	}
-	if cluster := c.Cluster(); cluster != nil {
-		return masters, c.Classify(cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-			return ask(ctx, master.Options().Addr, master)
-		}))
-	}
-	err := ask(ctx, c.Address, c.Redis())
+	})
 	if Mode(masters[c.Address]) == kindSentinel {
 		return nil, failure.Stopf("%s is a Redis sentinel, which holds no data", c.Address).WithFix("set `kind: sentinel` and master_name")
 	}
