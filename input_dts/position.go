@@ -1,10 +1,16 @@
 package inputdts
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/sluice/sluice/input_dts/record"
+	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/failure"
 )
 
 // position is a point in the stream, up to which everything is done with.
@@ -60,4 +66,104 @@ func (p position) String() string {
 
 func timeText(seconds int64) string {
 	return fmt.Sprintf("%d (%s)", seconds, time.Unix(seconds, 0).UTC().Format(time.RFC3339))
+}
+
+var (
+	errForeign     = errors.New("it is not the checkpoint")
+	errLaterFormat = errors.New("it is from a later release than this one")
+)
+
+// document is the SDK's checkpoint. The SDK ignores our addition, and drops it
+// when it writes.
+type document struct {
+	GroupID string             `json:"groupID"`
+	Streams []streamCheckpoint `json:"streamCheckpoint"`
+	Sluice  *addition          `json:"sluice,omitempty"`
+}
+
+type streamCheckpoint struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
+	Timestamp int64  `json:"timestamp"`
+	Info      string `json:"info"`
+}
+
+type addition struct {
+	Version       int    `json:"version"`
+	Input         string `json:"input"`
+	Cluster       string `json:"cluster_id"`
+	LastLogged    int64  `json:"last_logged"`
+	InTransaction bool   `json:"in_transaction"`
+	// CRC32 covers the position, since a changed digit would still be valid JSON.
+	CRC32 uint32 `json:"crc32"`
+}
+
+func (p position) checksum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendf(nil, "%d %d %s %d %t", p.seconds, p.offset, p.cluster, p.lastLogged, p.inTransaction))
+}
+
+func (p position) addition() *addition {
+	return &addition{
+		Version: checkpoint.FormatVersion, Input: inputName,
+		Cluster: p.cluster, LastLogged: p.lastLogged, InTransaction: p.inTransaction, CRC32: p.checksum(),
+	}
+}
+
+// encodeDocument gives just what the SDK writes if added is nil.
+func (s *settings) encodeDocument(p position, added *addition) []byte {
+	streams := []streamCheckpoint{{Topic: s.topic, Offset: p.offset, Timestamp: p.seconds}}
+	data, _ := json.Marshal(document{GroupID: s.sid, Streams: streams, Sluice: added}) // these types cannot fail
+	return data
+}
+
+// decodeDocument reads what a store holds.
+func (s *settings) decodeDocument(data []byte, where backend) (*position, error) {
+	p, err := s.parseDocuments(data)
+	if err == nil {
+		return p, nil
+	}
+	refusal := failure.Stopf("the checkpoint in %s cannot be used: %w", where, err)
+	switch {
+	case errors.Is(err, errForeign):
+		return nil, refusal.WithFix("give this input its own checkpoint.path and checkpoint.key, or overwrite it with `connect checkpoint set CONFIG TIME`")
+	case errors.Is(err, errLaterFormat):
+		return nil, refusal.WithFix("run that release, or a newer one")
+	}
+	return nil, damaged(where, err)
+}
+
+// parseDocuments finds this group's position. The SDK's file has a document for each group.
+func (s *settings) parseDocuments(data []byte) (*position, error) {
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	for more := true; more; more = decoder.More() {
+		var d document
+		if err := decoder.Decode(&d); err != nil {
+			return nil, fmt.Errorf("it is not the SDK's JSON: %w", err)
+		}
+		for _, stream := range d.Streams {
+			if d.GroupID == s.sid && stream.Topic == s.topic && stream.Partition == 0 {
+				return stream.position(d.Sluice)
+			}
+		}
+	}
+	return nil, fmt.Errorf("%w of group %s on topic %s", errForeign, s.sid, s.topic)
+}
+
+func (c streamCheckpoint) position(added *addition) (*position, error) {
+	p := &position{seconds: record.Seconds(c.Timestamp), offset: c.Offset}
+	if p.seconds == 0 {
+		return nil, errors.New("it has no timestamp")
+	}
+	if added == nil {
+		return p, nil
+	}
+	if added.Version > checkpoint.FormatVersion {
+		return nil, fmt.Errorf("%w (format %d)", errLaterFormat, added.Version)
+	}
+	p.cluster, p.lastLogged, p.inTransaction = added.Cluster, added.LastLogged, added.InTransaction
+	if p.checksum() != added.CRC32 {
+		return nil, errors.New("its checksum does not match")
+	}
+	return p, nil
 }

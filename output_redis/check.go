@@ -3,6 +3,12 @@ package redis
 import (
 	"context"
 	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/preflight"
@@ -51,4 +57,82 @@ func (w *writer) checkUnfenced(ctx context.Context) error {
 		return w.client.Classify(err)
 	}
 	return nil
+}
+
+//go:embed mark.lua
+var markScript string
+
+// markCount is so many keys that they do not all belong to one shard by chance.
+const markCount = 24
+
+var errSharded = errors.New("its keys are spread over shards, and a script reaches only one")
+
+// sendProbed sends the commands, and behind them a trial of what the fence relies
+// on and a write would not miss. Without HGET a write is refused for ever, and
+// without WATCH or MULTI it lands unchecked. Its errors are classified.
+func (f *fence) sendProbed(commands *pipeline, s server, of stream) error {
+	commands.add("hget", s.fenceKey, of.name)
+	if s.isNode {
+		return f.explain(commands.send())
+	}
+	commands.add("watch", s.tripwire(of))
+	commands.add("multi")
+	commands.add("exec")
+	strays := s.countStrays(commands)
+	err := commands.send()
+	if count, _ := strays.Int(); err == nil && count > 0 {
+		err = errSharded
+	}
+	return f.explain(err)
+}
+
+// countStrays makes keys in a script, deletes them outside it, and asks the script
+// how many are left. A proxy that sends a script to the shard of its first key,
+// unchecked, would have rows written where no reader finds them.
+func (s server) countStrays(commands *pipeline) *redis.Cmd {
+	marks, nonce := make([]any, markCount), rand.Text()
+	for i := range marks {
+		marks[i] = fmt.Sprintf("%s:probe:%s:%d", s.fenceKey, nonce, i)
+	}
+	mark := func(creates bool) *redis.Cmd {
+		return commands.add(slices.Concat([]any{"eval", markScript, markCount}, marks, []any{creates}, marks)...)
+	}
+	mark(true)
+	commands.add(append([]any{"del"}, marks...)...)
+	return mark(false)
+}
+
+// explain classifies a failure of the fence's own commands. Nil stays nil.
+func (f *fence) explain(err error) error {
+	const orNoFence = `; failing that, set ` + fieldFenceKey + `: "", and a late write can then win`
+	var fix string
+	switch {
+	case redisclient.IsDenied(err):
+		needed := "+eval +hget +hset +del +watch +multi +exec"
+		if f.client.IsCluster() {
+			needed = "+eval +hget +hset +del +asking"
+		}
+		fix = fmt.Sprintf("run ACL SETUSER %s ~%s* %s; for a user that must stay within its keys, put %s among them",
+			f.client.User, globEscaper.Replace(f.key), needed, fieldFenceKey)
+	case redisclient.IsWrongType(err):
+		fix = "something else uses that key: set " + fieldFenceKey + " to another"
+	case errors.Is(err, errSharded) || f.client.IsSharded(err):
+		fix = redisclient.FixDirect + "; or start " + fieldKey + " and " + fieldFenceKey + " with one {hash tag}, which keeps all rows on one shard" + orNoFence
+	case redisclient.IsUnsupported(err):
+		fix = "connect to a server with scripts and transactions, or to a cluster's nodes with `kind: cluster`" + orNoFence
+	default:
+		return f.client.Classify(err)
+	}
+	return failure.Stopf("on Redis %s: the fence against late writes cannot be kept at %s: %s", f.client.Address, f.key, redisclient.Words(err)).WithFix("%s", fix)
+}
+
+// check runs the fence's scripts as a late writer would, which stores nothing.
+func (f *fence) check(ctx context.Context) error {
+	servers, err := f.servers(ctx)
+	for i := 0; err == nil && i < len(servers); i++ {
+		commands, nobody := servers[i].pipeline(ctx), stream{name: "doctor"}
+		commands.add(servers[i].eval(writeScript, nobody, "")...)
+		err = f.sendProbed(commands, servers[i], nobody)
+	}
+	return err
 }
