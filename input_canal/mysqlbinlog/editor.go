@@ -95,7 +95,7 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 	}
 	move.Effect = session.effect(old, next)
 	if target.time.AssumedUTC {
-		move.Effect += " The time is " + target.String() + "."
+		move.Effect += " The time is " + target.text + "."
 	}
 	if old != nil {
 		if err := session.carryOver(old, next); err != nil {

@@ -20,7 +20,7 @@ var recordings = []string{"testdata/mysql-gtid.000001", "testdata/mariadb.000001
 
 // eachGroup reads a file until its end or its first error.
 func eachGroup(tb testing.TB, path string, visit func(g *binlog.Group, mariaDB bool)) error {
-	stream, err := binlog.OpenFiles([]string{path}, binlog.Request{})
+	stream, err := binlog.OpenFiles([]string{path}, binlog.Position{})
 	if err != nil {
 		return err
 	}

@@ -84,10 +84,6 @@ func (l *liveSchema) covers(name schema.Name, at binlog.Position) bool {
 	return at.Compare(l.start) >= 0 && at.Compare(l.end) < 0 && l.ddlSince(l.loaded, name) == nil
 }
 
-func (l *liveSchema) touches(follows func(schema.Name) bool) bool {
-	return l.anything != nil || slices.ContainsFunc(slices.Collect(maps.Keys(l.touched)), follows)
-}
-
 // catalogAtStart is what is known at the position where the search for DDL began.
 func (l *liveSchema) catalogAtStart() *schema.Catalog {
 	if l.anything != nil {

@@ -2,6 +2,7 @@ package mysqlbinlog
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -28,7 +29,8 @@ func (s *session) locate(from start) (*resumePoint, error) {
 		if err != nil {
 			return nil, s.explain(p, err)
 		}
-		if from.isAtEnd() && try < latestTries && found.touches(s.conf.follows) {
+		isAltered := found.anything != nil || slices.ContainsFunc(slices.Collect(maps.Keys(found.touched)), s.conf.follows)
+		if from.isAtEnd() && try < latestTries && isAltered {
 			continue
 		}
 		var tables []schema.Name
@@ -40,10 +42,14 @@ func (s *session) locate(from start) (*resumePoint, error) {
 	}
 }
 
-func (s *session) newPoint(position binlog.Position) *resumePoint {
-	return &resumePoint{position: position, shared: &sharedState{
-		server: s.identity(), catalog: schema.NewCatalog(s.dialect), snapshots: &snapshotQueue{followed: patternsOf(s.conf.filter)},
-	}}
+// newPoint is at a position, or if gtids is not nil, has yet to find the one after those.
+func (s *session) newPoint(position binlog.Position, gtids *string) *resumePoint {
+	p := &resumePoint{position: position}
+	p.adopt(&sharedState{
+		server: s.identity(), gtidBase: gtids, seeking: gtids != nil,
+		catalog: schema.NewCatalog(s.dialect), snapshots: &snapshotQueue{followed: patternsOf(s.conf.filter)},
+	})
+	return p
 }
 
 func (s *session) find(from start) (*resumePoint, error) {
@@ -58,31 +64,25 @@ func (s *session) find(from start) (*resumePoint, error) {
 		if !s.host.Variables.HasGTID() || from.mariaDBGTIDs != s.dialect.MariaDB {
 			return nil, failure.Stopf("the server does not have GTIDs such as %s", from.text).WithFix("start from file:offset or a time")
 		}
-		p := s.afterGTIDs(from.gtids)
+		p := s.newPoint(binlog.Position{}, new(from.gtids.String()))
 		return p, s.checkHasTransactions(p, "that the start leaves out")
 	}
 	if !s.host.Variables.HasGTID() {
 		err := s.listLogs()
-		return s.newPoint(s.lastLog()), err
+		return s.newPoint(s.lastLog(), nil), err
 	}
 	// The server does not tell its GTIDs and its offset as of one moment.
 	executed, err := s.conn.Executed()
 	if err != nil {
 		return nil, err
 	}
-	return s.afterGTIDs(executed), s.listLogs()
-}
-
-func (s *session) afterGTIDs(gtids *binlog.GTIDSet) *resumePoint {
-	p := s.newPoint(binlog.Position{})
-	p.change(func(f *sharedState) { f.gtidBase, f.seeking = new(gtids.String()), true })
-	return p
+	return s.newPoint(binlog.Position{}, new(executed.String())), s.listLogs()
 }
 
 // walk reads from a file's start, which gives the GTIDs on the way, and stops
 // before the first transaction for which isFirst holds.
 func (s *session) walk(file string, end binlog.Position, isFirst func(*binlog.Group) bool) (*resumePoint, error) {
-	p := s.newPoint(binlog.Position{File: file, Offset: binlog.FirstOffset})
+	p := s.newPoint(binlog.Position{File: file, Offset: binlog.FirstOffset}, nil)
 	err := s.scan(p.request(), end, nil, func(g *binlog.Group) error {
 		if g.Kind != binlog.Progress && isFirst(g) {
 			return errFound
@@ -98,7 +98,7 @@ func (s *session) findPosition(position binlog.Position) (*resumePoint, error) {
 	i := slices.IndexFunc(s.logs, func(log binlog.Position) bool { return log.File == position.File })
 	switch {
 	case i < 0 && s.conf.server != nil && position.Compare(s.logs[0]) < 0 && binlog.FileNumber(position.File) != binlog.FileNumber(s.logs[0].File):
-		return nil, s.gap(s.newPoint(position))
+		return nil, s.gap(s.newPoint(position, nil))
 	case i < 0 || position.Offset > s.logs[i].Offset:
 		return nil, failure.Stopf("the binlog has no position %v: it runs from %s to %v", position, s.logs[0].File, s.lastLog()).
 			WithFix("give a position in that range")

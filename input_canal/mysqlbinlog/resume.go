@@ -1,6 +1,7 @@
 package mysqlbinlog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,10 +65,7 @@ func (s *session) checkResumable(p *resumePoint) error {
 		return err
 	}
 	return s.explain(p, s.scan(p.request(), s.lastLog(), nil, func(g *binlog.Group) error {
-		if err := s.checkSameFile(p, g.Format); err != nil {
-			return err
-		}
-		return errFound
+		return cmp.Or(s.checkSameFile(p, g.Format), errFound)
 	}))
 }
 

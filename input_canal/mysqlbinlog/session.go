@@ -1,6 +1,7 @@
 package mysqlbinlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -45,16 +46,12 @@ type session struct {
 }
 
 func (s *source) openSession(ctx context.Context) (*session, error) {
-	opened := s.newSession(ctx)
+	opened := &session{ctx: ctx, conf: s.conf, log: s.log}
 	if err := opened.connect().Err(); err != nil {
 		opened.close()
 		return nil, err
 	}
 	return opened, nil
-}
-
-func (s *source) newSession(ctx context.Context) *session {
-	return &session{ctx: ctx, conf: s.conf, log: s.log, followed: map[string]bool{}}
 }
 
 // connect leaves conn open after most failures, so that the doctor can find more.
@@ -161,8 +158,8 @@ func (s *session) dialForTables() (*server.Conn, error) {
 func (s *session) wantsRows(name []byte) bool {
 	followed, known := s.followed[string(name)]
 	if !known {
-		if len(s.followed) > maxRemembered {
-			clear(s.followed)
+		if s.followed == nil || len(s.followed) > maxRemembered {
+			s.followed = map[string]bool{}
 		}
 		followed = s.conf.filter.Match(binlog.SplitTableName(name))
 		s.followed[string(name)] = followed
@@ -170,27 +167,15 @@ func (s *session) wantsRows(name []byte) bool {
 	return followed
 }
 
-// open starts reading. With a nil wants it keeps no rows.
-func (s *session) open(request binlog.Request, wants func(name []byte) bool) (*binlog.Assembler, error) {
-	request.SpillPath = s.conf.spillPath
-	events, err := s.openEvents(request)
-	if err != nil {
-		return nil, err
-	}
-	return binlog.NewAssembler(events, s.conf.spillPath, wants), nil
-}
-
-func (s *session) openEvents(request binlog.Request) (binlog.Stream, error) {
+func (s *session) open(request binlog.Request) (binlog.Stream, error) {
 	if s.conf.server == nil {
-		return binlog.OpenFiles(s.conf.files, request)
+		return binlog.OpenFiles(s.conf.files, request.Position)
 	}
 	conn, err := s.dial()
 	if err != nil {
 		return nil, err
 	}
-	if request.Heartbeat == 0 {
-		request.Heartbeat = min(heartbeat, s.conf.server.Timeout/4)
-	}
+	request.Heartbeat = cmp.Or(request.Heartbeat, min(heartbeat, s.conf.server.Timeout/4))
 	return conn.Dump(request)
 }
 
@@ -201,10 +186,11 @@ var errFound = errors.New("found")
 // end. It keeps the rows that wants asks for.
 func (s *session) scan(from binlog.Request, end binlog.Position, wants func([]byte) bool, visit func(*binlog.Group) error) error {
 	from.Heartbeat = scanHeartbeat
-	groups, err := s.open(from, wants)
+	events, err := s.open(from)
 	if err != nil {
 		return err
 	}
+	groups := binlog.NewAssembler(events, s.conf.spillPath, wants)
 	defer groups.Close()
 	for s.ctx.Err() == nil {
 		g, err := groups.Next()

@@ -1,6 +1,7 @@
 package mysqlbinlog
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -53,14 +54,6 @@ func patternsOf(filter tablefilter.Filter) *patterns {
 		return texts
 	}
 	return &patterns{texts(filter.Include), texts(filter.Exclude)}
-}
-
-func (p *patterns) filter() (filter tablefilter.Filter, err error) {
-	filter.Include, err = tablefilter.Compile(p.Include)
-	if err == nil {
-		filter.Exclude, err = tablefilter.Compile(p.Exclude)
-	}
-	return filter, err
 }
 
 func (q *snapshotQueue) isActive() bool { return q.current != nil || len(q.waiting) > 0 }
@@ -118,10 +111,12 @@ func (s *session) queueGainedTables(p *resumePoint) error {
 	}
 	var gained []schema.Name
 	if s.conf.start.kind == fromSnapshot && before != nil {
-		old, err := before.filter()
-		if err != nil {
-			return err
+		include, err := tablefilter.Compile(before.Include)
+		exclude, excludeErr := tablefilter.Compile(before.Exclude)
+		if err != nil || excludeErr != nil {
+			return cmp.Or(err, excludeErr)
 		}
+		old := tablefilter.Filter{Include: include, Exclude: exclude}
 		gained, err = s.followedTables(func(name schema.Name) bool { return !old.Match(name.Database, name.Table) })
 		if err != nil {
 			return err

@@ -9,7 +9,6 @@ import (
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/snapshot"
-	"github.com/sluice/sluice/internal/plugin"
 )
 
 const (
@@ -143,39 +142,31 @@ func (s *snapshotter) tryPass(mustBeQuiet bool) error {
 		return err
 	}
 	// There is room above this for one more run, so sending that never waits.
-	room := laneRoom{ctx: s.session.ctx, lane: s.lane, limit: lane.QueueBytes - 4*chunkText}
+	limit := lane.QueueBytes - 4*chunkText
 	// Under a low rate limit it would take minutes to fill the lane, and so to notice an outage.
 	if rate := s.session.conf.snapshotRate; rate > 0 {
-		room.limit = min(room.limit>>10, rate) << 10
+		limit = min(limit>>10, rate) << 10
 	}
+	// hasRoom holds until the next run is sent, since a look at the lane is too costly for every row.
+	// isStalled is set from when the lane has been full for snapshot.MaxStall until it has room.
+	var hasRoom, isStalled bool
 	to := s.output(s.session.conf.chunkRows, func(run snapshot.Run) error {
-		room.isKnown = false
+		hasRoom = false
 		if err := s.send(run, true); err != nil || s.session.conf.snapshotRate == 0 {
 			return err
 		}
 		return failure.Sleep(s.session.ctx, time.Until(s.due)) // a pass has no pause between transactions
 	})
-	return s.reader.Pass(s.table, mustBeQuiet, to, snapshot.Overflow{HasRoom: room.exists, SpillPath: s.session.conf.spillPath})
-}
-
-// laneRoom tells whether a lane holds less than limit.
-type laneRoom struct {
-	ctx   context.Context
-	lane  *plugin.Lane
-	limit int
-	// isKnown holds until the next run is sent, since a look at the lane is too costly for every row.
-	isKnown bool
-	// isStalled is set from when the lane has been full for snapshot.MaxStall until it has room.
-	isStalled bool
-}
-
-func (r *laneRoom) exists() bool {
-	r.isKnown = r.isKnown || r.lane.QueuedBytes() < r.limit
-	if !r.isKnown && !r.isStalled {
-		ctx, cancel := context.WithTimeout(r.ctx, snapshot.MaxStall)
-		defer cancel()
-		r.isKnown = r.lane.WaitBelow(ctx, r.limit) == nil
+	to.SpillPath = s.session.conf.spillPath
+	to.HasRoom = func() bool {
+		hasRoom = hasRoom || s.lane.QueuedBytes() < limit
+		if !hasRoom && !isStalled {
+			ctx, cancel := context.WithTimeout(s.session.ctx, snapshot.MaxStall)
+			defer cancel()
+			hasRoom = s.lane.WaitBelow(ctx, limit) == nil
+		}
+		isStalled = !hasRoom
+		return hasRoom
 	}
-	r.isStalled = !r.isKnown
-	return r.isKnown
+	return s.reader.Pass(s.table, mustBeQuiet, to)
 }

@@ -41,7 +41,22 @@ func (s *source) RequestSnapshot(ctx context.Context, tables []string) (names []
 	for _, name := range request.Tables {
 		names = append(names, name.String())
 	}
-	return names, s.appendRequest(ctx, request, stored.shared.snapshots.lastRequest)
+	store, err := s.conf.checkpoint.View(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	taken := stored.shared.snapshots.lastRequest
+	return names, checkpoint.Update(ctx, store, requestsEntry, inputName, func(requests *[]snapshotRequest) (open []snapshotRequest) {
+		request.ID = max(request.ID, taken+1)
+		if requests != nil {
+			open = slices.DeleteFunc(*requests, func(r snapshotRequest) bool { return r.ID <= taken })
+		}
+		if len(open) > 0 {
+			request.ID = max(request.ID, open[len(open)-1].ID+1)
+		}
+		return append(open, request)
+	})
 }
 
 func (s *source) findTables(ctx context.Context, texts []string) ([]schema.Name, error) {
@@ -63,24 +78,6 @@ func (s *source) findTables(ctx context.Context, texts []string) ([]schema.Name,
 		}
 	}
 	return names, err
-}
-
-func (s *source) appendRequest(ctx context.Context, request snapshotRequest, taken int64) error {
-	store, err := s.conf.checkpoint.View(ctx)
-	if err != nil {
-		return err
-	}
-	defer store.Close()
-	return checkpoint.Update(ctx, store, requestsEntry, inputName, func(requests *[]snapshotRequest) (open []snapshotRequest) {
-		request.ID = max(request.ID, taken+1)
-		if requests != nil {
-			open = slices.DeleteFunc(*requests, func(r snapshotRequest) bool { return r.ID <= taken })
-		}
-		if len(open) > 0 {
-			request.ID = max(request.ID, open[len(open)-1].ID+1)
-		}
-		return append(open, request)
-	})
 }
 
 func (s *source) pollRequests(ctx context.Context) error {

@@ -117,7 +117,7 @@ func (s *source) findStart(session *session) (*resumePoint, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.log.Infof("No position is stored, so start_from applies: %v, which is at %v", s.conf.start, first)
+		s.log.Infof("No position is stored, so start_from applies: %v, which is at %v", s.conf.start.text, first)
 		s.watermark.Store(newWatermark(first, s.store, s.log))
 	}
 	from := s.watermark.Load().point()
@@ -192,7 +192,7 @@ func (s *source) State() (state status.Source) {
 
 // Check finds what a start would, and what it would only warn of.
 func (s *source) Check(ctx context.Context) preflight.Findings {
-	session := s.newSession(ctx)
+	session := &session{ctx: ctx, conf: s.conf, log: s.log}
 	defer session.close()
 	findings := session.connect()
 	if session.conn != nil {

@@ -33,13 +33,6 @@ type start struct {
 	mariaDBGTIDs bool
 }
 
-func (s start) String() string {
-	if s.kind == fromTime {
-		return s.time.String()
-	}
-	return s.text
-}
-
 // isAtEnd reports whether s is wherever the binlog ends now.
 func (s start) isAtEnd() bool { return s.kind == fromLatest || s.kind == fromSnapshot }
 
@@ -64,7 +57,7 @@ func parseStart(text string, hasServer bool) (s start, err error) {
 	case isWord:
 		s.kind = kind
 	case timeErr == nil: // before GTIDs, since 2026-01-02 could be one of MariaDB's
-		s.kind, s.time = fromTime, moment
+		s.kind, s.time, s.text = fromTime, moment, moment.String()
 	case isSet:
 		s.kind, s.mariaDBGTIDs = fromGTIDs, mariaDB
 		s.gtids, err = binlog.ParseGTIDs(s.text, mariaDB)

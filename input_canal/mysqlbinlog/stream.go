@@ -33,7 +33,7 @@ type stream struct {
 	health   *health
 	groups   *binlog.Assembler
 	history  *schemaHistory
-	xa       *xaTransactions
+	xa       xaTransactions
 	encoder  *encoder
 	observer observer
 
@@ -47,22 +47,24 @@ type stream struct {
 var _ changeStream = (*stream)(nil)
 
 func openStream(session *session, from *resumePoint, out *sender, observer observer, health *health) (*stream, error) {
-	groups, err := session.open(from.request(), session.wantsRows)
+	events, err := session.open(from.request())
 	if err != nil {
 		return nil, err
 	}
 	history := newSchemaHistory(session, from.shared.catalog)
 	return &stream{
-		session: session, health: health, groups: groups, point: from, observer: observer,
-		history: history, xa: newXATransactions(session, from.shared.server), encoder: &encoder{out: out, planner: history},
+		session: session, health: health, point: from, observer: observer, history: history,
+		groups:  binlog.NewAssembler(events, session.conf.spillPath, session.wantsRows),
+		xa:      xaTransactions{session: session, server: from.shared.server, groups: binlog.NewPreparedGroups(session.conf.spillPath)},
+		encoder: &encoder{out: out, planner: history},
 	}, nil
 }
 
 // finish sends all that came before cause, which may be nil, and frees the stream.
 func (s *stream) finish(cause error) error {
 	earlier := s.encoder.stop(cause)
-	_ = s.groups.Close() // it was only read
-	s.xa.close()
+	s.groups.Close()
+	s.xa.groups.Close()
 	if cause == nil || isEndOfFiles(cause) || failure.ClassOf(earlier) == failure.Stop {
 		return earlier
 	}
@@ -221,10 +223,14 @@ func (s *stream) emitRows(group binlog.Position, origin change.Origin, delivered
 	if err != nil || t == nil {
 		return explainRows(origin, errors.Join(rows.ErrDamaged, err))
 	}
-	if t.plan == nil {
-		if err := s.plan(t, group); err != nil {
-			return err
-		}
+	if t.plan == nil && s.history.mayAskServer(t.name) { // which may take long
+		err = s.encoder.flush()
+	}
+	if t.plan == nil && err == nil {
+		err = s.history.plan(t, group, nil)
+	}
+	if err != nil {
+		return err
 	}
 	event := rowsEvent{table: t, plan: t.plan, rows: images, origin: origin}
 	if s.observer.watches(t.name) {
@@ -232,15 +238,6 @@ func (s *stream) emitRows(group binlog.Position, origin change.Origin, delivered
 	}
 	began := step{kind: rowsBegan, shared: s.gatherState(), position: group, ordinal: s.event.Ordinal, messages: int32(delivered)}
 	return s.encoder.addRows(&event, began)
-}
-
-func (s *stream) plan(t *loggedTable, group binlog.Position) error {
-	if s.history.mayAskServer(t.name) { // which may take long
-		if err := s.encoder.flush(); err != nil {
-			return err
-		}
-	}
-	return s.history.plan(t, group, nil)
 }
 
 func (s *stream) emitStatement(g, commit *binlog.Group, origin change.Origin, isDelivered bool) error {

@@ -70,12 +70,6 @@ type xaTransactions struct {
 	groups *binlog.PreparedGroups
 }
 
-func newXATransactions(s *session, server string) *xaTransactions {
-	return &xaTransactions{session: s, server: server, groups: binlog.NewPreparedGroups(s.conf.spillPath)}
-}
-
-func (x *xaTransactions) close() { x.groups.Close() }
-
 // take handles a group that prepares or settles a transaction. For a commit it calls
 // emit with the rows. open has all that are prepared before g, by earlier runs too.
 func (x *xaTransactions) take(g *binlog.Group, open preparedSet, emit func(content, commit *binlog.Group) error) error {
@@ -130,11 +124,10 @@ func (x *xaTransactions) canFind(xa *preparedXA) bool {
 }
 
 func (x *xaTransactions) pointBefore(xa *preparedXA) *resumePoint {
-	p := x.session.newPoint(xa.Start)
 	if xa.Server != x.server {
-		p.change(func(f *sharedState) { f.gtidBase, f.seeking = xa.GTIDs, true })
+		return x.session.newPoint(xa.Start, xa.GTIDs)
 	}
-	return p
+	return x.session.newPoint(xa.Start, nil)
 }
 
 // neighboursOf lists xa and the others whose rows are missing, in order. It goes no

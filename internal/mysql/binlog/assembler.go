@@ -16,6 +16,7 @@ import (
 // Assembler reads a stream group by group.
 type Assembler struct {
 	stream Stream
+	frames *framer // the stream's
 	// wants reports whether to keep the rows of a table, named as TableName does.
 	wants func(name []byte) bool
 
@@ -25,26 +26,28 @@ type Assembler struct {
 	ordinal    uint32
 	wanted     []uint64 // table ids of the statement being read
 	savepoints savepoints
-	gtids      gtidReader
 	inflater   inflater
+	// source and prefix are those of the last GTID, which nearly every transaction shares.
+	source [16]byte
+	prefix string
 }
 
 // NewAssembler takes over a stream. With a nil wants it keeps no rows.
 func NewAssembler(stream Stream, spillPath string, wants func(name []byte) bool) *Assembler {
-	a := &Assembler{stream: stream, wants: wants}
+	a := &Assembler{stream: stream, frames: stream.frames(), wants: wants}
+	a.frames.needsRest, a.inflater.needsRest = a.needsRest, a.needsRest
+	a.frames.overflow.Dir, a.inflater.overflow.Dir = spillPath, spillPath
 	a.group.events.Dir, a.savepoints.stack.Dir = spillPath, spillPath
-	a.inflater.overflow.Dir = spillPath
-	a.inflater.PassOver(a.needsRest)
-	stream.PassOver(a.needsRest)
 	return a
 }
 
 // Close closes the stream.
-func (a *Assembler) Close() error {
+func (a *Assembler) Close() {
 	a.group.events.Reset()
 	a.savepoints.stack.Reset()
+	a.frames.overflow.Reset()
 	a.inflater.close()
-	return a.stream.Close()
+	a.stream.Close()
 }
 
 // Next returns the next group, which is valid until the next call. It passes on
@@ -61,7 +64,7 @@ func (a *Assembler) Next() (*Group, error) {
 		}
 		ended, err := a.add(event)
 		if err != nil && !failure.IsClassified(err) {
-			err = Damaged(Position{a.stream.Position().File, event.Offset}, "a %v cannot be read: %v", event.Type, err)
+			err = Damaged(Position{a.frames.position.File, event.Offset}, "a %v cannot be read: %v", event.Type, err)
 		}
 		if err != nil {
 			return nil, err
@@ -69,9 +72,9 @@ func (a *Assembler) Next() (*Group, error) {
 		if !ended {
 			continue
 		}
-		g.End, a.open = a.stream.Position(), false
+		g.End, a.open = a.frames.position, false
 		// Between a rotation and the next file's first event, that file's format is not known.
-		g.Format = a.stream.Format()
+		g.Format = a.frames.format
 		if g.Format.File == g.End.File {
 			return g, nil
 		}
@@ -81,7 +84,7 @@ func (a *Assembler) Next() (*Group, error) {
 func (a *Assembler) begin(kind Kind, offset uint64) {
 	g := &a.group
 	g.events.Reset()
-	*g = Group{Kind: kind, Start: Position{a.stream.Position().File, offset}, events: g.events, undone: g.undone[:0]}
+	*g = Group{Kind: kind, Start: Position{a.frames.position.File, offset}, events: g.events, undone: g.undone[:0]}
 	a.open, a.void, a.ordinal, a.wanted = true, false, 0, a.wanted[:0]
 	a.savepoints.stack.Reset()
 }
@@ -93,10 +96,8 @@ func (a *Assembler) add(event *Event) (ended bool, err error) {
 			return false, errors.New("the transaction before it has no end")
 		}
 		a.begin(Committed, event.Offset)
-		opened, err := a.gtids.read(event)
-		a.group.GTID, a.group.InTransaction, a.void = opened.gtid, opened.transaction, opened.void
-		a.group.Time = max(event.Time, opened.committed)
-		return false, err
+		a.group.Time = event.Time
+		return false, a.readGTID(event)
 	case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
 		if a.open {
 			return false, nil
@@ -109,7 +110,7 @@ func (a *Assembler) add(event *Event) (ended bool, err error) {
 		replication.PREVIOUS_GTIDS_EVENT, replication.MARIADB_GTID_LIST_EVENT:
 		return true, a.addProgress(event)
 	case replication.INCIDENT_EVENT:
-		at := a.stream.Position()
+		at := a.frames.position
 		return false, failure.Stopf("the server logged an incident before %s: it made changes that are not in the binlog", at).
 			WithFix("go on with `connect checkpoint set CONFIG %s`, and reload the tables", at)
 	}
@@ -204,7 +205,7 @@ func (a *Assembler) addRows(event *Event) error {
 		return errCutShort
 	}
 	wanted := slices.Contains(a.wanted, TableID(event.Body))
-	if event.EndsStatement() {
+	if event.Body[6]&replication.RowsEventStmtEndFlag != 0 { // it is the last to use the table maps before it
 		a.wanted = a.wanted[:0]
 	}
 	if !wanted {

@@ -21,8 +21,6 @@ type Request struct {
 	GTIDs *GTIDSet
 	// Heartbeat is how often an idle server sends its position.
 	Heartbeat time.Duration
-	// SpillPath is the directory for what does not fit in memory.
-	SpillPath string
 }
 
 // dump is the stream of a replication connection. It speaks through go-mysql's
@@ -42,7 +40,7 @@ var _ Stream = (*dump)(nil)
 // Dump turns conn into a stream of events, which then owns it.
 func Dump(conn *client.Conn, mariaDB bool, request Request) (Stream, error) {
 	d := &dump{conn: conn, packets: NewPackets(conn)}
-	d.packet.event, d.overflow.Dir = &d.framer, request.SpillPath
+	d.packet.event = &d.framer
 	if request.GTIDs == nil && request.Position.Offset > math.MaxUint32 {
 		d.skipTo, request.Position.Offset = request.Position, FirstOffset
 	}
@@ -149,11 +147,10 @@ func (d *dump) move(event *Event, statedEnd uint32) error {
 	atOrAfter := func(least uint64) uint64 { return least + uint64(statedEnd-uint32(least)) }
 	switch {
 	case event.Type == replication.ROTATE_EVENT:
-		target, ok := event.rotation()
-		if !ok {
+		if len(event.Body) < 8 {
 			return Damaged(d.position, "a rotate event is cut short")
 		}
-		d.position = target
+		d.position = Position{File: string(event.Body[8:]), Offset: LittleEndian(event.Body[:8])}
 	case event.Type == replication.HEARTBEAT_LOG_EVENT_V2:
 		d.position.Offset = max(here, d.heartbeatOffset(event.Body))
 	case event.Type == replication.HEARTBEAT_EVENT || event.flags&flagArtificial != 0:
@@ -187,7 +184,4 @@ func (d *dump) heartbeatOffset(body []byte) (offset uint64) {
 	return offset
 }
 
-func (d *dump) Close() error {
-	d.overflow.Reset()
-	return d.conn.Close()
-}
+func (d *dump) Close() { _ = d.conn.Close() } // it was only read

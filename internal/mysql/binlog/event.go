@@ -85,19 +85,13 @@ func (wouldWait) Error() string   { return "the next read waits for the server" 
 func (wouldWait) Timeout() bool   { return true }
 func (wouldWait) Temporary() bool { return true }
 
-// Stream is a source of events.
+// Stream is a source of events, for an Assembler.
 type Stream interface {
 	// Next returns io.EOF at the end of the last file. A server has no end, and
 	// returns ErrWouldWait instead.
 	Next() (*Event, error)
-	// Position is just after the last event.
-	Position() Position
-	// Format describes the file being read.
-	Format() Format
-	// PassOver has needsRest asked about the head of each large event. If it says
-	// no, the rest is checked and dropped, and the event's Body is only its head.
-	PassOver(needsRest func(head *Event) bool)
-	Close() error
+	Close()
+	frames() *framer
 }
 
 // Format is what a file's first event says.

@@ -33,18 +33,14 @@ type files struct {
 
 var _ Stream = (*files)(nil)
 
-// OpenFiles streams paths from request.Position, which names a file by its base name.
-func OpenFiles(paths []string, request Request) (Stream, error) {
-	first := 0
-	if name := request.Position.File; name != "" {
-		first = slices.IndexFunc(paths, func(path string) bool { return filepath.Base(path) == name })
-		if first < 0 {
-			return nil, failure.Stopf("the position %s is in none of the listed files", request.Position).
-				WithFix("add %s to files, or move the position with `connect checkpoint set`", name)
-		}
+// OpenFiles streams paths from a position, which names a file by its base name.
+func OpenFiles(paths []string, from Position) (Stream, error) {
+	first := slices.IndexFunc(paths, func(path string) bool { return from.File == "" || filepath.Base(path) == from.File })
+	if first < 0 {
+		return nil, failure.Stopf("the position %s is in none of the listed files", from).
+			WithFix("add %s to files, or move the position with `connect checkpoint set`", from.File)
 	}
-	f := &files{paths: paths[first:], resumeAt: request.Position.Offset, reader: bufio.NewReaderSize(nil, 256<<10)}
-	f.overflow.Dir = request.SpillPath
+	f := &files{paths: paths[first:], resumeAt: from.Offset, reader: bufio.NewReaderSize(nil, 256<<10)}
 	return f, f.openNext()
 }
 
@@ -73,7 +69,7 @@ func (f *files) openNext() (err error) {
 		err = failure.Stopf("%s is not a binlog file", path).
 			WithFix("list the server's own files, or those of `mysqlbinlog --raw`, uncompressed and not turned into text")
 	}
-	_ = f.Close()
+	f.Close()
 	return err
 }
 
@@ -96,7 +92,7 @@ func (f *files) Next() (*Event, error) {
 		if !f.closed && !f.format.inUse {
 			return nil, truncated(f.position, "without its closing event")
 		}
-		_ = f.Close()
+		f.Close()
 		if len(f.paths) > 0 {
 			if err := f.openNext(); err != nil {
 				return nil, err
@@ -150,12 +146,7 @@ func (f *files) resume() error {
 	return err
 }
 
-func (f *files) Close() error {
-	f.overflow.Reset()
-	if f.file == nil {
-		return nil
-	}
-	file := f.file
+func (f *files) Close() {
+	_ = f.file.Close() // it was only read, and may be nil
 	f.file = nil
-	return file.Close()
 }

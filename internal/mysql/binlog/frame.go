@@ -25,10 +25,11 @@ const (
 // framer turns the bytes of one event after another into Events, and keeps
 // their position. Servers and files share it.
 type framer struct {
-	position Position
+	position Position // just after the last event
 	format   Format
 	event    Event
-	// needsRest, if set, says whether an event is needed beyond its head.
+	// needsRest is asked about the head of each large event. If it says no, the rest
+	// is checked and dropped, and the event's Body is only its head.
 	needsRest func(head *Event) bool
 
 	raw []byte
@@ -41,10 +42,7 @@ type framer struct {
 	overflow Spool
 }
 
-func (f *framer) Position() Position { return f.position }
-func (f *framer) Format() Format     { return f.format }
-
-func (f *framer) PassOver(needsRest func(head *Event) bool) { f.needsRest = needsRest }
+func (f *framer) frames() *framer { return f }
 
 func (f *framer) begin() {
 	if cap(f.raw) > keptBuffer {
@@ -85,7 +83,7 @@ func (f *framer) Write(piece []byte) (int, error) {
 	}
 	if !f.isCut {
 		piece, isFilled = f.fillTo(headSize, piece)
-		if isFilled && f.claimedSize() > headSize+checksumSize && f.needsRest != nil && !f.needsRest(f.readHeader()) {
+		if isFilled && f.claimedSize() > headSize+checksumSize && !f.needsRest(f.readHeader()) {
 			f.cut()
 		}
 	}
@@ -182,11 +180,4 @@ func (f *framer) readFormat() error {
 		positionPrefix: f.position.File + ":",
 	}
 	return nil
-}
-
-// rotation reads the position that a rotate event points to.
-func (e *Event) rotation() (Position, bool) {
-	c := Cursor{Rest: e.Body}
-	offset := c.Uint(8)
-	return Position{File: string(c.Rest), Offset: offset}, !c.Short
 }

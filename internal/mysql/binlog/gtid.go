@@ -173,79 +173,62 @@ func decodeUnchecked(decode func([]byte) error, body []byte) (err error) {
 	return decode(body)
 }
 
-// opening is what a GTID event says of its group.
-type opening struct {
-	gtid change.TransactionID
-	// committed is MySQL's commit time, in Unix seconds.
-	committed uint32
-	// transaction is set when no BEGIN will follow, as on MariaDB.
-	transaction bool
-	// void marks the logged start or rollback of MariaDB's two-phase ALTER.
-	void bool
-}
-
-// gtidReader keeps the last prefix, which nearly every transaction shares.
-type gtidReader struct {
-	source [16]byte
-	prefix string
-}
-
-func (r *gtidReader) read(event *Event) (opening, error) {
+// readGTID takes what a group's first event says of it.
+func (a *Assembler) readGTID(event *Event) error {
 	switch event.Type {
 	case replication.MARIADB_GTID_EVENT:
-		return r.readMariaDB(event)
+		return a.readMariaDBGTID(event)
 	case replication.GTID_TAGGED_LOG_EVENT:
-		return readTagged(event.Body)
+		return a.readTaggedGTID(event.Body)
 	}
 	const commitTimeAt, commitTimeMask = 42, 1<<55 - 1
-	var o opening
 	if len(event.Body) >= commitTimeAt+7 {
-		o.committed = uint32(LittleEndian(event.Body[commitTimeAt:commitTimeAt+7]) & commitTimeMask / 1e6)
+		a.group.Time = max(a.group.Time, uint32(LittleEndian(event.Body[commitTimeAt:commitTimeAt+7])&commitTimeMask/1e6))
 	}
 	if event.Type == replication.ANONYMOUS_GTID_EVENT {
-		return o, nil
+		return nil
 	}
 	if len(event.Body) < 25 {
-		return o, errCutShort
+		return errCutShort
 	}
-	if source := [16]byte(event.Body[1:]); source != r.source || r.prefix == "" {
-		r.source, r.prefix = source, uuid.UUID(source).String()+":"
+	if source := [16]byte(event.Body[1:]); source != a.source || a.prefix == "" {
+		a.source, a.prefix = source, uuid.UUID(source).String()+":"
 	}
-	o.gtid = change.TransactionID{Prefix: r.prefix, Sequence: LittleEndian(event.Body[17:25])}
-	return o, nil
+	a.group.GTID = change.TransactionID{Prefix: a.prefix, Sequence: LittleEndian(event.Body[17:25])}
+	return nil
 }
 
-func readTagged(body []byte) (opening, error) {
+func (a *Assembler) readTaggedGTID(body []byte) error {
 	var tagged replication.GtidTaggedLogEvent
 	err := decodeUnchecked(tagged.Decode, body)
 	source, sourceErr := uuid.FromBytes(tagged.SID)
-	gtid := change.TransactionID{Prefix: source.String() + ":" + tagged.Tag.String() + ":", Sequence: uint64(tagged.GNO)}
-	_, textErr := mysql.ParseMysqlGTIDSet(gtid.String())
-	return opening{gtid: gtid, committed: uint32(tagged.ImmediateCommitTimestamp / 1e6)}, cmp.Or(err, sourceErr, textErr)
+	a.group.GTID = change.TransactionID{Prefix: source.String() + ":" + tagged.Tag.String() + ":", Sequence: uint64(tagged.GNO)}
+	a.group.Time = max(a.group.Time, uint32(tagged.ImmediateCommitTimestamp/1e6))
+	_, textErr := mysql.ParseMysqlGTIDSet(a.group.GTID.String())
+	return cmp.Or(err, sourceErr, textErr)
 }
 
-func (r *gtidReader) readMariaDB(event *Event) (opening, error) {
+func (a *Assembler) readMariaDBGTID(event *Event) error {
 	const (
 		standalone, hasCommitID, hasXID = 0x01, 0x02, 0x40 | 0x80
-		startsOrUndoesAlter             = 0x02 | 0x08
+		startsOrUndoesAlter             = 0x02 | 0x08 // one that is logged in two phases
 	)
 	c := Cursor{Rest: event.Body}
 	sequence, domain, flags := c.Uint(8), c.Take(4), c.Uint(1)
 	if c.Short {
-		return opening{}, errCutShort
+		return errCutShort
 	}
 	var source [16]byte
 	copy(source[:], domain)
 	binary.LittleEndian.PutUint32(source[4:], event.ServerID)
-	if source != r.source || r.prefix == "" {
-		r.source, r.prefix = source, fmt.Sprintf("%d-%d-", LittleEndian(domain), event.ServerID)
+	if source != a.source || a.prefix == "" {
+		a.source, a.prefix = source, fmt.Sprintf("%d-%d-", LittleEndian(domain), event.ServerID)
 	}
 	if flags&hasCommitID != 0 {
 		c.Take(8)
 	}
-	return opening{
-		gtid:        change.TransactionID{Prefix: r.prefix, Sequence: sequence},
-		transaction: flags&standalone == 0,
-		void:        flags&hasXID == 0 && c.Uint(1)&startsOrUndoesAlter != 0,
-	}, nil
+	a.group.GTID = change.TransactionID{Prefix: a.prefix, Sequence: sequence}
+	a.group.InTransaction = flags&standalone == 0 // no BEGIN will follow
+	a.void = flags&hasXID == 0 && c.Uint(1)&startsOrUndoesAlter != 0
+	return nil
 }

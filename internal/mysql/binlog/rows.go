@@ -59,9 +59,6 @@ var rowsForms = [256]rowsForm{
 // IsRows reports whether the event holds row images.
 func (e *Event) IsRows() bool { return rowsForms[e.Type].isRows }
 
-// EndsStatement reports whether a rows event is the last to use the table maps before it.
-func (e *Event) EndsStatement() bool { return e.Body[6]&replication.RowsEventStmtEndFlag != 0 }
-
 // Rows is a rows event taken apart, with its images still in wire form.
 type Rows struct {
 	Op      change.Op

@@ -200,18 +200,13 @@ func Inexact(table *change.Table, column int, cause error) *failure.Error {
 }
 
 func (d *Decoder) applyDiffs(row *change.Row, column int, document, diffs []byte) {
-	reject := func(cause error) {
-		d.reject(row, column, diffs, Inexact(d.plan.Table, column, cause).WithFix("set binlog_row_image=FULL or binlog_row_value_options=''"))
+	if document == nil && len(diffs) == 0 {
+		return // it is unchanged, and left out like any such column
 	}
-	if document == nil {
-		if len(diffs) > 0 { // else it is unchanged, and left out like any such column
-			reject(errors.New("the binlog has a change to it, but not the document that was changed"))
-		}
+	text, err := appendPatchedJSON(row.Begin(column), document, diffs)
+	if err != nil {
+		d.reject(row, column, diffs, Inexact(d.plan.Table, column, err).WithFix("set binlog_row_image=FULL or binlog_row_value_options=''"))
 		return
 	}
-	if text, err := appendPatchedJSON(row.Begin(column), document, diffs); err != nil {
-		reject(err)
-	} else {
-		row.End(column, text)
-	}
+	row.End(column, text)
 }

@@ -82,23 +82,25 @@ func (v jsonValue) open() (container, error) {
 	return c, nil
 }
 
-func (c *container) key(i int) ([]byte, error) {
-	entry := c.data[2*c.word+i*(c.word+2):]
+// read gives member i its value and, in an object, its key.
+func (c *container) read(i int, member *node) error {
+	entry := c.data[c.values+i*(1+c.word):]
+	kind, field := entry[0], entry[1:1+c.word]
+	member.jsonValue = jsonValue{kind, field}
+	if isInline := kind >= jsonLiteral && kind <= jsonUint16 || c.word == 4 && (kind == jsonInt32 || kind == jsonUint32); !isInline {
+		member.data = c.data[min(binlog.LittleEndian(field), uint64(len(c.data))):]
+	}
+	if c.values == 2*c.word {
+		return nil // an array has no entries for keys
+	}
+	entry = c.data[2*c.word+i*(c.word+2):]
 	start := binlog.LittleEndian(entry[:c.word])
 	end := start + uint64(binary.LittleEndian.Uint16(entry[c.word:]))
 	if end > uint64(len(c.data)) {
-		return nil, errBadJSON
+		return errBadJSON
 	}
-	return c.data[start:end], nil
-}
-
-func (c *container) value(i int) jsonValue {
-	entry := c.data[c.values+i*(1+c.word):]
-	kind, field := entry[0], entry[1:1+c.word]
-	if kind >= jsonLiteral && kind <= jsonUint16 || c.word == 4 && (kind == jsonInt32 || kind == jsonUint32) {
-		return jsonValue{kind, field}
-	}
-	return jsonValue{kind, c.data[min(binlog.LittleEndian(field), uint64(len(c.data))):]}
+	member.key = c.data[start:end]
+	return nil
 }
 
 // jsonWriter writes stored JSON as compact text. Numbers, dates and binary
@@ -117,11 +119,12 @@ func newJSONWriter(dst []byte, storedBytes int) jsonWriter {
 func appendJSON(dst, document []byte, bareDoubles bool) ([]byte, error) {
 	w := newJSONWriter(dst, len(document))
 	w.bareDoubles = bareDoubles
-	err := w.write(storedJSON(document), 0)
+	err := w.write(storedJSON(document), nil, 0)
 	return w.text, err
 }
 
-func (w *jsonWriter) write(v jsonValue, depth int) (err error) {
+// write takes v's members from patched, if that is not nil.
+func (w *jsonWriter) write(v jsonValue, patched []*node, depth int) (err error) {
 	if depth > maxJSONDepth || len(w.text) > w.limit {
 		return errBadJSON
 	}
@@ -133,35 +136,29 @@ func (w *jsonWriter) write(v jsonValue, depth int) (err error) {
 		return err
 	}
 	c, err := v.open()
-	w.begin(v)
+	if patched != nil {
+		c.count = len(patched)
+	}
+	w.text = append(w.text, "{{[["[v.kind])
 	for i := 0; err == nil && i < c.count; i++ {
-		var key []byte
-		if v.isObject() {
-			key, err = c.key(i)
+		var member node
+		if patched != nil {
+			member = *patched[i]
+		} else {
+			err = c.read(i, &member)
+		}
+		if i > 0 {
+			w.text = append(w.text, ',')
+		}
+		if err == nil && v.isObject() {
+			w.text, err = appendJSONString(w.text, member.key)
+			w.text = append(w.text, ':')
 		}
 		if err == nil {
-			err = w.member(v, i, key)
-		}
-		if err == nil {
-			err = w.write(c.value(i), depth+1)
+			err = w.write(member.jsonValue, member.children, depth+1)
 		}
 	}
-	w.end(v)
-	return err
-}
-
-func (w *jsonWriter) begin(v jsonValue) { w.text = append(w.text, "{{[["[v.kind]) }
-func (w *jsonWriter) end(v jsonValue)   { w.text = append(w.text, "}}]]"[v.kind]) }
-
-// member writes what comes before the value of the parent's member i.
-func (w *jsonWriter) member(parent jsonValue, i int, key []byte) (err error) {
-	if i > 0 {
-		w.text = append(w.text, ',')
-	}
-	if parent.isObject() {
-		w.text, err = appendJSONString(w.text, key)
-		w.text = append(w.text, ':')
-	}
+	w.text = append(w.text, "}}]]"[v.kind])
 	return err
 }
 

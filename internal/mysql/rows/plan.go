@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -97,52 +98,42 @@ func Compile(m *TableMap, definition *schema.Table) (*Plan, error) {
 	return plan, nil
 }
 
-var integerWidths = map[byte]int{
-	mysql.MYSQL_TYPE_TINY: 1, mysql.MYSQL_TYPE_SHORT: 2, mysql.MYSQL_TYPE_INT24: 3, mysql.MYSQL_TYPE_LONG: 4, mysql.MYSQL_TYPE_LONGLONG: 8,
+// fixedColumns has the types whose width is known, but for a fraction of a second.
+var fixedColumns = map[byte]column{
+	mysql.MYSQL_TYPE_TINY: {width: 1}, mysql.MYSQL_TYPE_SHORT: {width: 2}, mysql.MYSQL_TYPE_INT24: {width: 3},
+	mysql.MYSQL_TYPE_LONG: {width: 4}, mysql.MYSQL_TYPE_LONGLONG: {width: 8},
+	mysql.MYSQL_TYPE_FLOAT: {form: floatForm, width: 4}, mysql.MYSQL_TYPE_DOUBLE: {form: floatForm, width: 8},
+	mysql.MYSQL_TYPE_YEAR: {form: yearForm, width: 1}, mysql.MYSQL_TYPE_DATE: {form: dateForm, width: 3},
+	mysql.MYSQL_TYPE_TIME2: {form: timeForm, width: 3}, mysql.MYSQL_TYPE_DATETIME2: {form: dateTimeForm, width: 5},
+	mysql.MYSQL_TYPE_TIMESTAMP2: {form: timestampForm, width: 4}, mysql.MYSQL_TYPE_TIMESTAMP: {form: oldTimestampForm, width: 4},
 }
 
 func compileColumn(l *logged, declared *schema.Column) (c column, err error) {
-	c = column{hidden: declared.Hidden, rowEnd: declared.RowEnd, digits: l.size, scale: l.scale}
+	c, isFixed := fixedColumns[l.wire]
+	c.hidden, c.rowEnd, c.digits, c.scale = declared.Hidden, declared.RowEnd, l.size, l.scale
 	if l.isOldTemporal() {
 		c.scale = declared.Scale
 	}
 	if l.wire != mysql.MYSQL_TYPE_NEWDECIMAL && c.scale > 6 {
 		return c, fmt.Errorf("it has %d fraction digits", c.scale)
 	}
-	fraction := (c.scale + 1) / 2
 	switch l.wire {
 	case mysql.MYSQL_TYPE_NEWDECIMAL:
 		c.form = decimalForm
 		c.width, err = decimalWidth(c.digits, c.scale)
-	case mysql.MYSQL_TYPE_FLOAT:
-		c.form, c.width = floatForm, 4
-	case mysql.MYSQL_TYPE_DOUBLE:
-		c.form, c.width = floatForm, 8
 	case mysql.MYSQL_TYPE_BIT:
 		c.form, c.width = bitForm, (l.size+7)/8
-	case mysql.MYSQL_TYPE_YEAR:
-		c.form, c.width = yearForm, 1
-	case mysql.MYSQL_TYPE_DATE:
-		c.form, c.width = dateForm, 3
-	case mysql.MYSQL_TYPE_TIME2:
-		c.form, c.width = timeForm, 3+fraction
-	case mysql.MYSQL_TYPE_DATETIME2:
-		c.form, c.width = dateTimeForm, 5+fraction
-	case mysql.MYSQL_TYPE_TIMESTAMP2:
-		c.form, c.width = timestampForm, 4+fraction
 	case mysql.MYSQL_TYPE_TIME:
 		c.form, c.width = oldTimeForm, [...]int{3, 4, 4, 5, 5, 5, 6}[c.scale]
 	case mysql.MYSQL_TYPE_DATETIME:
 		c.form, c.width = oldDateTimeForm, [...]int{8, 6, 6, 7, 7, 7, 8}[c.scale]
-	case mysql.MYSQL_TYPE_TIMESTAMP:
-		c.form, c.width = oldTimestampForm, 4+fraction
 	case mysql.MYSQL_TYPE_ENUM, mysql.MYSQL_TYPE_SET:
 		err = c.compileLabels(l, declared)
 	default:
-		c.width = integerWidths[l.wire]
-		if c.width == 0 {
+		c.width += (c.scale + 1) / 2
+		if !isFixed {
 			err = c.compileString(l, declared)
-		} else if declared.Unsigned {
+		} else if c.form == signedForm && declared.Unsigned {
 			c.form = unsignedForm
 		}
 	}
@@ -155,11 +146,22 @@ func (c *column) compileLabels(l *logged, declared *schema.Column) error {
 		c.form = setForm
 	}
 	if len(l.labels) > 0 {
-		labels, err := l.decodedLabels(declared.Charset)
+		name := declared.Charset
+		if name == binaryCharset {
+			name = "utf8mb4"
+		}
+		from, err := charset.Lookup(name)
 		if err != nil {
 			return err
 		}
-		declared.Labels, declared.DoubtfulLabels = labels, nil
+		declared.Labels, declared.DoubtfulLabels = nil, nil
+		for i, label := range l.labels {
+			text, err := from.AppendUTF8(nil, label)
+			if err != nil {
+				return fmt.Errorf("label %d: %w", i+1, err)
+			}
+			declared.Labels = append(declared.Labels, string(text))
+		}
 	}
 	c.labels = make([][]byte, len(declared.Labels))
 	for i, label := range declared.Labels {
@@ -194,9 +196,6 @@ func (c *column) compileString(l *logged, declared *schema.Column) (err error) {
 	if l.wire == mysql.MYSQL_TYPE_STRING {
 		c.padTo = l.size
 	}
-	c.form = binaryForm
-	if special, ok := formsOfStrings[declared.Type]; ok {
-		c.form = special
-	}
+	c.form = cmp.Or(formsOfStrings[declared.Type], binaryForm)
 	return nil
 }

@@ -4,7 +4,6 @@ package rows
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -192,23 +191,4 @@ func (m *TableMap) readCharsets(columns []*logged, withDefault bool, c *binlog.C
 		column.charset, _ = charset.ByCollation(int(collations[i]), m.dialect.MariaDB)
 	}
 	return nil
-}
-
-func (l *logged) decodedLabels(charsetName string) ([]string, error) {
-	if charsetName == binaryCharset {
-		charsetName = "utf8mb4"
-	}
-	from, err := charset.Lookup(charsetName)
-	if err != nil {
-		return nil, err
-	}
-	labels := make([]string, len(l.labels))
-	for i, label := range l.labels {
-		text, err := from.AppendUTF8(nil, label)
-		if err != nil {
-			return nil, fmt.Errorf("label %d: %w", i+1, err)
-		}
-		labels[i] = string(text)
-	}
-	return labels, nil
 }

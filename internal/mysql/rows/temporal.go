@@ -37,10 +37,7 @@ func (c *column) appendTemporal(dst, value []byte) []byte {
 
 func takeSign(m *change.Moment, n int64) uint64 {
 	m.Negative = n < 0
-	if m.Negative {
-		n = -n
-	}
-	return uint64(n)
+	return uint64(max(n, -n))
 }
 
 func setClock(m *change.Moment, n uint64) {

@@ -76,8 +76,9 @@ func (c *Conn) CheckRisks(h Host, filter tablefilter.Filter) (findings preflight
 		warn(h.gtidFix(), "GTIDs are off, so a switch to another primary will stop the pipeline")
 	}
 	h.findShortRetention(warn)
-	if version := c.tlsVersion(); version != 0 && version < tls.VersionTLS12 {
-		warn("upgrade it to MySQL 5.7.28 or later, and list TLSv1.2 in its tls_version", "the server has only %s, which is obsolete", tls.VersionName(version))
+	if encrypted, ok := c.client.Conn.Conn.(*tls.Conn); ok && encrypted.ConnectionState().Version < tls.VersionTLS12 {
+		warn("upgrade it to MySQL 5.7.28 or later, and list TLSv1.2 in its tls_version",
+			"the server has only %s, which is obsolete", tls.VersionName(encrypted.ConnectionState().Version))
 	}
 	if row, err := c.status(); err == nil && row[2]+row[3] != "" {
 		warn("take binlog_do_db and binlog_ignore_db out of its option file, if they leave out a followed database",
@@ -106,8 +107,9 @@ func (h Host) findShortRetention(warn warnFunc) {
 }
 
 func (c *Conn) findCascades(h Host, filter tablefilter.Filter, warn warnFunc) error {
-	if c.Variables.logsCascades() {
-		return nil
+	native := c.Variables["innodb_native_foreign_keys"]
+	if native == "OFF" {
+		return nil // from MySQL 9.6 cascades are logged, unless foreign keys are handed back to InnoDB
 	}
 	children, err := schema.CascadingTables(c.Query)
 	var atRisk []string
@@ -117,7 +119,7 @@ func (c *Conn) findCascades(h Host, filter tablefilter.Filter, warn warnFunc) er
 		}
 	}
 	fix := "change those rows explicitly before their parent, or repeat the cascade in the sink"
-	if c.Variables["innodb_native_foreign_keys"] == "ON" {
+	if native == "ON" {
 		fix = h.startupSetting("innodb_native_foreign_keys", "OFF")
 	}
 	if len(atRisk) > 0 {

@@ -2,6 +2,8 @@ package server
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -61,12 +63,13 @@ func (c *Conn) Host(retention *time.Duration) (Host, error) {
 }
 
 func (v Variables) provider(hasRDSConfiguration bool) Provider {
+	isAliyuns := func(name string) bool { return strings.HasPrefix(name, "rds_") || strings.HasPrefix(name, "polar") }
 	switch {
 	case v["aurora_version"] != "":
 		return AmazonAurora
 	case hasRDSConfiguration || strings.Contains(v["basedir"], "/rdsdbbin/"):
 		return AmazonRDS
-	case v.hasPrefixed("rds_") || v.hasPrefixed("polar"):
+	case slices.ContainsFunc(slices.Collect(maps.Keys(v)), isAliyuns):
 		return Aliyun
 	case v["aad_auth_only"] != "" || strings.HasSuffix(v["version"], "-azure"):
 		return Azure

@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -68,58 +67,49 @@ func (c *Conn) eachRow(sql string, visit func(row []string)) error {
 	}))
 }
 
-var errNoResult = errors.New("the command has no result")
-
 // command sends one, and streams its result if it has one.
 func (c *Conn) command(command []byte, columns, row func([]byte) error) error {
 	if err := c.packets.Send(command); err != nil {
 		return err
 	}
 	var packet bytes.Buffer
-	// each reads packets up to the next end mark.
-	each := func(visit func(data []byte) error) error {
-		for {
-			packet.Reset()
-			if err := c.packets.CopyNext(&packet); err != nil {
-				return err
-			}
-			switch data := packet.Bytes(); {
-			case len(data) == 0 || data[0] == mysql.EOF_HEADER && len(data) < 9:
-				return nil
-			case data[0] == mysql.ERR_HEADER:
-				return c.client.HandleErrorPacket(data)
-			default:
-				if err := visit(data); err != nil {
-					return err
-				}
-			}
-		}
+	data, err := c.readPacket(&packet) // OK, or the count of columns
+	if data == nil || data[0] == mysql.OK_HEADER {
+		return err
 	}
 	var types []byte
-	err := each(func(definition []byte) error {
-		if definition[0] == mysql.OK_HEADER {
-			return errNoResult
-		}
+	for data, err = c.readPacket(&packet); data != nil; data, err = c.readPacket(&packet) {
 		const names, beforeType = 6, 1 + 2 + 4
-		fields := binlog.Cursor{Rest: definition}
+		fields := binlog.Cursor{Rest: data}
 		for range names {
 			fields.Take(fields.Packed())
 		}
 		fields.Take(beforeType)
-		wire := fields.Uint(1)
-		if !fields.Short { // else it is the count of columns
-			types = append(types, byte(wire))
-		}
-		return nil
-	})
-	if errors.Is(err, errNoResult) {
-		return nil
+		types = append(types, byte(fields.Uint(1)))
 	}
 	if err == nil {
 		err = columns(types)
 	}
-	if err != nil {
-		return err
+	for err == nil {
+		data, err = c.readPacket(&packet)
+		if data == nil {
+			break
+		}
+		err = row(data)
 	}
-	return each(row)
+	return err
+}
+
+// readPacket returns nil for a failure, and for the mark that ends the columns or the rows.
+func (c *Conn) readPacket(into *bytes.Buffer) ([]byte, error) {
+	into.Reset()
+	err := c.packets.CopyNext(into)
+	data := into.Bytes()
+	switch {
+	case err != nil || len(data) == 0 || data[0] == mysql.EOF_HEADER && len(data) < 9:
+		return nil, err
+	case data[0] == mysql.ERR_HEADER:
+		return nil, c.client.HandleErrorPacket(data)
+	}
+	return data, nil
 }

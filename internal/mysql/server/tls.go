@@ -49,11 +49,3 @@ func fitForMySQL57(config *tls.Config) *tls.Config {
 		tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA)
 	return config
 }
-
-// tlsVersion is 0 for a connection without TLS.
-func (c *Conn) tlsVersion() uint16 {
-	if encrypted, ok := c.client.Conn.Conn.(*tls.Conn); ok {
-		return encrypted.ConnectionState().Version
-	}
-	return 0
-}

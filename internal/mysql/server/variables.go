@@ -33,15 +33,6 @@ func (c *Conn) readVariables() error {
 
 func (v Variables) dialect() schema.Dialect { return schema.DialectOf(v["version"]) }
 
-func (v Variables) hasPrefixed(prefix string) bool {
-	for name := range v {
-		if strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	return false
-}
-
 // MariaDB tells the flavor.
 func (v Variables) MariaDB() bool { return strings.Contains(v["version"], "MariaDB") }
 
@@ -60,6 +51,3 @@ func (v Variables) Identity() string {
 	}
 	return v["server_uuid"]
 }
-
-// logsCascades holds from MySQL 9.6, unless foreign keys are handed back to InnoDB.
-func (v Variables) logsCascades() bool { return v["innodb_native_foreign_keys"] == "OFF" }

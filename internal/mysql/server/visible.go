@@ -21,18 +21,10 @@ import (
 // information_schema does not show yet. It holds an exclusive lock until then.
 // If performance_schema does not show this account those locks, waited is false.
 func (c *Conn) AwaitLoggedDDL(ctx context.Context) (waited bool, err error) {
-	isRecorded, err := c.records("wait/lock/metadata/sql/mdl", "global_instrumentation")
-	if !isRecorded {
-		return false, err
-	}
-	err = c.awaitGone(ctx, `SELECT OWNER_THREAD_ID, OWNER_EVENT_ID, OBJECT_INSTANCE_BEGIN FROM performance_schema.metadata_locks l
+	return c.awaitRecorded(ctx, `SELECT OWNER_THREAD_ID, OWNER_EVENT_ID, OBJECT_INSTANCE_BEGIN FROM performance_schema.metadata_locks l
 		JOIN performance_schema.threads t ON t.THREAD_ID = l.OWNER_THREAD_ID
 		WHERE LOCK_TYPE = 'EXCLUSIVE' AND LOCK_STATUS = 'GRANTED' AND OBJECT_TYPE IN ('TABLE', 'SCHEMA')
-		AND t.PROCESSLIST_COMMAND <> 'Sleep'`)
-	if isHidden(err) {
-		return false, nil
-	}
-	return err == nil, err
+		AND t.PROCESSLIST_COMMAND <> 'Sleep'`, "wait/lock/metadata/sql/mdl", "global_instrumentation")
 }
 
 // AwaitDDLOn is AwaitLoggedDDL for one table or database, and needs no grant.
@@ -66,30 +58,29 @@ func (c *Conn) AwaitVisible(ctx context.Context, position binlog.Position, gtids
 			return err == nil && gtids.CountMissingFrom(executed) == 0, err
 		})
 	}
-	recorded, err := c.records("transaction", "global_instrumentation", "thread_instrumentation", "events_transactions_current")
-	if recorded {
-		err = c.awaitGone(ctx, loggedCommits)
-	}
-	if (recorded || err != nil) && !isHidden(err) {
+	// A transaction has its anonymous GTID from when it is logged.
+	const logged = "SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC'"
+	waited, err := c.awaitRecorded(ctx, logged, "transaction", "global_instrumentation", "thread_instrumentation", "events_transactions_current")
+	if waited || err != nil {
 		return err
 	}
 	return c.awaitCommitQueue(ctx, position)
 }
 
-// A transaction has its anonymous GTID from when it is logged.
-const loggedCommits = `SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current
-	WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC'`
-
-// records reports whether this account can see that performance_schema has an
-// instrument and its consumers turned on.
-func (c *Conn) records(instrument string, consumers ...string) (bool, error) {
-	rows, err := c.Query(fmt.Sprintf(`SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME = '%s'
+// awaitRecorded is awaitGone for a table of performance_schema. It waits only if this
+// account can see that table, and that its instrument and consumers are turned on.
+func (c *Conn) awaitRecorded(ctx context.Context, sql, instrument string, consumers ...string) (waited bool, err error) {
+	enabled, err := c.Query(fmt.Sprintf(`SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME = '%s'
 		UNION ALL SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' AND NAME IN ('%s')`,
 		instrument, strings.Join(consumers, "', '")))
+	if len(enabled) == 1+len(consumers) {
+		err = c.awaitGone(ctx, sql)
+		waited = err == nil
+	}
 	if isHidden(err) {
 		return false, nil
 	}
-	return len(rows) == 1+len(consumers), err
+	return waited, err
 }
 
 // awaitGone waits until none of the rows that sql gives now are left.

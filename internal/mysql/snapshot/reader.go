@@ -140,12 +140,12 @@ func (r *Reader) Chunk(t *Table, sql string, to Output) error {
 
 // Pass reads all of a table that has no key to walk by, in one transaction. Changes
 // cannot be applied to such rows, so with mustBeQuiet it returns ErrBusy if there are any.
-func (r *Reader) Pass(t *Table, mustBeQuiet bool, to Output, overflow Overflow) error {
+func (r *Reader) Pass(t *Table, mustBeQuiet bool, to Output) error {
 	if err := r.beginPass(t, mustBeQuiet); err != nil {
 		return err
 	}
 	runs := r.newRunWriter(t, to)
-	spooled := &spooler{rows: runs.decoder, hasRoom: overflow.HasRoom, waiting: binlog.Spool{Dir: overflow.SpillPath}}
+	spooled := &spooler{decoder: runs.decoder, hasRoom: to.HasRoom, waiting: binlog.Spool{Dir: to.SpillPath}}
 	defer spooled.waiting.Reset()
 	if err := r.selectAndCommit(t.all(), spooled); err != nil {
 		return err

@@ -26,6 +26,10 @@ type Output struct {
 	// A Run ends at MaxRows rows or MaxText bytes of JSON.
 	MaxRows, MaxText int
 	Send             func(Run) error
+	// HasRoom reports whether one more Run could be sent without a wait. While it could not, the rows
+	// of a pass, which cannot be resumed, go to SpillPath, so that its SELECT ends whatever the sink does.
+	HasRoom   func() bool
+	SpillPath string
 }
 
 // runWriter brings selected rows up to date, and gathers them into runs.

@@ -8,34 +8,24 @@ import (
 	"github.com/sluice/sluice/internal/mysql/server"
 )
 
-// Overflow lets a pass, which cannot be resumed, end its SELECT whatever the sink does.
-type Overflow struct {
-	// HasRoom reports whether one more Run could be sent without a wait. While it
-	// could not, rows go to a spool in SpillPath.
-	HasRoom   func() bool
-	SpillPath string
-}
-
 // spooler stands between a SELECT and the decoder of its rows.
 type spooler struct {
-	rows    *decoder
+	*decoder
 	hasRoom func() bool
 	// waiting holds rows from the offset next on, each after its length.
 	waiting binlog.Spool
 	next    int64
-	row     []byte
+	record  []byte
 }
 
 var _ server.RowReader = (*spooler)(nil)
 
-func (s *spooler) Columns(types []byte) error { return s.rows.Columns(types) }
-
 func (s *spooler) Row(data []byte) error {
 	if s.waiting.Size() == 0 && s.hasRoom() {
-		return s.rows.Row(data)
+		return s.decoder.Row(data)
 	}
-	s.row = append(binary.LittleEndian.AppendUint32(s.row[:0], uint32(len(data))), data...)
-	if _, err := s.waiting.Write(s.row); err != nil {
+	s.record = append(binary.LittleEndian.AppendUint32(s.record[:0], uint32(len(data))), data...)
+	if _, err := s.waiting.Write(s.record); err != nil {
 		return err
 	}
 	return s.sendWaiting(s.hasRoom)
@@ -49,10 +39,10 @@ func (s *spooler) sendWaiting(goOn func() bool) error {
 		}
 		err := s.take(4)
 		if err == nil {
-			err = s.take(int(binary.LittleEndian.Uint32(s.row)))
+			err = s.take(int(binary.LittleEndian.Uint32(s.record)))
 		}
 		if err == nil {
-			err = s.rows.Row(s.row)
+			err = s.decoder.Row(s.record)
 		}
 		if err != nil {
 			return err
@@ -64,7 +54,7 @@ func (s *spooler) sendWaiting(goOn func() bool) error {
 }
 
 func (s *spooler) take(size int) error {
-	s.row = slices.Grow(s.row[:0], size)[:size]
+	s.record = slices.Grow(s.record[:0], size)[:size]
 	s.next += int64(size)
-	return s.waiting.Fill(s.row, s.next-int64(size))
+	return s.waiting.Fill(s.record, s.next-int64(size))
 }

@@ -74,7 +74,11 @@ func Describe(conn *server.Conn, dialect schema.Dialect, name schema.Name) (*Tab
 // Prepare fits a connection for the table's queries. Text then comes in its
 // column's charset, as in the binlog.
 func (t *Table) Prepare(conn *server.Conn) error {
-	_, err := conn.Query("SET character_set_results = NULL, time_zone = " + t.zone())
+	zone := "'+00:00'"
+	if t.inServerZone {
+		zone = server.DefaultZone
+	}
+	_, err := conn.Query("SET character_set_results = NULL, time_zone = " + zone)
 	return err
 }
 
@@ -136,16 +140,14 @@ func (t *Table) walk(conditions []string, backwards bool, limit int) string {
 }
 
 // LastKey is nil for an empty table.
-func (t *Table) LastKey(conn *server.Conn) (Cursor, error) {
-	found := false
-	result := t.newDecoder(func(*change.Row, error) error {
-		found = true
+func (t *Table) LastKey(conn *server.Conn) (last Cursor, err error) {
+	result := t.newDecoder(nil)
+	result.emit = func(*change.Row, error) error {
+		last = result.lastKey()
 		return nil
-	})
-	if err := conn.Select(t.walk(nil, true, 1), result); err != nil || !found {
-		return nil, err
 	}
-	return result.lastKey(), nil
+	err = conn.Select(t.walk(nil, true, 1), result)
+	return last, err
 }
 
 // Range selects rows after one key, if that is not nil, up to and with another.

@@ -7,20 +7,12 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/mysql/server"
 )
 
 // Tables are read in UTC, where each TIMESTAMP has one spelling. But a virtual
 // column such as DATE(at) is worked out in the reader's zone, and the binlog has
 // it as of the writer's. So a table that has one is read in the server's zone,
 // and its timestamps go by way of Unix time.
-
-func (t *Table) zone() string {
-	if t.inServerZone {
-		return server.DefaultZone
-	}
-	return "'+00:00'"
-}
 
 func (t *Table) isLocalTimestamp(column int) bool {
 	return t.inServerZone && t.columns[column].kind == change.KindTimestamp
