@@ -270,3 +270,22 @@ func TestSnapshotWhileCommitsNeverPause(t *testing.T) {
 		require.Equal(t, []string{`snapshot {"id":1}`}, brief(t, process.Stop().Lines()))
 	})
 }
+
+func TestSnapshotThatIsCutOffAtARejectRepeatsNoRow(t *testing.T) {
+	t.Parallel()
+	// Chunks grow on the small rows. Then large rejects fill the lane, so it is the row before one that waits.
+	server := testserver.SharedMySQL(t, testserver.MariaDB)
+	d, sink := newDatabase(t, server, workloadTable+" CHARSET cp1251", fill("t", "n, 0, IF(n > 1400 AND n % 2 = 0, REPEAT(X'98', 40000), 'a')", 3000)), newSink(t)
+	sink.setDown(true)
+	process := d.configure("start_from: snapshot, stop_at_end: true, on_reject: skip", sink.batchOutput()).Start()
+	process.Await("a SELECT that waits", func() bool {
+		return len(server.Query(t, "SELECT ID FROM information_schema.PROCESSLIST WHERE INFO LIKE 'SELECT `id`%"+d.name+"`.%' AND STATE LIKE '%ing to %'")) > 0
+	})
+	d.exec("SET lock_wait_timeout = 30", "LOCK TABLES t WRITE", "UNLOCK TABLES") // returns once the read is cut off
+	sink.setDown(false)
+	process.Succeeds()
+	require.Equal(t, 1400+800, sink.count())
+	for i, e := range sink.received() {
+		require.Equal(t, fmt.Sprintf(`{"id":%d}`, max(i+1, 2*i-1399)), string(e.Key))
+	}
+}
