@@ -2,10 +2,12 @@ package binlog
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"encoding/binary"
 	"io"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -134,3 +136,122 @@ func (g *Group) TransactionID() change.TransactionID {
 
 // Size is the bytes of the kept events.
 func (g *Group) Size() int64 { return g.events.Size() }
+
+const savepointSize = sha256.Size + 4
+
+// savepoints are those of one transaction, oldest first, each as the hash of its
+// name and its ordinal. Their number has no limit: an ORM makes up a name for
+// each, and the binlog does not tell when one is released.
+type savepoints struct{ stack Spool }
+
+func (s *savepoints) set(quotedName []byte, ordinal uint32) error {
+	name := hashSavepoint(quotedName)
+	_, err := s.stack.Write(binary.LittleEndian.AppendUint32(name[:], ordinal))
+	return err
+}
+
+// rollBackTo forgets the savepoints after the named one, as the server does, and
+// returns its ordinal. That is 0 for one set before anything was logged.
+func (s *savepoints) rollBackTo(quotedName []byte) (uint32, error) {
+	name := hashSavepoint(quotedName)
+	var last [savepointSize]byte
+	for s.stack.Size() > 0 {
+		before := s.stack.Size() - savepointSize
+		if err := s.stack.Fill(last[:], before); err != nil {
+			return 0, err
+		}
+		if [sha256.Size]byte(last[:]) == name {
+			return binary.LittleEndian.Uint32(last[sha256.Size:]), nil
+		}
+		s.stack.truncate(before)
+	}
+	return 0, nil
+}
+
+// hashSavepoint undoes the quoting, which varies with the session's settings.
+func hashSavepoint(quoted []byte) [sha256.Size]byte {
+	name := strings.ToLower(string(quoted))
+	if len(name) >= 2 && (name[0] == '`' || name[0] == '"') {
+		name = strings.ReplaceAll(name[1:len(name)-1], name[:1]+name[:1], name[:1])
+	}
+	return sha256.Sum256([]byte(name))
+}
+
+// PreparedGroups keeps XA transactions until they are settled. They share one spool, so
+// its memory hardly depends on their size.
+type PreparedGroups struct {
+	events Spool
+	groups map[string]*preparedGroup
+	// live is how much of events belongs to groups that are still here.
+	live int64
+}
+
+type preparedGroup struct {
+	Group
+	offset, size int64
+}
+
+// NewPreparedGroups takes the directory for what does not fit in memory.
+func NewPreparedGroups(spillPath string) *PreparedGroups {
+	return &PreparedGroups{events: Spool{Dir: spillPath}, groups: map[string]*preparedGroup{}}
+}
+
+// Put copies a group, in place of any with its XID.
+func (s *PreparedGroups) Put(g *Group) error {
+	if err := s.Drop(g.XID); err != nil {
+		return err
+	}
+	kept := &preparedGroup{Group: *g, offset: s.events.Size(), size: g.Size()}
+	kept.events, kept.undone = Spool{}, slices.Clone(g.undone)
+	if err := s.events.add(g.events); err != nil {
+		return err
+	}
+	s.groups[g.XID], s.live = kept, s.live+kept.size
+	return nil
+}
+
+// Get returns nil, or a group that is valid until the next Put or Drop.
+func (s *PreparedGroups) Get(xid string) *Group {
+	kept := s.groups[xid]
+	if kept == nil {
+		return nil
+	}
+	g := kept.Group
+	g.events = s.events.section(kept.offset, kept.size)
+	return &g
+}
+
+// Drop forgets a group, if it is here. After an error only Close may be called.
+func (s *PreparedGroups) Drop(xid string) error {
+	kept := s.groups[xid]
+	if kept == nil {
+		return nil
+	}
+	delete(s.groups, xid)
+	s.live -= kept.size
+	if s.live == 0 {
+		s.events.Reset()
+	} else if s.events.Size()-s.live > max(s.live, spoolMemory/4) {
+		return s.compact()
+	}
+	return nil
+}
+
+// compact frees the space of the groups that have gone, which one that is never
+// settled would otherwise keep.
+func (s *PreparedGroups) compact() error {
+	old := s.events
+	defer old.Reset()
+	s.events = Spool{Dir: old.Dir}
+	for _, kept := range s.groups {
+		events := old.section(kept.offset, kept.size)
+		kept.offset = s.events.Size()
+		if err := s.events.add(events); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close frees the disk.
+func (s *PreparedGroups) Close() { s.events.Reset() }

@@ -25,7 +25,7 @@ type Table struct {
 	dialect    schema.Dialect
 	definition *schema.Table
 	columns    []column
-	// inServerZone is explained in zone.go.
+	// inServerZone is explained in literals.go.
 	inServerZone bool
 	// index and order are empty if the rows cannot be read in chunks.
 	index string
