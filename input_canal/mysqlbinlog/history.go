@@ -78,18 +78,14 @@ func (h *schemaHistory) endGroup() bool {
 
 // relearn asks for the definitions that the last group lost, before further DDL
 // makes the live ones useless.
-func (h *schemaHistory) relearn(at binlog.Position) error {
-	lost := h.justLost
-	h.justLost = nil
-	for _, name := range lost {
-		if !h.mayAskServer(name) {
-			continue
-		}
-		if err := h.learn(name, at, at); err != nil {
-			return err
+func (h *schemaHistory) relearn(at binlog.Position) (err error) {
+	for _, name := range h.justLost {
+		if err == nil && h.mayAskServer(name) {
+			err = h.learn(name, at, at)
 		}
 	}
-	return nil
+	h.justLost = nil
+	return err
 }
 
 func (h *schemaHistory) mayAskServer(name schema.Name) bool {

@@ -112,14 +112,10 @@ type jsonWriter struct {
 	bareDoubles bool
 }
 
-func newJSONWriter(dst []byte, storedBytes int) jsonWriter {
-	return jsonWriter{text: dst, limit: len(dst) + maxJSONGrowth*storedBytes + 128}
-}
-
-func appendJSON(dst, document []byte, bareDoubles bool) ([]byte, error) {
-	w := newJSONWriter(dst, len(document))
-	w.bareDoubles = bareDoubles
-	err := w.write(storedJSON(document), nil, 0)
+// appendJSON writes a document that was read from storedBytes.
+func appendJSON(dst []byte, root *node, storedBytes int, bareDoubles bool) ([]byte, error) {
+	w := jsonWriter{text: dst, limit: len(dst) + maxJSONGrowth*storedBytes + 128, bareDoubles: bareDoubles}
+	err := w.write(root.jsonValue, root.children, 0)
 	return w.text, err
 }
 

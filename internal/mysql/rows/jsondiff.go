@@ -60,9 +60,7 @@ func appendPatchedJSON(dst, document, diffs []byte) ([]byte, error) {
 			return nil, fmt.Errorf("a logged change to the JSON cannot be applied: %w", err)
 		}
 	}
-	w := newJSONWriter(dst, len(document)+len(diffs))
-	err := w.write(root.jsonValue, root.children, 0)
-	return w.text, err
+	return appendJSON(dst, root, len(document)+len(diffs), false)
 }
 
 // pathLeg is .name, ."name", [3], [last] or [last-3], as the server prints them.

@@ -58,7 +58,7 @@ func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, er
 	case setForm:
 		return c.appendSet(dst, binlog.LittleEndian(value))
 	case jsonForm:
-		return appendJSON(dst, value, d.plan.bareJSONDoubles)
+		return appendJSON(dst, &node{jsonValue: storedJSON(value)}, len(value), d.plan.bareJSONDoubles)
 	case vectorForm:
 		return AppendVector(dst, value)
 	case uuidForm:
