@@ -22,10 +22,9 @@ type transactionMeta struct {
 }
 
 // ChangeChunk is a Chunk that embeds Changes.
-type ChangeChunk interface {
-	Chunk
-	changes() *Changes
-}
+type ChangeChunk interface{ changes() *Changes }
+
+var _ ChangeChunk = (*Changes)(nil)
 
 func (c *Changes) changes() *Changes { return c }
 
