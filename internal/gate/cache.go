@@ -42,56 +42,79 @@ type cacheProcessor struct {
 func (*cacheProcessor) Close(context.Context) error { return nil }
 
 func (c *cacheProcessor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	// A gate passes single messages, for which executors would cost more than a cache in memory does.
+	if len(batch) == 1 {
+		key, keyErr := c.key.TryString(batch[0])
+		value, valueErr := c.value.TryBytes(batch[0])
+		ttl, ttlErr := c.ttl.TryString(batch[0])
+		c.apply(ctx, batch[0], &cacheCall{key, value, ttl, cmp.Or(keyErr, valueErr, ttlErr)})
+		return []service.MessageBatch{batch}, nil
+	}
 	keys, values, ttls := batch.InterpolationExecutor(c.key), batch.InterpolationExecutor(c.value), batch.InterpolationExecutor(c.ttl)
 	for i, msg := range batch {
 		key, keyErr := keys.TryString(i)
 		value, valueErr := values.TryBytes(i)
 		ttl, ttlErr := ttls.TryString(i)
-		err := cmp.Or(keyErr, valueErr, ttlErr)
-		if err == nil {
-			err = c.apply(ctx, msg, key, value, ttl)
-		}
-		if err != nil {
-			msg.SetError(err)
-		}
+		c.apply(ctx, msg, &cacheCall{key, value, ttl, cmp.Or(keyErr, valueErr, ttlErr)})
 	}
 	return []service.MessageBatch{batch}, nil
 }
 
-func (c *cacheProcessor) apply(ctx context.Context, msg *service.Message, key string, value []byte, ttlText string) (err error) {
-	var ttl *time.Duration
-	if ttlText != "" {
-		parsed, err := time.ParseDuration(ttlText)
-		if err != nil {
-			return fmt.Errorf("ttl must be a duration: %w", err)
-		}
-		ttl = &parsed
+// cacheCall is the processor's fields for one message. The cache's answer replaces value and err.
+type cacheCall struct {
+	key   string
+	value []byte
+	ttl   string
+	err   error
+}
+
+func (c *cacheProcessor) apply(ctx context.Context, msg *service.Message, call *cacheCall) {
+	ttl, err := parseTTL(call.ttl)
+	if failed := cmp.Or(call.err, err); failed != nil {
+		msg.SetError(failed)
+		return
 	}
-	isGated := message.StampOf(msg) != nil || scopeOf(ctx) != nil
-	ctx = context.WithoutCancel(ctx)
-	accessErr := c.res.AccessCache(ctx, c.label, func(cache service.Cache) {
+	c.access(call, ttl)
+	isGated := func() bool { return message.StampOf(msg) != nil || scopeOf(ctx) != nil }
+	isMissing := errors.Is(call.err, service.ErrKeyNotFound)
+	switch err := call.err; {
+	case c.operator == "exists" && (err == nil || isMissing || !isGated()): // the stock one takes an outage for a no
+		msg.SetStructured(err == nil)
+	case c.operator == "delete" && isGated() && (isMissing || errors.Is(err, fs.ErrNotExist)): // or a resend could never pass
+	case errors.Is(err, service.ErrKeyAlreadyExists):
+		msg.SetError(fmt.Errorf("%w: %s", err, call.key))
+	case err != nil:
+		msg.SetError(fmt.Errorf("operator failed for key '%s': %w", call.key, err))
+	case c.operator == "get":
+		msg.SetBytes(call.value)
+	}
+}
+
+func parseTTL(text string) (*time.Duration, error) {
+	if text == "" {
+		return nil, nil
+	}
+	ttl, err := time.ParseDuration(text)
+	if err != nil {
+		return nil, fmt.Errorf("ttl must be a duration: %w", err)
+	}
+	return &ttl, nil
+}
+
+// access is not cut short by a shutdown, as in the stock processor.
+func (c *cacheProcessor) access(call *cacheCall, ttl *time.Duration) {
+	ctx := context.Background()
+	err := c.res.AccessCache(ctx, c.label, func(cache service.Cache) {
 		switch c.operator {
 		case "set":
-			err = cache.Set(ctx, key, value, ttl)
+			call.err = cache.Set(ctx, call.key, call.value, ttl)
 		case "add":
-			err = cache.Add(ctx, key, value, ttl)
+			call.err = cache.Add(ctx, call.key, call.value, ttl)
 		case "delete":
-			err = cache.Delete(ctx, key)
+			call.err = cache.Delete(ctx, call.key)
 		default:
-			value, err = cache.Get(ctx, key)
+			call.value, call.err = cache.Get(ctx, call.key)
 		}
 	})
-	isMissing := errors.Is(err, service.ErrKeyNotFound)
-	switch err := cmp.Or(accessErr, err); {
-	case c.operator == "exists" && (err == nil || isMissing || !isGated): // the stock one takes an outage for a no
-		msg.SetStructured(err == nil)
-	case c.operator == "delete" && isGated && (isMissing || errors.Is(err, fs.ErrNotExist)): // or a resend could never pass
-	case errors.Is(err, service.ErrKeyAlreadyExists):
-		return fmt.Errorf("%w: %s", err, key)
-	case err != nil:
-		return fmt.Errorf("operator failed for key '%s': %w", key, err)
-	case c.operator == "get":
-		msg.SetBytes(value)
-	}
-	return nil
+	call.err = cmp.Or(err, call.err)
 }
