@@ -69,7 +69,7 @@ func escapeEnd(text string, i int) int {
 
 func digitsEnd(text string, start int) int {
 	i := start
-	for at(text, i)-'0' <= 9 {
+	for uint(i) < uint(len(text)) && text[i]-'0' <= 9 {
 		i++
 	}
 	if i == start {
@@ -78,19 +78,20 @@ func digitsEnd(text string, start int) int {
 	return i
 }
 
+// numberEnd tests the bounds itself, since going through at is a fifth slower on many numbers.
 func numberEnd(text string, i int) int {
-	if at(text, i) == '-' {
+	if uint(i) < uint(len(text)) && text[i] == '-' {
 		i++
 	}
-	if at(text, i) == '0' {
+	if uint(i) < uint(len(text)) && text[i] == '0' {
 		i++
 	} else {
 		i = digitsEnd(text, i)
 	}
-	if at(text, i) == '.' {
+	if uint(i) < uint(len(text)) && text[i] == '.' {
 		i = digitsEnd(text, i+1)
 	}
-	if at(text, i)|0x20 == 'e' {
+	if uint(i) < uint(len(text)) && text[i]|0x20 == 'e' {
 		i++
 		if at(text, i) == '+' || at(text, i) == '-' {
 			i++
