@@ -19,10 +19,10 @@ func init() {
 		service.NewStringField("resource"), service.NewStringField("operator"), service.NewInterpolatedStringField("key"),
 		service.NewInterpolatedStringField("value").Default(""), service.NewInterpolatedStringField("ttl").Default(""))
 	replaceProcessor("cache", spec, func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
-		f, text := fields.Read(conf), (*service.ParsedConfig).FieldInterpolatedString
+		f := fields.Read(conf)
 		c := &cacheProcessor{
 			res: res, label: f.String("resource"), operator: f.Enum("operator", "set", "add", "get", "delete", "exists"),
-			key: fields.Get(f, "key", text), value: fields.Get(f, "value", text), ttl: fields.Get(f, "ttl", text),
+			key: f.Interpolated("key"), value: f.Interpolated("value"), ttl: f.Interpolated("ttl"),
 		}
 		if !res.HasCache(c.label) {
 			return nil, fmt.Errorf("cache resource '%v' was not found", c.label)
