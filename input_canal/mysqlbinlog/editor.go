@@ -26,7 +26,6 @@ func (s *source) viewCheckpoint(ctx context.Context) (p *resumePoint, where stri
 	if err != nil {
 		return nil, "", err
 	}
-	defer store.Close()
 	// The pipeline may move on between one entry and the next.
 	const tries = 5
 	for range tries {

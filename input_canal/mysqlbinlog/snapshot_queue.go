@@ -166,7 +166,6 @@ func (s *source) RequestSnapshot(ctx context.Context, tables []string) (names []
 	if err != nil {
 		return nil, err
 	}
-	defer store.Close()
 	taken := stored.shared.snapshots.lastRequest
 	return names, checkpoint.Update(ctx, store, requestsEntry, inputName, func(requests *[]snapshotRequest) (open []snapshotRequest) {
 		request.ID = max(request.ID, taken+1)
