@@ -30,8 +30,15 @@ type Ticket struct {
 	// wasUntried is set from Untried until the next Succeeded.
 	wasUntried atomic.Bool
 
-	mu     sync.Mutex // guards result
-	result outcome
+	// previous is the batch before this one, until that is delivered.
+	previous atomic.Pointer[Ticket]
+
+	mu         sync.Mutex // guards all below
+	result     outcome
+	isAnswered bool
+	passed     []*Point
+	// moved is closed when the batch passes a point or is answered. It is nil unless another waits.
+	moved chan struct{}
 }
 
 // outcome is what became of an attempt.

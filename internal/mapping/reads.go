@@ -80,6 +80,19 @@ func (r Reads) UsesBatch() bool {
 	})
 }
 
+// unorderedFunctions give a message the same kind of result whenever they are called.
+var unorderedFunctions = []string{
+	"batch_index", "batch_size", "bytes", "content", "deleted", "env", "error", "error_source_label", "error_source_name",
+	"error_source_path", "errored", "file", "file_rel", "hostname", "json", "meta", "metadata", "nanoid", "nothing", "pi",
+	"range", "root_meta", "throw", "tracing_id", "tracing_span", "uuid_v4", "var",
+}
+
+// DependsOnOrder reports whether messages must be mapped in their order. That holds for
+// a counter, for a clock, which users make versions of, and for a plugin's function.
+func (r Reads) DependsOnOrder() bool {
+	return r.Opaque || slices.ContainsFunc(r.Functions, func(name string) bool { return !slices.Contains(unorderedFunctions, name) })
+}
+
 func (r *Reads) giveUp() {
 	r.Opaque, r.Fields, r.Metadata = true, append(r.Fields, Field{}), append(r.Metadata, "")
 }

@@ -5,6 +5,7 @@ package plugin
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -100,9 +101,13 @@ type Output interface {
 }
 
 // RegisterOutput registers an output whose failures reach the input. Its spec
-// gains max_in_flight.
+// gains max_in_flight. An Overlapper is known by the type that build returns.
 func RegisterOutput[O Output](name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (O, error)) {
-	safety.Trust(engine.Output, name, 0)
+	var traits safety.Traits
+	if reflect.TypeFor[O]().Implements(reflect.TypeFor[Overlapper]()) {
+		traits = safety.Overlaps
+	}
+	safety.Trust(engine.Output, name, traits)
 	spec.Field(service.NewIntField(fieldMaxInFlight).
 		Description("The most batches written at once. Sluice's inputs send one at a time for each ordered stream, so behind them this limits only " +
 			"how many partitions are written together, and the default is 64. Behind any other input the default is 1, which keeps order.").
@@ -138,6 +143,7 @@ func maxInFlight(conf *service.ParsedConfig, res *service.Resources) (int, error
 type output struct {
 	Output
 	runner runner
+	points turnPoints
 	sent   *service.MetricCounter // Benthos's own
 }
 
@@ -145,6 +151,11 @@ func (*output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	batch, hidden := message.Unpack(batch)
+	if a := message.AttemptOf(batch...); a != nil {
+		turn := Turn{a.Ticket, &o.points}
+		defer turn.finish()
+		ctx = context.WithValue(ctx, turnKey{}, turn)
+	}
 	if err := message.Failure(batch); err != nil {
 		return err // the lease may have been lost while the batch waited for a writer
 	}

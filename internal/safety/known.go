@@ -24,6 +24,10 @@ const (
 	Merges
 	// Cuts means that it is meant to return several batches.
 	Cuts
+	// Ordered means that its results may depend on the order in which it gets messages.
+	Ordered
+	// Overlaps means that an output keeps the order of several batches in flight.
+	Overlaps
 	// selects marks an output that may not get every message.
 	selects
 )
@@ -69,18 +73,21 @@ var inputWrappers = []string{"batched", "broker", "dynamic", "read_until", "reso
 
 type componentName struct{ kind, name string }
 
-var ours = map[componentName]bool{}
+var ours = map[componentName]Traits{}
 
 // Trust adds one of Sluice's components. It must be called before any config is judged.
 func Trust(kind, name string, traits Traits) {
-	ours[componentName{kind, name}] = true
+	ours[componentName{kind, name}] = traits
 	if kind == engine.Processor {
-		processors[name] |= traits
+		processors[name] |= traits | Ordered
 	}
 }
 
 // IsOurs reports whether a component takes part in ordered delivery.
-func IsOurs(c engine.Component) bool { return ours[componentName{c.Kind, c.Name}] }
+func IsOurs(c engine.Component) bool {
+	_, isOurs := ours[componentName{c.Kind, c.Name}]
+	return isOurs
+}
 
 // isKnown reports whether full batches may go through a component.
 func isKnown(c engine.Component) bool {
@@ -108,6 +115,9 @@ func ownTraits(c engine.Component) Traits {
 	usesBatch := func(text string) bool { return mapping.AnalyzeAny(text).UsesBatch() }
 	if isOn(c.Config["batch_as_multipart"]) || !IsOurs(c) && slices.ContainsFunc(Texts(c), usesBatch) {
 		traits |= Batchwise | Merges
+	}
+	if slices.ContainsFunc(Texts(c), func(text string) bool { return mapping.AnalyzeAny(text).DependsOnOrder() }) {
+		traits |= Ordered
 	}
 	return traits
 }
