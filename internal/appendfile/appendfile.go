@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -52,28 +53,29 @@ func Open(path, delimiter string, flag int, mode fs.FileMode) (*Writer, error) {
 // IsRegular tells a file on a disk from a pipe or a device.
 func (w *Writer) IsRegular() bool { return w.isRegular }
 
+// WritesLines reports whether the delimiter is a newline, so that whole lines may be given as one record.
+func (w *Writer) WritesLines() bool { return string(w.delimiter) == "\n" }
+
 // Append writes records in order. After a failure the file holds some first ones, whole.
-func (w *Writer) Append(records [][]byte) error {
-	w.buffer = w.buffer[:0]
-	for i, record := range records {
+func (w *Writer) Append(records iter.Seq[[]byte]) (err error) {
+	for record := range records {
 		var end []byte
 		if !bytes.HasSuffix(record, w.delimiter) {
 			end = w.delimiter
 		}
-		var parts [][]byte
 		if len(record) >= flushAt { // too large to be worth copying
-			parts = [][]byte{record, end}
+			err = w.flush(record, end)
 		} else {
 			w.buffer = append(append(w.buffer, record...), end...)
 		}
-		if parts == nil && len(w.buffer) < flushAt && i < len(records)-1 {
-			continue
+		if len(w.buffer) >= flushAt {
+			err = w.flush()
 		}
-		if err := w.flush(parts...); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return w.flush()
 }
 
 // flush writes the buffer and then more, which together are whole records.

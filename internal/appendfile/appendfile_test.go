@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,7 +27,7 @@ func TestRecordsOfAnySizeEndInOneDelimiter(t *testing.T) {
 			}
 			w, err := Open(path, delimiter, os.O_APPEND, 0o600)
 			require.NoError(t, err)
-			require.NoError(t, w.Append(records))
+			require.NoError(t, w.Append(slices.Values(records)))
 			require.NoError(t, w.Close())
 		}
 		got, err := os.ReadFile(path)

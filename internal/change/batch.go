@@ -189,6 +189,27 @@ func (b *Batch) Lines(first, last int) []byte {
 	return b.text[b.events[first].start:end:end]
 }
 
+// WholeLines is count events from first on, each with its newline. It is nil if some
+// between them were dropped.
+func (b *Batch) WholeLines(first, count int) []byte {
+	events := b.events[first : first+count]
+	for i := 1; i < count; i++ {
+		if events[i].start != events[i-1].end+1 {
+			return nil
+		}
+	}
+	return b.text[events[0].start : events[count-1].end+1]
+}
+
+// Subject is equal for two events only if their op, database and table are.
+type Subject struct {
+	table *Table
+	op    Op
+}
+
+// Subject is that of event i.
+func (b *Batch) Subject(i int) Subject { return Subject{b.events[i].table, b.events[i].op} }
+
 // Key is the JSON of event i's key.
 func (b *Batch) Key(i int) []byte {
 	e := &b.events[i]

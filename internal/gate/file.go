@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,28 +27,35 @@ const (
 	codecWholeFile = "all-bytes"
 )
 
+func isFileOutput(c engine.Component) bool {
+	return c.Kind == engine.Output && (c.Name == "stdout" || c.Name == "file")
+}
+
 func init() {
-	register := func(name string, spec *service.ConfigSpec, build func(conf *service.ParsedConfig, codec, delimiter string) (service.BatchOutput, error)) {
+	register := func(name string, spec *service.ConfigSpec, build func(conf *service.ParsedConfig, codec, delimiter string) (runWriter, error)) {
 		err := engine.Replacements.RegisterBatchOutput(name, spec.Field(service.NewStringField(fieldCodec).Default("lines")),
-			func(conf *service.ParsedConfig, _ *service.Resources) (output service.BatchOutput, _ service.BatchPolicy, maxInFlight int, _ error) {
+			func(conf *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, _ service.BatchPolicy, maxInFlight int, _ error) {
+				output := runOutput{sent: res.Metrics().NewCounter("output_sent")}
 				codec, _ := conf.FieldString(fieldCodec)
 				delimiter, err := delimiterOf(codec)
 				if err == nil {
-					output, err = build(conf, codec, delimiter)
+					output.runWriter, err = build(conf, codec, delimiter)
 				}
+				NewStage(res, false)
 				return output, service.BatchPolicy{}, 1, err
 			})
 		if err != nil {
 			panic(err)
 		}
 	}
-	register("stdout", service.NewConfigSpec(), func(_ *service.ParsedConfig, _, delimiter string) (service.BatchOutput, error) {
+	register("stdout", service.NewConfigSpec(), func(_ *service.ParsedConfig, _, delimiter string) (runWriter, error) {
 		return stdoutOutput{os.Stdout, appendfile.New(os.Stdout, delimiter)}, nil
 	})
 	register("file", service.NewConfigSpec().Field(service.NewInterpolatedStringField("path")),
-		func(conf *service.ParsedConfig, codec, delimiter string) (service.BatchOutput, error) {
+		func(conf *service.ParsedConfig, codec, delimiter string) (runWriter, error) {
+			text, _ := conf.FieldString("path")
 			path, err := conf.FieldInterpolatedString("path")
-			return &fileOutput{path: path, delimiter: delimiter, replaces: codec == codecWholeFile}, err
+			return &fileOutput{path: newFilePath(path, text), delimiter: delimiter, replaces: codec == codecWholeFile}, err
 		})
 }
 
@@ -63,18 +71,50 @@ func delimiterOf(codec string) (string, error) {
 	return "", fmt.Errorf("%s %q is none of lines, append, %s and delim:TEXT", fieldCodec, codec, codecWholeFile)
 }
 
-func bodiesOf(batch service.MessageBatch) [][]byte {
-	bodies := make([][]byte, len(batch))
-	for i := range batch {
-		bodies[i] = message.BodyOf(batch[i])
-	}
-	return bodies
+// runWriter is called for one batch at a time. a is nil behind a stock input.
+type runWriter interface {
+	writeRuns(ctx context.Context, a *message.Attempt, runs []message.Run) error
+	Close(ctx context.Context) error
 }
 
-func needsSync(batch service.MessageBatch, writer *appendfile.Writer, file lane.File) {
-	if a := message.AttemptOf(batch...); a != nil && writer.IsRegular() {
+// runOutput opens a batch for a runWriter.
+type runOutput struct {
+	runWriter
+	sent *service.MetricCounter // Benthos's own
+}
+
+func (runOutput) Connect(context.Context) error { return nil }
+
+func (o runOutput) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
+	runs, hidden := message.RunsOf(batch)
+	err := o.writeRuns(ctx, message.AttemptOf(batch...), runs)
+	if err == nil {
+		o.sent.Incr(hidden)
+	}
+	return err
+}
+
+// appendRuns also has the lane put file on the disk.
+func appendRuns(a *message.Attempt, runs []message.Run, writer *appendfile.Writer, file lane.File) error {
+	if a != nil && writer.IsRegular() {
 		a.NeedsSync(file)
 	}
+	return writer.Append(func(yield func([]byte) bool) {
+		for _, run := range runs {
+			var lines []byte
+			if writer.WritesLines() {
+				lines = run.Lines()
+			}
+			if lines != nil && !yield(lines) {
+				return
+			}
+			for i := 0; lines == nil && i < run.Len(); i++ {
+				if !yield(run.Body(i)) {
+					return
+				}
+			}
+		}
+	})
 }
 
 // stdoutMu keeps the lines of several streams whole.
@@ -85,19 +125,16 @@ type stdoutOutput struct {
 	writer *appendfile.Writer
 }
 
-func (stdoutOutput) Connect(context.Context) error { return nil }
-func (stdoutOutput) Close(context.Context) error   { return nil }
+func (stdoutOutput) Close(context.Context) error { return nil }
 
-func (o stdoutOutput) WriteBatch(_ context.Context, batch service.MessageBatch) error {
-	needsSync(batch, o.writer, o.file)
+func (o stdoutOutput) writeRuns(_ context.Context, a *message.Attempt, runs []message.Run) error {
 	stdoutMu.Lock()
 	defer stdoutMu.Unlock()
-	return o.writer.Append(bodiesOf(batch))
+	return appendRuns(a, runs, o.writer, o.file)
 }
 
-// fileOutput is called for one batch at a time.
 type fileOutput struct {
-	path      *service.InterpolatedString
+	path      filePath
 	delimiter string
 	// replaces is set if each message is the whole of its file.
 	replaces bool
@@ -106,36 +143,46 @@ type fileOutput struct {
 	openPath string
 }
 
-func (*fileOutput) Connect(context.Context) error { return nil }
-
-func (o *fileOutput) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	paths := make([]string, len(batch))
-	for i, msg := range batch {
-		path, err := o.path.TryString(msg)
-		if err != nil {
-			return fmt.Errorf("path: %w", err)
-		}
-		paths[i] = path
+func (o *fileOutput) writeRuns(ctx context.Context, a *message.Attempt, runs []message.Run) error {
+	destinations, err := o.path.deal(runs)
+	if err != nil {
+		return err
 	}
-	for start, end := 0, 1; start < len(batch); start, end = end, end+1 {
-		for !o.replaces && end < len(batch) && paths[end] == paths[start] {
-			end++
-		}
-		if err := o.write(ctx, filepath.Clean(paths[start]), batch[start:end]); err != nil {
-			_ = o.Close(ctx) // the operator may move the file to make room
-			return err
+	for _, to := range destinations {
+		for piece := range o.piecesOf(to.runs) {
+			if err := o.write(ctx, a, filepath.Clean(to.path), piece); err != nil {
+				_ = o.Close(ctx) // the operator may move the file to make room
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (o *fileOutput) write(ctx context.Context, path string, batch service.MessageBatch) (err error) {
+// piecesOf gives what is written at once.
+func (o *fileOutput) piecesOf(runs []message.Run) iter.Seq[[]message.Run] {
+	return func(yield func([]message.Run) bool) {
+		if !o.replaces {
+			yield(runs)
+			return
+		}
+		for _, run := range runs {
+			for i := range run.Len() {
+				if !yield([]message.Run{run.Slice(i, i+1)}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (o *fileOutput) write(ctx context.Context, a *message.Attempt, path string, runs []message.Run) (err error) {
 	if o.writer == nil || path != o.openPath || o.replaces {
 		flag, mode := os.O_APPEND, fs.FileMode(0o666)
 		if o.replaces {
 			flag = os.O_TRUNC
 		}
-		if a := message.AttemptOf(batch...); a != nil && a.Sender == nil {
+		if a != nil && a.Sender == nil {
 			mode = 0o600 // a dead letter holds the row as it was read, with nothing left out
 		}
 		if err := o.Close(ctx); err != nil {
@@ -146,10 +193,11 @@ func (o *fileOutput) write(ctx context.Context, path string, batch service.Messa
 			return err
 		}
 		o.openPath = path
-		needsSync(batch, o.writer, appendfile.Path(filepath.Dir(path)))
+		if a != nil && o.writer.IsRegular() {
+			a.NeedsSync(appendfile.Path(filepath.Dir(path)))
+		}
 	}
-	needsSync(batch, o.writer, appendfile.Path(path))
-	return o.writer.Append(bodiesOf(batch))
+	return appendRuns(a, runs, o.writer, appendfile.Path(path))
 }
 
 func (o *fileOutput) Close(context.Context) (err error) {

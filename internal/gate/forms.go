@@ -41,7 +41,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	}
 	stages := make([]*Stage, len(chain))
 	for i, c := range chain {
-		if safety.IsOurs(c) {
+		if safety.IsOurs(c) || isFileOutput(c) {
 			stages[i] = s.stages[c.Path]
 		}
 	}
@@ -60,6 +60,9 @@ func (s *Stream) chooseForms(res *service.Resources) {
 		}
 	}
 	input, first := stages[0], stages[1]
+	if input.Next == message.Bundle && isFileOutput(chain[1]) {
+		input.Next = message.Runs
+	}
 	if input.Next == message.Bundle && first.ignoresMetadata && (len(chain) == 2 || first.Next == message.Lines) {
 		input.Next = message.BareBundle
 	}

@@ -132,7 +132,7 @@ func (g *outputGate) cut(batch service.MessageBatch, isLenient bool) (pieces []s
 
 // classify finds the rejects among a stock output's failures. The rest may be outages.
 func (g *outputGate) classify(piece service.MessageBatch, err error) error {
-	if err == nil || safety.IsOurs(g.component) || len(g.component.Children) > 0 && safety.PolicyField(g.component) == "" {
+	if err == nil || safety.IsOurs(g.component) || isFileOutput(g.component) || len(g.component.Children) > 0 && safety.PolicyField(g.component) == "" {
 		return err
 	}
 	reject := func(msg *service.Message) error { return message.Blame(msg, failure.Rejectf("%w", err)) }

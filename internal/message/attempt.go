@@ -17,6 +17,7 @@ type Attempt struct {
 
 	form     Form
 	messages service.MessageBatch
+	runs     []Run
 	shapes   change.ShapeSet
 }
 
@@ -48,6 +49,10 @@ func (a *Attempt) Take(run lane.Run[Chunk]) int {
 			build = shared.changes.bareMessage
 		}
 	}
+	if a.form == Runs && run.Count > 0 {
+		a.runs = append(a.runs, Run{count: run.Count, first: Stamp{shared, int32(run.First), int32(a.Count)}})
+		return run.Count
+	}
 	if bodies, ok := run.Chunk.(Bodies); ok && a.form == Lines && run.BytesEach < joinBelow && run.Count > 0 {
 		msg := build(&Stamp{shared, int32(run.First), int32(a.Count)}, run.First)
 		msg.SetBytes(join(bodies, run.First, run.Count))
@@ -64,6 +69,11 @@ func (a *Attempt) Take(run lane.Run[Chunk]) int {
 
 // Messages returns the batch in its form, and how many messages Benthos will not count.
 func (a *Attempt) Messages() (batch service.MessageBatch, hidden int64) {
+	if a.form == Runs {
+		stamp := a.runs[0].first.fork()
+		stamp.runs = a.runs
+		return service.MessageBatch{service.NewMessage(nil).WithContext(stamp)}, int64(a.Count - 1)
+	}
 	if a.form == Bundle || a.form == BareBundle {
 		return Bundle.Pack(a.messages)
 	}

@@ -23,6 +23,9 @@ const (
 	// BareBundle is a Bundle whose row changes have no metadata, which is most of their
 	// cost. It is for a first component where neither it nor any later one reads that.
 	BareBundle
+	// Runs is for `file` and `stdout`, straight after an input. They get one empty message,
+	// whose stamp holds stretches of chunks.
+	Runs
 )
 
 // joinBelow is the size of message past which copying it costs more than Lines saves.

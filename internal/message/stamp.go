@@ -36,6 +36,8 @@ type segment struct {
 	isMerged bool
 	// bundled is the batch that a bundle stands for.
 	bundled service.MessageBatch
+	// runs is the batch in the form Runs.
+	runs []Run
 }
 
 // A stamp is a context itself, where context.WithValue would cost an allocation for each message.

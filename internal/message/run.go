@@ -1,0 +1,80 @@
+package message
+
+import (
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/change"
+)
+
+// Run is neighbouring messages of a batch. In the form Runs they are still in their
+// chunk, and none is built unless it is asked for.
+type Run struct {
+	count int
+	// Either built is set, or first is the stamp of the first message.
+	built service.MessageBatch
+	first Stamp
+}
+
+// RunsOf opens a batch of any form, and says how many messages Benthos has not counted.
+func RunsOf(batch service.MessageBatch) (runs []Run, hidden int64) {
+	if len(batch) == 1 {
+		if s := StampOf(batch[0]); s != nil && s.runs != nil {
+			for _, run := range s.runs {
+				hidden += int64(run.count)
+			}
+			return s.runs, hidden - 1
+		}
+	}
+	batch, hidden = Unpack(batch)
+	return []Run{{count: len(batch), built: batch}}, hidden
+}
+
+// Len is the number of messages.
+func (r Run) Len() int { return r.count }
+
+// Slice is the messages from start up to, and without, end.
+func (r Run) Slice(start, end int) Run {
+	if r.built != nil {
+		return Run{count: end - start, built: r.built[start:end]}
+	}
+	return Run{count: end - start, first: r.stamp(start)}
+}
+
+func (r Run) stamp(i int) Stamp {
+	return Stamp{r.first.segment, r.first.inChunk + int32(i), r.first.inBatch + int32(i)}
+}
+
+// Message is message i, with its stamp.
+func (r Run) Message(i int) *service.Message {
+	if r.built != nil {
+		return r.built[i]
+	}
+	stamp := r.stamp(i)
+	return stamp.chunk.Message(&stamp, int(stamp.inChunk))
+}
+
+// Body is the bytes of message i.
+func (r Run) Body(i int) []byte {
+	if r.built == nil {
+		if bodies, ok := r.first.chunk.(Bodies); ok {
+			return bodies.Body(int(r.first.inChunk) + i)
+		}
+	}
+	return BodyOf(r.Message(i))
+}
+
+// Lines is all the bodies, each ended by a newline, if they lie so in memory. Otherwise it is nil.
+func (r Run) Lines() []byte {
+	if r.built != nil || r.first.changes == nil {
+		return nil
+	}
+	return r.first.changes.WholeLines(int(r.first.inChunk), r.count)
+}
+
+// Subject is change.Batch's for message i. It fails for any message that may differ from its source's change.
+func (r Run) Subject(i int) (subject change.Subject, ok bool) {
+	if r.built != nil || r.first.changes == nil {
+		return subject, false
+	}
+	return r.first.changes.Subject(int(r.first.inChunk) + i), true
+}
