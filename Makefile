@@ -23,10 +23,10 @@ lint: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-# One package at a time, so that contenders have the machine to themselves.
+# JOBS="Binlog DTS" runs only those again, and keeps the results of the others.
 bench: servers connect
-	$(WITH_BINARY) go test -p 1 -timeout 3h -run '^$$' -bench . -benchtime 1x ./tests/... | tee bench.txt
-	go run ./tests/report < bench.txt
+	$(WITH_BINARY) scripts/bench $(JOBS)
+	go run ./tests/report
 
 soak: servers
 	SLUICE_SOAK_KILLS=1000 go test -v -count 1 -timeout 2h ./tests/soak

@@ -24,7 +24,7 @@ func main() {
 }
 
 func run() error {
-	jobs, err := parse(os.Stdin)
+	jobs, err := load(os.DirFS("bench"))
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 )
@@ -33,6 +34,8 @@ BenchmarkDTS/shape=3-columns/size=10/by=avro-2   1   308642 rows/s
 	require.Contains(t, draw(jobs), `<circle cx="570"`)
 	require.Contains(t, draw(jobs), `<text x="570" y="26" text-anchor="middle">4×`)
 
-	_, err = parse(strings.NewReader(output + "FAIL\n"))
-	require.Error(t, err)
+	for _, unsound := range []string{"", output, output + "PASS\nFAIL\n", "--- FAIL: BenchmarkRedis\nPASS\n"} {
+		_, err = load(fstest.MapFS{"DTS.txt": {Data: []byte(output + "PASS\n")}, "Redis.txt": {Data: []byte(unsound)}})
+		require.ErrorContains(t, err, `JOBS="Redis"`)
+	}
 }

@@ -2,8 +2,11 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strconv"
@@ -58,14 +61,36 @@ func (j *job) ratio(r *result, s size) (ratio float64) {
 	return ratio
 }
 
-var resultLine = regexp.MustCompile(`^Benchmark(\w+)/shape=([^/]+)(/size=\d+)?/by=(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
+var (
+	resultLine = regexp.MustCompile(`^Benchmark(\w+)/shape=([^/]+)(/size=\d+)?/by=(\S+?)(?:-\d+)?\s+\d+\s+(.*)`)
+	passLine   = regexp.MustCompile(`(?m)^PASS$`)
+	failLine   = regexp.MustCompile(`(?m)^FAIL|--- FAIL`)
+)
+
+// load reads the output of each job, from a file of its own.
+func load(dir fs.FS) (jobs []*job, err error) {
+	names, _ := fs.Glob(dir, "*.txt") // the pattern is sound
+	var outputs []io.Reader
+	var failed []string
+	for _, name := range names {
+		output, err := fs.ReadFile(dir, name)
+		if err != nil {
+			return nil, err
+		}
+		if !passLine.Match(output) || failLine.Match(output) {
+			failed = append(failed, strings.TrimSuffix(name, ".txt"))
+		}
+		outputs = append(outputs, bytes.NewReader(output))
+	}
+	if failed != nil {
+		return nil, fmt.Errorf("no figure is written, since not every job has passed; fix: make bench JOBS=%q", strings.Join(failed, " "))
+	}
+	return parse(io.MultiReader(outputs...))
+}
 
 func parse(output io.Reader) (jobs []*job, err error) {
 	lines := bufio.NewScanner(output)
 	for lines.Scan() {
-		if strings.HasPrefix(lines.Text(), "FAIL") {
-			return nil, errors.New("a benchmark failed, so no figure is written")
-		}
 		match := resultLine.FindStringSubmatch(lines.Text())
 		if match == nil {
 			continue

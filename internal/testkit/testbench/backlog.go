@@ -42,28 +42,22 @@ func WriteBacklog(tb testing.TB, server *testserver.MySQL, table Table, tables, 
 	backlog := Backlog{Server: server, Database: server.NewDatabase(tb), Rows: rows}
 	session := server.Session(tb, backlog.Database)
 	defer session.Close()
-	const block = 1000
 	session.Exec(tb, "CREATE TABLE numbers (i INT PRIMARY KEY)",
 		fmt.Sprintf("INSERT INTO numbers WITH RECURSIVE s(i) AS (SELECT 1 UNION ALL SELECT i+1 FROM s WHERE i<%d) SELECT i FROM s", block))
 	for i := range tables {
 		session.Exec(tb, fmt.Sprintf("CREATE TABLE t%d (%s)", i, table.Columns))
 	}
+	isRowByRow := perTransaction == 1 && tables == 1
+	if isRowByRow { // a round trip would take longer than a row
+		session.Exec(tb, fmt.Sprintf("CREATE PROCEDURE fill() BEGIN DECLARE n BIGINT DEFAULT 1; WHILE n <= %d DO INSERT INTO t0 VALUES (%s); SET n = n+1; END WHILE; END",
+			rows, table.Values))
+	}
 	session.Exec(tb, "FLUSH BINARY LOGS")
 	backlog.Start = server.Position(tb)
-	for written, transaction := 0, 0; written < rows; transaction++ {
-		end := min(written+perTransaction, rows)
-		if perTransaction > block {
-			session.Exec(tb, "BEGIN")
-		}
-		for written < end {
-			count := min(end-written, block)
-			session.Exec(tb, fmt.Sprintf("INSERT INTO t%d SELECT %s FROM (SELECT i+%d AS n FROM numbers WHERE i<=%d) s ORDER BY n",
-				transaction%tables, table.Values, written, count))
-			written += count
-		}
-		if perTransaction > block {
-			session.Exec(tb, "COMMIT")
-		}
+	if isRowByRow {
+		session.Exec(tb, "CALL fill()")
+	} else {
+		backlog.fill(tb, table, tables, perTransaction)
 	}
 	return backlog
 }

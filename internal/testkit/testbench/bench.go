@@ -33,40 +33,67 @@ func Scale(rows int) int {
 // pay for warming the servers.
 var isCold bool
 
+// isSmall is set while a shape runs at its smaller size.
+var isSmall bool
+
 // Shape runs a benchmark on so many rows, and then on ten times as many.
 func Shape(b *testing.B, name string, rows int, run func(b *testing.B, rows int)) {
 	for _, size := range []int{1, 10} {
 		b.Run(fmt.Sprintf("shape=%s/size=%d", name, size), func(b *testing.B) {
-			isCold = true
+			isCold, isSmall = true, size == 1
 			run(b, Scale(size*rows))
 		})
 	}
 }
 
-// Measure runs the command that next gives, b.N times, and reports its rate, CPU
-// and peak memory. Start-up counts. check, which is not timed, must fail the
-// benchmark unless the run did all of its work.
+// brief is the time below which one run says little, since runs vary by a fifth.
+const brief = 2 * time.Second
+
+// Measure runs the command that next gives, and reports its rate, CPU and peak
+// memory. Start-up counts. check, which is not timed, must fail the benchmark
+// unless the run did all of its work. A brief command at full size is run
+// SLUICE_BENCH_RUNS times, for the median times and the highest peak.
 func Measure(b *testing.B, rows int, next func() (cmd *exec.Cmd, check func())) {
 	b.Helper()
+	repeats, _ := strconv.Atoi(os.Getenv("SLUICE_BENCH_RUNS"))
+	if isSmall || repeats < 1 {
+		repeats = 1
+	}
 	if isCold {
 		isCold = false
-		runOnce(b, next)
+		warm(b, next)
 	}
-	var wall, cpu time.Duration
+	var walls, cpus []time.Duration
 	var peak float64
-	for range b.N {
-		took, spent, rss := runOnce(b, next)
-		wall, cpu, peak = wall+took, cpu+spent, max(peak, rss)
+	for len(walls) < b.N || len(walls) < repeats && walls[0] < brief {
+		cmd, check := next()
+		wall, cpu, rss := runOnce(b, cmd)
+		check()
+		walls, cpus, peak = append(walls, wall), append(cpus, cpu), max(peak, rss)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(rows), "rows")
-	b.ReportMetric(float64(rows*b.N)/wall.Seconds(), "rows/s")
-	b.ReportMetric(float64(cpu.Nanoseconds())/float64(rows*b.N), "cpu-ns/row")
+	b.ReportMetric(float64(len(walls)), "runs")
+	b.ReportMetric(float64(rows)/median(walls).Seconds(), "rows/s")
+	b.ReportMetric(float64(median(cpus).Nanoseconds())/float64(rows), "cpu-ns/row")
 	b.ReportMetric(peak, "peak-MB")
 }
 
-func runOnce(b *testing.B, next func() (*exec.Cmd, func())) (wall, cpu time.Duration, peakMB float64) {
+func median(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)/2]
+}
+
+// warm leaves captured output unread. Any other check may also clear its sink.
+func warm(b *testing.B, next func() (*exec.Cmd, func())) {
 	cmd, check := next()
+	runOnce(b, cmd)
+	if _, isCaptured := cmd.Stdout.(*os.File); !isCaptured {
+		check()
+	}
+}
+
+func runOnce(b *testing.B, cmd *exec.Cmd) (wall, cpu time.Duration, peakMB float64) {
 	var log bytes.Buffer
 	cmd.Stderr = &log
 	testserver.DieWithTests(cmd)
@@ -79,7 +106,6 @@ func runOnce(b *testing.B, next func() (*exec.Cmd, func())) (wall, cpu time.Dura
 	wall = time.Since(started)
 	close(exited)
 	require.NoError(b, err, log.String())
-	check()
 	return wall, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), rss()
 }
 
@@ -87,7 +113,7 @@ func runOnce(b *testing.B, next func() (*exec.Cmd, func())) (wall, cpu time.Dura
 func ReportLatency(b *testing.B, samples []time.Duration) {
 	slices.Sort(samples)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(samples[len(samples)/2].Seconds()*1000, "p50-ms")
+	b.ReportMetric(median(samples).Seconds()*1000, "p50-ms")
 	b.ReportMetric(samples[len(samples)*99/100].Seconds()*1000, "p99-ms")
 }
 

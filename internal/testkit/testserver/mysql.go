@@ -117,6 +117,9 @@ func startMySQL(tb testing.TB, flavor Flavor, flags []string) *MySQL {
 		"--server-id="+strconv.Itoa(int(serverIDs.Add(1))), "--log-bin=binlog", "--binlog-format=ROW",
 		"--relay-log=relay", "--character-set-server=utf8mb4", "--max-allowed-packet=256M",
 		"--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2", "--loose-mysqlx=OFF")
+	if _, isBenchmark := tb.(*testing.B); isBenchmark {
+		args = append(args, loadingFlags(flavor)...)
+	}
 	server.Process = Process{
 		Path: program, Args: append(args, flags...),
 		LogPath: filepath.Join(dir, "log"), Probe: server.Admin.Ping,
@@ -142,6 +145,18 @@ func storageFlags(tb testing.TB, flavor Flavor, dataDir string) []string {
 		return append(flags, "--innodb-log-file-size=32M")
 	}
 	return append(flags, "--innodb-redo-log-capacity=32M", "--innodb-doublewrite=OFF")
+}
+
+// loadingFlags keep a benchmark's server from waiting for the disk while its data
+// is made, and from writing pages out while a contender is timed.
+func loadingFlags(flavor Flavor) []string {
+	if flavor == MariaDB {
+		return []string{"--innodb-buffer-pool-size=1G", "--debug-no-sync", "--innodb-flush-log-at-trx-commit=0", "--innodb-log-file-size=256M"}
+	}
+	return []string{
+		"--innodb-buffer-pool-size=2G", "--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=0",
+		"--loose-innodb-redo-log-capacity=1G", "--loose-innodb-log-writer-threads=OFF", "--loose-innodb-idle-flush-pct=0",
+	}
 }
 
 // emptyDataDir initialises a data directory once per machine, because copying
