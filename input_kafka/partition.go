@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -27,6 +28,7 @@ var reserved = []string{
 
 var (
 	_ kafkaclient.Records = (*records)(nil)
+	_ message.Keyed       = (*records)(nil)
 	_ lane.Timed          = (*records)(nil)
 )
 
@@ -100,6 +102,8 @@ func (c *records) keep(data []byte) []byte {
 
 func (c *records) Len() int  { return len(c.list) }
 func (c *records) Size() int { return c.size }
+
+func (c *records) Key(i int) []byte { return c.list[i].key }
 
 func (c *records) Body(i int) []byte { return c.list[i].value }
 

@@ -237,3 +237,9 @@ func (b *Batch) Row(i int) int { return int(b.events[i].row) }
 
 // Op is the kind of event i.
 func (b *Batch) Op(i int) Op { return b.events[i].op }
+
+// Table is that of event i.
+func (b *Batch) Table(i int) *Table { return b.events[i].table }
+
+// HasOldKey reports whether event i is the insert with which a row gets a new key.
+func (b *Batch) HasOldKey(i int) bool { return b.events[i].oldKey.End > 0 }

@@ -11,7 +11,9 @@ type Process func(context.Context, service.MessageBatch) ([]service.MessageBatch
 
 // ProcessorGate decides what a processor gets, and what becomes of its results.
 type ProcessorGate interface {
-	Process(ctx context.Context, batch service.MessageBatch, next Process) ([]service.MessageBatch, error)
+	// Surround gives the gate its processor, before any batch comes.
+	Surround(inner Process)
+	Process(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error)
 }
 
 type processor[B any] interface {
@@ -32,14 +34,16 @@ func gatingProcessor[C, M any, R processor[B], B ~[]P, P any](stock, replacement
 			return built, err
 		}
 		if gate := gates().Processor; gate != nil {
-			built = as(built, &gatedProcessor[R, B, P]{built, gate})
+			gated := &gatedProcessor[R, B, P]{built, gate}
+			gate.Surround(gated.next)
+			built = as(built, gated)
 		}
 		return built, nil
 	}
 }
 
 func (g *gatedProcessor[R, B, P]) ProcessBatch(ctx context.Context, batch B) ([]B, error) {
-	results, err := g.gate.Process(ctx, publicBatch(batch), g.next)
+	results, err := g.gate.Process(ctx, publicBatch(batch))
 	return convertEach(results, internalBatch[B]), err
 }
 

@@ -127,8 +127,9 @@ func init() {
 	}
 }
 
-// Write passes a batch on, and waits for its acknowledgement.
-type Write func(service.MessageBatch) error
+// Write passes a batch on, and waits for its acknowledgement. In between, once the next
+// component has the batch, it calls taken, which may be nil.
+type Write func(batch service.MessageBatch, taken func()) error
 
 // Gate stands between two of a stream's components.
 type Gate interface {
@@ -206,7 +207,7 @@ func (r *relay[T]) send(transaction T) error {
 	}
 }
 
-func (r *relay[T]) write(batch service.MessageBatch) error {
+func (r *relay[T]) write(batch service.MessageBatch, taken func()) error {
 	var transaction T
 	acked := make(chan error, 1)
 	built := as(aTransaction, &transaction)
@@ -215,6 +216,9 @@ func (r *relay[T]) write(batch service.MessageBatch) error {
 	*(*chan<- error)(unsafe.Add(unsafe.Pointer(built), responseOffset)) = acked
 	if err := r.send(transaction); err != nil {
 		return err
+	}
+	if taken != nil {
+		taken()
 	}
 	select {
 	case err := <-acked:

@@ -26,6 +26,10 @@ type gate struct {
 	// refusal covers a component that the stream's plan could not see, as in a template.
 	refusal error
 	cases   cases
+	// point orders the batches of a lane here. If awaitsAnswers, one comes only when all
+	// before it are answered, so nothing further on sees two at once.
+	point         lane.Point
+	awaitsAnswers func() bool
 	// interpolations are parsed when a message first fails.
 	interpolations func() []*service.InterpolatedString
 }
@@ -43,6 +47,15 @@ func newGate(res *service.Resources, c engine.Component) *gate {
 		return parsed
 	})
 	return g
+}
+
+// awaitTurn leaves any failure on the ticket, for admit.
+func (g *gate) awaitTurn(ctx context.Context, a *message.Attempt) {
+	point := &g.point
+	if g.awaitsAnswers() {
+		point = nil
+	}
+	_ = a.Await(ctx, point)
 }
 
 // admit returns the failure of a batch that must not reach the component.

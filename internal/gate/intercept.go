@@ -138,6 +138,7 @@ func (s *Stream) finishRoot(res *service.Resources, c engine.Component, failed e
 		return
 	}
 	s.chooseForms(res)
+	s.deferProcessors()
 	inputs := maps.Clone(s.inputs)
 	s.mu.Unlock()
 	s.isGone.Store(failed != nil)
@@ -183,17 +184,15 @@ func (interceptor) Gates(res *service.Resources, c engine.Component) engine.Gate
 	}
 	switch c.Kind {
 	case engine.Processor:
-		return engine.Gates{Processor: newProcessorGate(res, c)}
+		g := newProcessorGate(res, c)
+		g.stream.noteProcessor(g)
+		return engine.Gates{Processor: g}
 	case engine.Input:
 		if len(c.Processors) > 0 || safety.PolicyField(c) != "" || c.Name == "inproc" || c.Name == "resource" {
-			return engine.Gates{Outer: inputGate{stream: StreamOf(res)}}
+			return engine.Gates{Outer: &inputGate{stream: StreamOf(res)}}
 		}
 	case engine.Output:
-		gates := engine.Gates{Inner: newOutputGate(res, c)}
-		if c.Path != "output" {
-			gates.Outer = copyGate{}
-		}
-		return gates
+		return engine.Gates{Inner: newOutputGate(res, c), Outer: &processorsGate{copies: c.Path != "output"}}
 	}
 	return engine.Gates{}
 }

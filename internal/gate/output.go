@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/safety"
 )
@@ -28,26 +29,47 @@ func (byTicket) OrderKey(first *service.Message) any {
 
 func (byTicket) End() {}
 
+// inOrder hands the batches of a lane on in the order in which they were sent. A later
+// batch that got ahead could wait for its turn in a thread that the earlier one needs.
+type inOrder struct {
+	byTicket
+	point lane.Point
+}
+
+// handOn leaves a batch that has failed meanwhile to the next gate.
+func (g *inOrder) handOn(ctx context.Context, batch service.MessageBatch, next engine.Write) error {
+	a := message.AttemptOf(batch...)
+	_ = a.Await(ctx, &g.point)
+	return next(batch, func() { a.Pass(&g.point) })
+}
+
 // inputGate follows an input that may cut a batch in pieces, or bring one from elsewhere.
 type inputGate struct {
-	byTicket
+	inOrder
 	stream *Stream
 }
 
-func (g inputGate) Pass(ctx context.Context, batch service.MessageBatch, next engine.Write) error {
+func (g *inputGate) Pass(ctx context.Context, batch service.MessageBatch, next engine.Write) error {
 	g.stream.letIn(ctx, message.AttemptOf(batch...))
 	if failed := message.Failure(batch); failed != nil {
 		return failed
 	}
-	return next(batch)
+	return g.handOn(ctx, batch, next)
 }
 
-// copyGate gives an output's processors messages of their own. A sequential fan-out
-// would show its next output what they did to them.
-type copyGate struct{ byTicket }
+// processorsGate stands before an output's processors.
+type processorsGate struct {
+	inOrder
+	// copies gives them messages of their own. A sequential fan-out would show its
+	// next output what they did to them.
+	copies bool
+}
 
-func (copyGate) Pass(_ context.Context, batch service.MessageBatch, next engine.Write) error {
-	return next(batch.Copy())
+func (g *processorsGate) Pass(ctx context.Context, batch service.MessageBatch, next engine.Write) error {
+	if g.copies {
+		batch = batch.Copy()
+	}
+	return g.handOn(ctx, batch, next)
 }
 
 // outputGate stands before every output. It lets no failed message through, and
@@ -61,6 +83,7 @@ type outputGate struct {
 
 func newOutputGate(res *service.Resources, c engine.Component) *outputGate {
 	g := &outputGate{gate: newGate(res, c)}
+	g.awaitsAnswers = func() bool { return c.Name == "inproc" } // the other stream has threads of its own
 	if safety.PolicyField(c) != "" && !mayCarryChanges(res, c) {
 		g.refusal = failure.Stopf("%s %s has batching that was set up for a stream with another kind of input", c.Path, c.Label).
 			WithFix("give this stream an output of its own")
@@ -71,8 +94,31 @@ func newOutputGate(res *service.Resources, c engine.Component) *outputGate {
 
 func (g *outputGate) Pass(ctx context.Context, batch service.MessageBatch, next engine.Write) error {
 	a := message.AttemptOf(batch...)
+	batches := []service.MessageBatch{batch}
+	if g.component.Path == "output" {
+		var err error
+		batches, err = g.stream.runDeferred(ctx, batch)
+		if err != nil {
+			return err
+		}
+	}
+	for _, batch := range batches {
+		if err := g.write(ctx, a, batch, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *outputGate) write(ctx context.Context, a *message.Attempt, batch service.MessageBatch, next engine.Write) error {
+	g.awaitTurn(ctx, a)
+	defer a.Pass(&g.point)
 	if g.admit(ctx, a, batch) != nil {
 		return nil //nolint:nilerr // the ticket has the failure
+	}
+	var taken func()
+	if g.portion() == safety.Whole && safety.PassesTurnOn(g.component) {
+		taken = func() { a.Pass(&g.point) }
 	}
 	pieces, err := g.cut(batch, a.IsLenient())
 	if err != nil {
@@ -80,7 +126,7 @@ func (g *outputGate) Pass(ctx context.Context, batch service.MessageBatch, next 
 		a.Charge(g.identity)
 	}
 	for _, piece := range pieces {
-		err := g.classify(piece, next(piece))
+		err := g.classify(piece, next(piece, taken))
 		if err != nil && a.IsLenient() && message.Failure(piece) == nil {
 			a.Charge(g.identity)
 			return err // for a fallback to act on

@@ -20,6 +20,9 @@ type Processor struct {
 	*gate
 	// traits are planned on first use, when the resources that it names are built.
 	traits func() safety.Traits
+	inner  engine.Process
+	// isDeferred is set if the output's gate runs the processor.
+	isDeferred bool
 	// hasScope is set if other processors may run inside it.
 	hasScope bool
 	// These are what package safety says of it.
@@ -38,6 +41,8 @@ func newProcessorGate(res *service.Resources, c engine.Component) *Processor {
 		groups: consecutiveGroups(c), res: res,
 	}
 	g.hasScope = !g.isOurs && (len(c.Children) > 0 || g.isForeign || slices.Contains([]string{"resource", "workflow", catchName}, c.Name))
+	// The pieces of a batch come to later gates one by one, and no gate can tell the last.
+	g.awaitsAnswers = func() bool { return g.traits().Has(safety.Cuts) }
 	return g
 }
 
@@ -84,11 +89,25 @@ func (g *Processor) run(ctx context.Context, batch service.MessageBatch, next en
 	return results, err
 }
 
+// Surround implements engine.ProcessorGate.
+func (g *Processor) Surround(inner engine.Process) { g.inner = inner }
+
 // Process implements engine.ProcessorGate.
-func (g *Processor) Process(ctx context.Context, batch service.MessageBatch, next engine.Process) ([]service.MessageBatch, error) {
-	outer, a := scopeOf(ctx), message.AttemptOf(batch...)
+func (g *Processor) Process(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	if g.isDeferred {
+		return []service.MessageBatch{batch}, nil
+	}
+	return g.process(ctx, batch)
+}
+
+func (g *Processor) process(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	outer, a, next := scopeOf(ctx), message.AttemptOf(batch...), g.inner
 	if outer == nil && a == nil || len(batch) == 0 {
 		return g.run(ctx, batch, next)
+	}
+	if outer == nil && !g.traits().IsPure() { // one inside another has that one's turn
+		g.awaitTurn(ctx, a)
+		defer a.Pass(&g.point)
 	}
 	if failed := g.admit(ctx, a, batch); failed != nil {
 		return giveUp(outer, failed)

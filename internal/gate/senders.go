@@ -78,7 +78,7 @@ func (s *Stream) Policy() (policy lane.Policy, ok bool) {
 		return policy, false
 	}
 	plan := s.Plan()
-	return lane.Policy{OneAtATime: plan.OneAtATime, Linger: plan.Linger}, true
+	return lane.Policy{OneAtATime: plan.OneAtATime, InFlight: plan.InFlight(), Linger: plan.Linger}, true
 }
 
 // letIn fails the ticket of a batch that the stream's plan does not allow. Its input

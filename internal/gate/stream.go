@@ -76,6 +76,10 @@ type Stream struct {
 	inputs map[*message.Sender]func()
 	// stages are by path.
 	stages map[string]*Stage
+	// chain has the processors between the input and the output, in order. If isDeferred,
+	// the output's gate runs them.
+	chain      []*Processor
+	isDeferred bool
 	// logged are the slowdowns that the log has told of.
 	logged []string
 }

@@ -25,7 +25,7 @@ type memo struct {
 	hasEarlier atomic.Bool
 
 	mu sync.Mutex // guards all below
-	// current is of the batch that is out. earlier is of those that failed, by number.
+	// current is of the batches in flight. earlier is of those that failed, by number.
 	current, earlier []outcome
 }
 
@@ -145,19 +145,23 @@ func share(outcomes []outcome, results service.MessageBatch, mayMerge bool) {
 	}
 }
 
-// Forget implements lane.Memo. The lane calls it after each batch.
+// Forget implements lane.Memo.
 func (m *memo) Forget(below int64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.current = slices.DeleteFunc(m.current, func(o outcome) bool { return o.number < below })
 	m.earlier = m.earlier[m.search(below):]
-	if len(m.current) > 0 && m.current[0].number >= below { // the batch has failed
-		m.earlier = append(m.earlier, m.current...)
-		slices.SortStableFunc(m.earlier, func(a, b outcome) int { return cmp.Compare(a.number, b.number) })
-	}
 	if len(m.earlier) == 0 {
 		m.earlier = nil
 	}
-	clear(m.current)
-	m.current = m.current[:0]
 	m.hasEarlier.Store(m.earlier != nil)
+}
+
+// Rewind implements lane.Memo.
+func (m *memo) Rewind() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.earlier, m.current = append(m.earlier, m.current...), nil
+	slices.SortStableFunc(m.earlier, func(a, b outcome) int { return cmp.Compare(a.number, b.number) })
+	m.hasEarlier.Store(len(m.earlier) > 0)
 }

@@ -41,6 +41,8 @@ type Config[C Chunk] struct {
 // Settings are the user's.
 type Settings struct {
 	MaxBatchCount int
+	// Lanes is how many lanes each ordered stream is spread over.
+	Lanes int
 	// With neither of these, a reject is a stop.
 	SkipsRejects, HasDeadLetter bool
 	// MaxRejectsInRow is how many rejects by one component count as an outage, or 0.
@@ -50,6 +52,8 @@ type Settings struct {
 // Pipeline is where a lane's messages go.
 type Pipeline[C Chunk] interface {
 	Policy() Policy
+	// KeyOf hashes the key of a chunk's message. One with none is a barrier.
+	KeyOf(chunk C, index int) (hash uint64, hasKey bool)
 	NewBatch(*Ticket) Batch[C]
 	WriteDeadLetter(context.Context, *Ticket, Letter[C]) error
 }
@@ -57,7 +61,9 @@ type Pipeline[C Chunk] interface {
 // Policy is what a pipeline asks of its batches.
 type Policy struct {
 	OneAtATime bool
-	Linger     Linger
+	// InFlight is the most batches that a lane may have in flight. One always may be.
+	InFlight int
+	Linger   Linger
 }
 
 // Linger has a batch wait until Period has passed since the last one was sent, unless it

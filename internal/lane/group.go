@@ -27,8 +27,7 @@ func NewGroup[C Chunk](ctx context.Context, config Config[C]) *Group[C] {
 
 // Start runs a new lane until it is closed, or its lease is lost. lease may be nil.
 func (g *Group[C]) Start(lease Lease) *Lane[C] {
-	l := newLane(g.ctx, g.config, &g.totals, lease)
-	l.machine.link.retrying = l.retryingInPlace
+	l := newLane(g.ctx, g.config, &g.totals, lease, false)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lanes[l] = true
@@ -54,11 +53,10 @@ func (g *Group[C]) Send(ctx context.Context, chunk C) (delivered int, err error)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(g.ctx, func() { cancel(ErrClosed) })()
-	l := newLane(ctx, g.config, &totals{}, nil)
-	l.machine.isOneOff = true
+	l := newLane(ctx, g.config, &totals{}, nil, true)
 	l.Add(chunk)
 	err = l.run()
-	delivered = int(l.machine.queue.head)
+	delivered = int(l.dealer.backlog.head)
 	if delivered == chunk.Len() {
 		return delivered, nil
 	}

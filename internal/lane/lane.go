@@ -4,35 +4,52 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
-// Lane runs a machine. Any goroutine may add to it.
+// Lane delivers one ordered stream, through as many lanes as the settings ask for. Any
+// goroutine may add to it.
 type Lane[C Chunk] struct {
-	machine *machine[C]
+	config Config[C]
+	totals *totals
+	lease  Lease // or nil
+	dealer *dealer[C]
 	// closing ends the lane once no batch is in flight, and abandoning ends it at once.
 	closing, abandoning context.Context
 	close               context.CancelFunc
-	added, done         chan struct{}
-	// sentAt is nil while no batch is in flight.
-	sentAt atomic.Pointer[time.Time]
+	// wake tells the driver that a chunk was added, or a batch answered.
+	wake, done chan struct{}
 
 	mu sync.Mutex // guards all below
-	// inbox is what the machine has not been given yet.
+	// inbox is what the dealer has not been given yet.
 	inbox []entry[C]
 	// These count all that was ever added, and all that has left.
 	addedMessages, deliveredMessages int64
 	addedBytes, freedBytes           int
-	// shrunk is closed, and replaced, whenever chunks leave.
+	overlapBytes                     int
+	// shrunk is closed, and replaced, whenever the source gains room.
 	shrunk chan struct{}
 	oldest oldest
+	// firstInFlight has the oldest batch of each lane that has any, and inFlight counts all.
+	firstInFlight []*Ticket
+	inFlight      int
 }
 
-func newLane[C Chunk](ctx context.Context, config Config[C], totals *totals, lease Lease) *Lane[C] {
-	l := &Lane[C]{abandoning: ctx, added: make(chan struct{}, 1), done: make(chan struct{}), shrunk: make(chan struct{})}
+// newLane with isOneOff retries nothing, and ends when its queue is empty.
+func newLane[C Chunk](ctx context.Context, config Config[C], totals *totals, lease Lease, isOneOff bool) *Lane[C] {
+	l := &Lane[C]{
+		config: config, totals: totals, lease: lease, abandoning: ctx,
+		wake: make(chan struct{}, 1), done: make(chan struct{}), shrunk: make(chan struct{}),
+	}
 	l.closing, l.close = context.WithCancel(ctx)
-	l.machine = newMachine(config, &link{lease: lease, closing: l.closing}, totals, time.Now())
+	retrying := l.retryingInPlace
+	if isOneOff {
+		config.Lanes, retrying = 1, nil
+	}
+	l.dealer = newDealer(config, func() *link {
+		return &link{lease: lease, closing: l.closing, retrying: retrying, wake: l.wake}
+	}, totals, time.Now())
+	l.dealer.machines[0].isOneOff = isOneOff
 	return l
 }
 
@@ -52,24 +69,28 @@ func (l *Lane[C]) Add(chunk C) { l.AddRejected(chunk, nil) }
 // It is rejected in its turn, without going through the pipeline.
 func (l *Lane[C]) AddRejected(chunk C, reason error) {
 	count, size := chunk.Len(), chunk.Size()
-	l.machine.totals.read.Add(int64(count))
-	l.machine.totals.readBytes.Add(int64(size))
+	l.totals.read.Add(int64(count))
+	l.totals.readBytes.Add(int64(size))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.inbox = append(l.inbox, entry[C]{chunk: chunk, count: count, size: size + chunkOverhead, added: time.Now(), undecodable: reason})
 	l.addedMessages += int64(count)
 	l.addedBytes += size + chunkOverhead
-	select {
-	case l.added <- struct{}{}:
-	default:
-	}
+	signal(l.wake)
 }
 
-// QueuedBytes is the size of what is read and not yet delivered.
+// QueuedBytes is the size of what is read and not yet delivered. It leaves out the
+// batches that overlap, so that a source reads as far ahead of a distant sink as of a near one.
 func (l *Lane[C]) QueuedBytes() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.addedBytes - l.freedBytes
+	return l.queuedBytes()
+}
+
+// queuedBytes is called with mu held. It is 0 only if nothing is left.
+func (l *Lane[C]) queuedBytes() int {
+	all := l.addedBytes - l.freedBytes
+	return max(all-l.overlapBytes, min(all, 1))
 }
 
 // Drain waits until everything queued is delivered.
@@ -79,7 +100,7 @@ func (l *Lane[C]) Drain(ctx context.Context) error { return l.WaitBelow(ctx, 1) 
 func (l *Lane[C]) WaitBelow(ctx context.Context, limit int) error {
 	for {
 		l.mu.Lock()
-		bytes, shrunk := l.addedBytes-l.freedBytes, l.shrunk
+		bytes, shrunk := l.queuedBytes(), l.shrunk
 		l.mu.Unlock()
 		if bytes < limit {
 			return nil
@@ -94,7 +115,7 @@ func (l *Lane[C]) WaitBelow(ctx context.Context, limit int) error {
 	}
 }
 
-// Close drops what is queued and waits for the batch in flight, which could otherwise
+// Close drops what is queued and waits for the batches in flight, which could otherwise
 // overtake what a later owner of the same stream writes.
 func (l *Lane[C]) Close(ctx context.Context) error {
 	l.close()
@@ -106,98 +127,105 @@ func (l *Lane[C]) Close(ctx context.Context) error {
 	}
 }
 
-// run returns why the machine ended.
+// run returns why the lanes ended.
 func (l *Lane[C]) run() error {
 	defer l.close()
-	for m := l.machine; ; {
+	for d := l.dealer; ; {
 		l.exchange()
 		// The lease ends closing too, but from another goroutine, and so a little later.
-		if lease := m.link.lease; l.closing.Err() != nil || lease != nil && lease.Context().Err() != nil {
-			m.close()
+		if l.closing.Err() != nil || l.lease != nil && l.lease.Context().Err() != nil {
+			d.close()
 		}
-		next := m.next(time.Now())
+		next := d.next(time.Now())
 		l.exchange()
 		switch next.kind {
 		case wait:
 			l.wait(next.until)
 		case send:
-			l.send(next.attempt)
+			go l.send(next.attempt)
 		case syncFiles:
+			l.totals.syncing.Lock()
 			err := next.files.sync()
-			m.synced(time.Now(), err)
+			next.machine.synced(time.Now(), err)
+			l.totals.syncing.Unlock()
 		case writeLetter:
 			err := l.writeLetter(next.letter)
-			m.letterWritten(time.Now(), err)
+			next.machine.letterWritten(time.Now(), err)
 		case end:
 			return next.err
 		}
 	}
 }
 
-// exchange gives the machine the chunks that were added, and publishes its progress.
+// exchange gives the dealer the chunks that were added, and publishes its progress.
 func (l *Lane[C]) exchange() {
-	q := &l.machine.queue
+	b := &l.dealer.backlog
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range l.inbox {
-		q.add(e)
+		b.add(e)
 	}
 	clear(l.inbox)
-	l.inbox, l.deliveredMessages = l.inbox[:0], q.head
-	if l.freedBytes != q.freed {
+	before := l.queuedBytes()
+	l.inbox, l.deliveredMessages, l.freedBytes = l.inbox[:0], b.head, b.freed
+	clear(l.firstInFlight)
+	l.firstInFlight, l.inFlight, l.overlapBytes = l.firstInFlight[:0], 0, 0
+	for _, m := range l.dealer.machines {
+		if len(m.inFlight) > 0 {
+			l.firstInFlight = append(l.firstInFlight, m.inFlight[0].ticket)
+			l.inFlight, l.overlapBytes = l.inFlight+len(m.inFlight), l.overlapBytes+m.overlapBytes
+		}
+	}
+	if l.queuedBytes() < before {
 		close(l.shrunk)
-		l.freedBytes, l.shrunk = q.freed, make(chan struct{})
+		l.shrunk = make(chan struct{})
 	}
 	l.noteOldest()
 }
 
 func (l *Lane[C]) wait(until time.Time) {
-	if inFlight := l.machine.inFlight; inFlight != nil {
-		l.awaitAck(inFlight.ticket)
-		return
-	}
 	var timeout <-chan time.Time
 	if !until.IsZero() {
 		timeout = time.After(time.Until(until))
 	}
+	closing := l.closing.Done()
+	if l.dealer.isClosed {
+		closing = nil
+	}
 	select {
-	case <-l.added:
+	case <-l.wake:
 	case <-timeout:
-	case <-l.closing.Done():
+	case <-closing:
+	case <-l.abandoning.Done():
+		l.dealer.abandon(fmt.Errorf("the output did not answer: %w", context.Cause(l.abandoning)))
 	}
 }
 
+// send has a goroutine of its own, so that answers are heard while the pipeline is full.
 func (l *Lane[C]) send(a *attempt[C]) {
-	if err := a.batch.Send(l.closing); err != nil {
-		l.machine.giveUp(time.Now(), fmt.Errorf("the pipeline did not take it: %w", err))
+	t := a.ticket
+	if t.Await(l.closing, &t.link.entrance) != nil {
+		t.Ack(nil)
 		return
 	}
-	now := time.Now()
-	l.sentAt.Store(&now)
-	l.machine.sent(now)
-}
-
-func (l *Lane[C]) awaitAck(t *Ticket) {
-	select {
-	case nack := <-t.acked:
-		l.sentAt.Store(nil)
-		l.machine.answered(time.Now(), nack)
-	case <-l.added:
-	case <-l.abandoning.Done():
-		if len(t.acked) == 0 { // otherwise the next call takes the answer
-			l.machine.giveUp(time.Now(), fmt.Errorf("the output did not answer: %w", context.Cause(l.abandoning)))
-		}
+	if err := a.batch.Send(l.closing); err != nil {
+		l.close()
+		t.giveUp(fmt.Errorf("the pipeline did not take it: %w", err))
+		return
 	}
+	t.taken(time.Now())
+	t.Pass(&t.link.entrance)
 }
 
 // writeLetter gives the letter a ticket, so that a processor which fails on it holds it back.
 func (l *Lane[C]) writeLetter(letter Letter[C]) error {
 	t := newTicket(&link{})
 	t.Count = 1
-	result := t.outcome(l.machine.Pipeline.WriteDeadLetter(l.closing, t, letter))
+	t.Ack(l.config.Pipeline.WriteDeadLetter(l.closing, t, letter))
 	if l.closing.Err() != nil {
-		l.machine.close()
+		l.dealer.close()
 	}
+	result := t.outcome()
 	if result.err != nil {
 		return result.err
 	}
@@ -205,10 +233,6 @@ func (l *Lane[C]) writeLetter(letter Letter[C]) error {
 }
 
 func (l *Lane[C]) retryingInPlace(position string, cause error) {
-	l.machine.totals.retries.Add(1)
-	l.machine.Observer.Retrying("Delivery of "+position, cause)
-	// An error is an answer, so the sink is not hung.
-	if sent := l.sentAt.Load(); sent != nil {
-		l.sentAt.CompareAndSwap(sent, new(time.Now()))
-	}
+	l.totals.retries.Add(1)
+	l.config.Observer.Retrying("Delivery of "+position, cause)
 }

@@ -13,6 +13,10 @@ type link struct {
 	retrying func(position string, cause error)
 	closing  context.Context
 	stride   atomic.Int64
+	// wake tells the driver of an answer.
+	wake chan struct{}
+	// entrance is passed when the pipeline has taken a batch.
+	entrance Point
 
 	mu   sync.Mutex // guards memo
 	memo Memo
@@ -22,6 +26,8 @@ type link struct {
 type Memo interface {
 	// Forget drops what it knows of the messages below a number.
 	Forget(below int64)
+	// Rewind tells that no batch is in flight, and that the rest will be sent again.
+	Rewind()
 }
 
 // Memo returns the lane's, and creates it on first use.
@@ -39,6 +45,22 @@ func (l *link) forget(below int64) {
 	defer l.mu.Unlock()
 	if l.memo != nil {
 		l.memo.Forget(below)
+	}
+}
+
+func (l *link) rewind() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.memo != nil {
+		l.memo.Rewind()
+	}
+}
+
+// signal never blocks. wake has room for one.
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }
 

@@ -1,17 +1,21 @@
 // Package lane delivers an ordered stream, such as a binlog or a partition, without
 // loss and in order. It is the one place where a delivery is retried.
 //
-// A lane has one batch in flight. After a failure it sends the same messages again from
-// the batch's start, before anything newer. Sending only those that failed would not do:
-// if change 1 of a row failed and change 2 was written, the row would end as change 1.
+// A lane may have several batches in flight. After a failure it waits for all their
+// answers, and sends everything again from the start of the first that failed. Sending
+// only what failed would not do: if change 1 of a row failed and change 2 was written,
+// the row would end as change 1.
 //
-// The machine makes every decision, and has no goroutine, lock or clock. A Lane tells
-// it what has happened, and carries out the actions that it asks for.
+// A machine makes every decision for one lane, and a dealer spreads a stream over
+// several. Neither has a goroutine, a lock or a clock. A Lane tells them what has
+// happened, and carries out the actions that they ask for.
 package lane
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -20,10 +24,10 @@ import (
 type actionKind uint8
 
 const (
-	// wait lasts until a chunk is added or the batch in flight is answered, and at most
+	// wait lasts until a chunk is added or a batch is answered, and at most
 	// until the action's time, if it has one.
 	wait actionKind = iota
-	// send is followed by machine.sent, and then by machine.answered.
+	// send is followed by an answer on the ticket.
 	send
 	// syncFiles is followed by machine.synced.
 	syncFiles
@@ -35,6 +39,7 @@ const (
 // action is what a machine needs to have done next.
 type action[C Chunk] struct {
 	kind    actionKind
+	machine *machine[C] // of all but wait and end
 	until   time.Time   // of wait
 	attempt *attempt[C] // of send
 	files   files       // of syncFiles
@@ -47,6 +52,9 @@ type attempt[C Chunk] struct {
 	ticket *Ticket
 	batch  Batch[C]
 	bytes  int
+	sentAt time.Time
+	// syncFailures is the input's count when the batch was sent.
+	syncFailures int64
 }
 
 // backoff spaces out retries.
@@ -55,9 +63,11 @@ type backoff interface {
 	Reset()
 }
 
-// machine is the state of one lane. Messages are numbered from 0 in the order in which
-// they were queued. From the queue's head on, they are unsynced, then in flight, then
-// in the upcoming batch, and then only queued.
+// maxOverlapBytes bounds the batches that an input has in flight behind the first of each lane.
+const maxOverlapBytes = 13 << 20
+
+// machine is the state of one lane. From the queue's head on, its messages are unsynced,
+// then in flight, then in the upcoming batch, and then only queued.
 type machine[C Chunk] struct {
 	Config[C]
 	// isOneOff makes the first failure, or an empty queue, the end.
@@ -66,53 +76,64 @@ type machine[C Chunk] struct {
 	totals   *totals
 	backoff  backoff
 
-	queue              queue[C]
-	unsynced           unsynced
-	inFlight, upcoming *attempt[C]
-	pace               pace
-	sentAt, retryAt    time.Time
+	queue    queue[C]
+	unsynced unsynced
+	inFlight []*attempt[C]
+	upcoming *attempt[C]
+	// overlapBytes is the size of the batches in flight behind the first.
+	overlapBytes    int
+	pace            pace
+	sentAt, retryAt time.Time
 
-	// failed is acted on once all messages before it are delivered.
+	// failed is acted on once all messages before it are delivered, and all batches after
+	// it are answered. What became of those does not count.
 	failed *outcome
 	// rejection is set while the head waits for its dead letter to be written.
 	rejection *rejection
-	// rejects counts each component's rejects since it last succeeded.
+	// rejects counts each component's rejects since it last succeeded, in any of the stream's lanes.
 	rejects map[*Component]int
 	// ended is why nothing more will be sent.
 	ended error
 }
 
-func newMachine[C Chunk](config Config[C], link *link, totals *totals, now time.Time) *machine[C] {
+func newMachine[C Chunk](config Config[C], link *link, totals *totals, rejects map[*Component]int, now time.Time) *machine[C] {
 	return &machine[C]{
 		Config: config, link: link, totals: totals, backoff: failure.NewBackoff(),
-		pace: newPace(config.MaxBatchCount), sentAt: now, rejects: map[*Component]int{},
+		pace: newPace(config.MaxBatchCount), sentAt: now, rejects: rejects,
 	}
 }
 
-// close ends the lane once the batch in flight is answered.
+// close ends the lane once the batches in flight are answered.
 func (m *machine[C]) close() {
 	if m.ended == nil {
 		m.ended = ErrClosed
 	}
 }
 
+// oldest is the source's number for the first message that the lane has still to deliver.
+func (m *machine[C]) oldest() int64 {
+	if m.queue.isEmpty() {
+		return math.MaxInt64
+	}
+	return m.queue.headInSource()
+}
+
 // next returns the next action.
 func (m *machine[C]) next(now time.Time) action[C] {
 	for {
-		m.advance(0) // past chunks that have no message
 		switch isInterrupted := m.failed != nil || m.ended != nil; {
-		case m.inFlight != nil:
-			// Whether the next batch must stop short of a suspect depends on this one's answer.
-			if !m.pace.hasSuspect() {
-				m.fill()
-			}
+		case len(m.inFlight) > 0 && m.inFlight[0].ticket.hasAnswer():
+			m.settle(now)
+		case len(m.inFlight) > 0 && isInterrupted:
 			return action[C]{kind: wait}
+		case len(m.inFlight) > 0:
+			return m.overlapOrWait(now)
 		case m.unsynced.count > 0 && isInterrupted:
 			return m.unsyncedFiles(now)
 		case m.failed != nil:
 			m.recover(now)
 		case m.ended != nil:
-			return action[C]{kind: end, err: m.ended}
+			return action[C]{kind: end}
 		case now.Before(m.retryAt):
 			return action[C]{kind: wait, until: m.retryAt}
 		case m.rejection != nil:
@@ -126,18 +147,14 @@ func (m *machine[C]) next(now time.Time) action[C] {
 }
 
 func (m *machine[C]) sendOrWait(now time.Time) action[C] {
-	m.pace.follow(m.Pipeline.Policy())
 	m.fill()
-	count := m.upcoming.ticket.Count
-	due := m.sentAt.Add(m.pace.linger(count, m.upcoming.bytes))
+	count, due := m.upcoming.ticket.Count, m.due()
 	isReady := count > 0 && (m.isOneOff || !now.Before(due))
 	switch {
 	case m.unsynced.count > 0 && (!isReady || m.unsynced.isDue(now)):
 		return m.unsyncedFiles(now)
 	case isReady:
-		m.inFlight, m.upcoming = m.upcoming, nil
-		m.inFlight.ticket.countsRejects = len(m.rejects) > 0
-		return action[C]{kind: send, attempt: m.inFlight}
+		return m.send(now)
 	case count > 0:
 		return action[C]{kind: wait, until: due}
 	case m.isOneOff:
@@ -146,53 +163,100 @@ func (m *machine[C]) sendOrWait(now time.Time) action[C] {
 	return action[C]{kind: wait}
 }
 
-// fill adds queued messages to the upcoming batch. That is done while another is in
+// overlapOrWait sends a further batch only if it can take no more. So a lane that keeps
+// up with its source has one in flight, and does not load the sink with small ones.
+func (m *machine[C]) overlapOrWait(now time.Time) action[C] {
+	if m.unsynced.count > 0 && m.unsynced.isDue(now) {
+		return m.unsyncedFiles(now)
+	}
+	// Whether the next batch must stop short of a suspect depends on this one's answer.
+	if m.pace.hasSuspect() {
+		return action[C]{kind: wait}
+	}
+	m.fill()
+	t := m.upcoming.ticket
+	isFull := t.Count > 0 && t.end() < m.queue.tail
+	hasRoom := len(m.inFlight) < m.pace.mostInFlight() && m.totals.overlapBytes.Load()+int64(m.upcoming.bytes) <= maxOverlapBytes
+	if isFull && hasRoom && !m.isOneOff && !now.Before(m.due()) {
+		return m.send(now)
+	}
+	return action[C]{kind: wait}
+}
+
+func (m *machine[C]) due() time.Time {
+	return m.sentAt.Add(m.pace.linger(m.upcoming.ticket.Count, m.upcoming.bytes))
+}
+
+// fill adds queued messages to the upcoming batch. That is done while others are in
 // flight too, since building messages is a large part of the work.
 func (m *machine[C]) fill() {
+	m.pace.follow(m.Pipeline.Policy())
 	if m.upcoming == nil {
 		t := newTicket(m.link)
 		t.First, t.SetsAside = m.queue.head+int64(m.unsynced.count), m.setsAside()
-		if m.inFlight != nil {
-			t.First = m.inFlight.ticket.end()
+		if len(m.inFlight) > 0 {
+			t.First = m.inFlight[len(m.inFlight)-1].ticket.end()
 		}
 		m.upcoming = &attempt[C]{ticket: t, batch: m.Pipeline.NewBatch(t)}
 	}
 	m.queue.fill(m.upcoming, m.pace.next())
 }
 
-// sent tells that the pipeline has taken the batch in flight.
-func (m *machine[C]) sent(now time.Time) { m.sentAt = now }
+func (m *machine[C]) send(now time.Time) action[C] {
+	a := m.upcoming
+	if len(m.inFlight) > 0 {
+		a.ticket.previous.Store(m.inFlight[len(m.inFlight)-1].ticket)
+		m.addOverlap(a.bytes)
+	}
+	a.ticket.countsRejects, a.sentAt, a.syncFailures = len(m.rejects) > 0, now, m.totals.syncFailures.Load()
+	m.inFlight, m.upcoming, m.sentAt = append(m.inFlight, a), nil, now
+	return action[C]{kind: send, attempt: a}
+}
 
-// answered takes the pipeline's answer to the batch in flight.
-func (m *machine[C]) answered(now time.Time, nack error) {
-	t := m.inFlight.ticket
-	result := t.outcome(nack)
-	m.inFlight = nil
+func (m *machine[C]) addOverlap(bytes int) {
+	m.overlapBytes += bytes
+	m.totals.overlapBytes.Add(int64(bytes))
+}
+
+// settle takes the answer to the oldest batch in flight.
+func (m *machine[C]) settle(now time.Time) {
+	a := m.inFlight[0]
+	m.inFlight = slices.Delete(m.inFlight, 0, 1)
+	if len(m.inFlight) > 0 {
+		m.addOverlap(-m.inFlight[0].bytes)
+		m.inFlight[0].ticket.heard(now)
+	}
+	if m.failed != nil {
+		return
+	}
+	t, result := a.ticket, a.ticket.outcome()
 	for _, component := range result.succeeded {
 		delete(m.rejects, component)
 	}
 	if result.err != nil {
-		m.link.forget(t.First)
-		m.failed, m.upcoming = &result, nil
+		m.fail(&result)
 		return
 	}
+	if len(m.inFlight) > 0 {
+		m.inFlight[0].ticket.previous.Store(nil)
+	}
 	m.link.forget(t.end())
-	m.pace.succeeded(t.Count, now.Sub(m.sentAt), int(m.link.stride.Load()))
+	m.pace.succeeded(t.Count, now.Sub(cmp.Or(result.takenAt, a.sentAt)), int(m.link.stride.Load()))
 	m.pace.passed(t.Count)
 	m.backoff.Reset()
 	if len(result.files) == 0 && m.unsynced.count == 0 {
-		m.advance(t.Count)
+		m.queue.advance(t.Count)
 	} else {
-		m.unsynced.add(now, t.Count, result.files)
+		m.unsynced.add(now, t.Count, result.files, a.syncFailures)
 	}
 }
 
-// giveUp ends the lane with no answer to the batch in flight. It fails the ticket, so
-// that Sluice's components drop what is left of the batch.
-func (m *machine[C]) giveUp(now time.Time, cause error) {
-	m.inFlight.ticket.Fail(cause, NoSuspect, nil)
-	m.close()
-	m.answered(now, nil)
+// fail has components drop the batches that are still in flight.
+func (m *machine[C]) fail(cause *outcome) {
+	m.failed, m.upcoming = cause, nil
+	for _, later := range m.inFlight {
+		later.ticket.Fail(errEarlierFailed, NoSuspect, nil)
+	}
 }
 
 func (m *machine[C]) unsyncedFiles(now time.Time) action[C] {
@@ -201,17 +265,21 @@ func (m *machine[C]) unsyncedFiles(now time.Time) action[C] {
 }
 
 // synced takes the result of syncFiles. After a failure nobody knows what the files
-// hold, so all that was written to them is sent again.
+// hold, so all that was written to them is sent again. That goes for the other lanes
+// too, since the kernel tells only one caller.
 func (m *machine[C]) synced(now time.Time, err error) {
+	if err != nil {
+		m.totals.syncFailures.Add(1)
+	} else if m.totals.syncFailures.Load() != m.unsynced.syncFailures {
+		err = errSyncFailedElsewhere
+	}
 	written := m.unsynced.count
 	m.unsynced = unsynced{lastSync: now.Sub(m.unsynced.syncBegan)}
 	if err == nil {
-		m.advance(written)
-		return
+		m.queue.advance(written)
+	} else {
+		m.fail(&outcome{err: err, isOfSync: true})
 	}
-	m.link.forget(math.MaxInt64)
-	m.failed, m.upcoming = nil, nil
-	m.retry(now, "Delivery of ", err)
 }
 
 // recover acts on the failure of a batch whose first message is the queue's head. A
@@ -219,6 +287,12 @@ func (m *machine[C]) synced(now time.Time, err error) {
 func (m *machine[C]) recover(now time.Time) {
 	failed := m.failed
 	m.failed = nil
+	m.link.rewind()
+	if failed.isOfSync {
+		m.link.forget(math.MaxInt64)
+		m.retry(now, "Delivery of ", failed.err)
+		return
+	}
 	m.pace.failed(failed.count, failed.suspect)
 	switch class := failure.ClassOf(failed.err); {
 	case errors.Is(failed.err, ErrTooMany):
@@ -250,10 +324,4 @@ func (m *machine[C]) retry(now time.Time, work string, cause error) {
 		m.Observer.Retrying(work+m.queue.headPosition(), cause)
 		m.retryAt = now.Add(m.backoff.Next(cause))
 	}
-}
-
-// advance tells the source that count more messages are delivered.
-func (m *machine[C]) advance(count int) {
-	m.totals.deliveredBytes.Add(int64(m.queue.advance(count)))
-	m.totals.delivered.Add(int64(count))
 }

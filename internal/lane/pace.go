@@ -15,6 +15,9 @@ const (
 // success, and is halved by a failure.
 type pace struct {
 	limit, most int
+	// depth is how many batches may be in flight. Each success adds one, and a failure starts
+	// it anew. One batch always may.
+	depth int
 	// fastest lets a sink whose every write is slow still get large batches.
 	fastest time.Duration
 	// beforeSuspect counts the messages ahead of one that a component blamed.
@@ -39,7 +42,7 @@ type pace struct {
 }
 
 func newPace(most int) pace {
-	return pace{limit: min(firstBatchCount, most), most: most, beforeSuspect: NoSuspect}
+	return pace{limit: min(firstBatchCount, most), most: most, depth: 2, beforeSuspect: NoSuspect}
 }
 
 // follow lets a batch policy have its count from the start, or every batch on the
@@ -75,6 +78,8 @@ func (p *pace) next() int {
 	return p.limit
 }
 
+func (p *pace) mostInFlight() int { return min(p.depth, p.policy.InFlight) }
+
 func (p *pace) hasSuspect() bool { return p.beforeSuspect != NoSuspect }
 
 func (p *pace) passed(count int) {
@@ -89,7 +94,7 @@ func (p *pace) passed(count int) {
 
 // succeeded grows the limit only on the evidence of a batch that came near it.
 func (p *pace) succeeded(count int, took time.Duration, stride int) {
-	p.stride = stride
+	p.stride, p.depth = stride, min(p.depth+1, p.policy.InFlight+1)
 	if !p.hasFailed && took <= batchTime {
 		p.limit = min(max(p.limit, stride), p.most)
 	}
@@ -124,5 +129,5 @@ func (p *pace) failed(count, suspect int) {
 		p.limit = max(count/2, 1)
 	}
 	p.beforeSuspect, p.hasFailed, p.sizeInDoubt = suspect, true, count > 1
-	p.wait.leaptFrom = 0
+	p.wait.leaptFrom, p.depth = 0, 0
 }

@@ -2,6 +2,7 @@ package lane
 
 import (
 	"context"
+	"time"
 
 	"github.com/sluice/sluice/internal/failure"
 )
@@ -36,5 +37,8 @@ func (t *Ticket) Persist(ctx context.Context, position func() string, work func(
 			err = work()
 		}
 		return err
-	}, func(cause error) { t.link.retrying(position(), cause) })
+	}, func(cause error) {
+		t.heard(time.Now()) // an error is an answer
+		t.link.retrying(position(), cause)
+	})
 }

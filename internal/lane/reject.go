@@ -58,5 +58,5 @@ func (m *machine[C]) setAside(r rejection) {
 	}
 	m.rejection, m.upcoming = nil, nil
 	m.pace.passed(1)
-	m.advance(1)
+	m.queue.advance(1)
 }

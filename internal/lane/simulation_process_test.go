@@ -4,58 +4,59 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/failure"
 )
 
 var (
-	errNoLease = errors.New("no lease")
-	errNack    = errors.New("a stock output's nack")
+	errNoLease   = errors.New("no lease")
+	errBadChange = errors.New("bad change")
 )
 
-// process is one machine, with all that stands around it: it is the machine's
-// pipeline, observer, lease and backoff, and it does the work of a Lane.
+// process is one dealer, with all that stands around it: it is the machines' pipeline,
+// observer and lease, and it does the work of a Lane.
 type process struct {
 	*world
-	id      int
-	machine *machine[*simChunk]
-	output  Component
-	cache   pageCache
+	id     int
+	dealer *dealer[*simChunk]
+	output Component
+	cache  pageCache
 
 	// Changes below position are delivered, and those below read are queued.
 	position, read int
 	// undelivered are the chunks that have not been told of their end, oldest first.
 	undelivered []*simChunk
-	// batch is the one that the output is at work on.
-	batch *simBatch
+	// batches are those that the output has not answered, in the order in which they were sent.
+	batches []*simBatch
 
-	isDeposed   bool
-	lapsedUntil time.Time
-	// pausedUntil is when the last backoff ends.
-	pausedUntil   time.Time
+	isDeposed     bool
+	lapsedUntil   time.Time
 	rejectsInARow int
 }
 
 func newProcess(w *world, id int) *process {
 	p := &process{world: w, id: id, cache: pageCache{sink: &w.sink}, position: w.checkpoint, read: w.checkpoint}
 	config := Config[*simChunk]{Settings: w.settings, Pipeline: p, Observer: p}
-	p.machine = newMachine(config, &link{lease: p}, &totals{}, w.now)
-	p.machine.backoff = p
+	p.dealer = newDealer(config, func() *link { return &link{lease: p} }, &totals{}, w.now)
+	for _, m := range p.dealer.machines {
+		m.backoff = &simBackoff{world: w}
+	}
 	return p
 }
 
-// step lets the source, the output or the machine do one thing.
+// step lets the source, the output or the dealer do one thing.
 func (p *process) step() {
 	switch {
 	case p.isDeposed && p.random.IntN(10) == 0:
-		p.machine.close()
+		p.dealer.close()
 	case p.random.IntN(5) == 0:
 		p.readChunk()
-	case p.batch != nil && p.random.IntN(5) > 0:
-		p.batch.step()
+	case len(p.batches) > 0 && p.random.IntN(5) > 0:
+		pick(p.random, p.batches...).step()
 	default:
-		p.act(p.machine.next(p.now))
+		p.act(p.dealer.next(p.now))
 	}
 }
 
@@ -77,7 +78,7 @@ func (p *process) readChunk() {
 	e.count, e.size = c.count, e.size+c.size
 	p.read += c.count
 	p.undelivered = append(p.undelivered, c)
-	p.machine.queue.add(e)
+	p.dealer.backlog.add(e)
 }
 
 func (p *process) act(next action[*simChunk]) {
@@ -86,68 +87,89 @@ func (p *process) act(next action[*simChunk]) {
 		if !next.until.IsZero() && p.random.IntN(3) == 0 {
 			p.now = next.until
 		}
-		if p.batch != nil && p.hasFault(0.003) {
+		if len(p.batches) > 0 && p.hasFault(0.003) {
 			p.abandon()
 		}
 	case send:
-		p.send(next.attempt.batch.(*simBatch))
+		p.send(next.machine, next.attempt.batch.(*simBatch))
 	case syncFiles:
-		p.sync(next.files)
+		p.sync(next.machine, next.files)
 	case writeLetter:
-		p.writeLetter(next.letter)
+		p.writeLetter(next.machine, next.letter)
 	case end:
 		p.end(next.err)
 	}
 }
 
-func (p *process) send(b *simBatch) {
-	count := len(b.changes)
-	p.note(p, sent, b.changes[0])
-	p.check(p.batch == nil, "two batches are in flight")
-	p.check(!p.now.Before(p.pausedUntil), "a batch was sent before the backoff ended")
+func (p *process) send(m *machine[*simChunk], b *simBatch) {
+	count, first := len(b.changes), b.changes[0]
+	p.note(p, sent, first)
+	p.check(len(m.inFlight) <= max(p.policy.InFlight, 1), "a lane has too many batches in flight", len(m.inFlight))
+	p.check(p.dealer.totals.overlapBytes.Load() <= maxOverlapBytes, "too many bytes are in flight")
+	p.check(!p.now.Before(m.backoff.(*simBackoff).until), "a batch was sent before the backoff ended")
 	p.check(count == b.ticket.Count && count <= p.settings.MaxBatchCount, "a batch has the wrong size", count)
 	p.check(count == 1 || !p.policy.OneAtATime, "a stream of single changes got a batch of", count)
-	for i, n := range b.changes {
-		p.check(n == b.changes[0]+i, "a batch has a gap or is out of order", b.changes...)
+	for i := 1; i < count; i++ {
+		gap := b.changes[i] - b.changes[i-1]
+		p.check(gap == 1 || gap > 1 && p.settings.Lanes > 1, "a batch has a gap or is out of order", b.changes...)
 	}
-	p.batch = b
-	p.machine.sent(p.now)
+	for n := p.position; n <= b.changes[count-1] && p.settings.Lanes > 1; n++ {
+		p.check(p.isBarrier(n) == p.isBarrier(first), "a change was sent across a barrier that it should wait for", n, first)
+	}
+	for _, other := range p.batches {
+		if other.ticket.Lane() == b.ticket.Lane() {
+			b.earlier = append(b.earlier, other)
+		}
+	}
+	p.noteIf(len(b.earlier) > 0, overlapped, first)
+	p.noteIf(len(b.earlier) < len(p.batches), sideBySide, first)
+	p.noteIf(p.settings.Lanes > 1 && p.isBarrier(first), barrierSent, first)
+	p.batches = append(p.batches, b)
+}
+
+func (p *process) noteIf(happened bool, e event, change int) {
+	if happened {
+		p.note(p, e, change)
+	}
 }
 
 // abandon is a shutdown that does not wait for the output.
 func (p *process) abandon() {
 	p.note(p, abandoned, p.position)
-	p.machine.giveUp(p.now, context.Canceled)
-	p.check(p.batch.ticket.Err() != nil, "the output may go on with an abandoned batch")
-	p.batch = nil
+	p.dealer.abandon(context.Canceled)
+	for _, b := range p.batches {
+		p.check(b.ticket.Err() != nil, "the output may go on with an abandoned batch")
+	}
+	p.batches = nil
 }
 
-func (p *process) sync(written files) {
+// sync fails for one lane only, though the writes that are lost may be any lane's.
+func (p *process) sync(m *machine[*simChunk], written files) {
 	p.now = p.now.Add(time.Duration(p.random.IntN(30)) * time.Millisecond)
 	if !p.hasFault(0.05) {
-		p.machine.synced(p.now, written.sync())
+		m.synced(p.now, written.sync())
 		return
 	}
 	p.note(p, syncFailed, p.position)
 	p.cache.loseSome(p.random)
-	p.machine.synced(p.now, errors.New("disk full"))
+	m.synced(p.now, errors.New("disk full"))
 }
 
-func (p *process) writeLetter(letter Letter[*simChunk]) {
+func (p *process) writeLetter(m *machine[*simChunk], letter Letter[*simChunk]) {
 	n := letter.Chunk.first + letter.Index
 	if p.hasFault(0.1) {
 		p.note(p, letterFailed, n)
-		p.machine.letterWritten(p.now, failure.Retryf("down"))
+		m.letterWritten(p.now, failure.Retryf("down"))
 		return
 	}
 	p.hasLetter[n] = true
-	p.machine.letterWritten(p.now, nil)
+	m.letterWritten(p.now, nil)
 }
 
 // end has an operator repair the change that caused a stop, and start the process again.
 func (p *process) end(cause error) {
-	p.check(p.batch == nil, "the lane ended with a batch in flight")
-	if failure.ClassOf(cause) == failure.Stop && !p.isDeposed {
+	p.check(len(p.batches) == 0, "the lane ended with a batch in flight")
+	if failure.ClassOf(cause) == failure.Stop && !p.dealer.isClosed && !p.isDeposed {
 		p.note(p, stopped, p.position)
 		isSetAsideByConfig := p.settings.SkipsRejects || p.settings.HasDeadLetter
 		p.check(p.wasFlawed(p.position), "the lane stopped, but not at the change that caused it", p.position)
@@ -164,6 +186,11 @@ func (p *process) wasFlawed(n int) bool { return p.flaws[n] != sound || p.wasRep
 
 func (p *process) Policy() Policy { return p.policy }
 
+func (p *process) KeyOf(c *simChunk, index int) (hash uint64, hasKey bool) {
+	key := p.keys[c.first+index]
+	return uint64(max(key, 0)), key != everyKey
+}
+
 func (p *process) NewBatch(t *Ticket) Batch[*simChunk] { return &simBatch{process: p, ticket: t} }
 
 func (p *process) WriteDeadLetter(context.Context, *Ticket, Letter[*simChunk]) error {
@@ -174,10 +201,11 @@ func (p *process) Stop(error)   { panic("only a Group reports a stop") }
 func (p *process) Failed(error) {}
 
 // Retrying has an operator repair a change that is held back because too many were rejected.
-func (p *process) Retrying(_ string, cause error) {
+func (p *process) Retrying(work string, cause error) {
 	if errors.Is(cause, errBadChange) && p.random.IntN(2) == 0 {
-		p.note(p, tooManyInARow, p.position)
-		p.repair(p.position)
+		n, _ := strconv.Atoi(strings.TrimPrefix(work, "Delivery of "))
+		p.note(p, tooManyInARow, n)
+		p.repair(n)
 	}
 }
 
@@ -191,8 +219,9 @@ func (p *process) SetAside(position string, reason error) {
 	if errors.Is(reason, errBadChange) {
 		p.rejectsInARow++
 	}
+	// With several lanes, a success may be answered before a reject and be heard of after it.
 	most := p.settings.MaxRejectsInRow
-	p.check(most == 0 || p.rejectsInARow <= most, "too many changes in a row were set aside", p.rejectsInARow)
+	p.check(most == 0 || p.settings.Lanes > 1 || p.rejectsInARow <= most, "too many changes in a row were set aside", p.rejectsInARow)
 }
 
 func (p *process) Context() context.Context { return context.Background() }
@@ -204,11 +233,16 @@ func (p *process) Err() error {
 	return nil
 }
 
-func (p *process) Reset() {}
+type simBackoff struct {
+	*world
+	until time.Time
+}
 
-func (p *process) Next(error) time.Duration {
-	pause := time.Duration(20+p.random.IntN(500)) * time.Millisecond
-	p.pausedUntil = p.now.Add(pause)
+func (b *simBackoff) Reset() {}
+
+func (b *simBackoff) Next(error) time.Duration {
+	pause := time.Duration(20+b.random.IntN(500)) * time.Millisecond
+	b.until = b.now.Add(pause)
 	return pause
 }
 
@@ -233,86 +267,4 @@ func (c *simChunk) Delivered(count int) {
 	if count == c.count {
 		p.undelivered = p.undelivered[1:]
 	}
-}
-
-var errBadChange = errors.New("bad change")
-
-// simBatch is an output's work on a batch. It writes one change at each step.
-type simBatch struct {
-	*process
-	ticket  *Ticket
-	changes []int
-	next    int
-	// nack is that of a stock output, which goes on writing after a failure.
-	nack error
-}
-
-func (b *simBatch) Send(context.Context) error { panic("a machine does no I/O") }
-
-// Take sometimes ends the batch early, as a change of a table's shape does.
-func (b *simBatch) Take(run Run[*simChunk]) int {
-	b.check(run.First >= 0 && run.First+run.Count <= run.Chunk.count, "a run lies outside its chunk", run.First, run.Count)
-	if len(b.changes) > 0 && b.random.IntN(20) == 0 {
-		run.Count = b.random.IntN(run.Count)
-	}
-	for i := range run.Count {
-		b.changes = append(b.changes, run.Chunk.first+run.First+i)
-	}
-	return run.Count
-}
-
-func (b *simBatch) step() {
-	if b.ticket.Err() != nil || b.next == len(b.changes) {
-		b.answer()
-		return
-	}
-	n := b.changes[b.next]
-	switch {
-	case b.hasFault(0.01):
-		b.fail(outage, failure.Retryf("down"), pick(b.random, NoSuspect, b.next))
-	case b.hasFault(0.01):
-		b.note(b.process, nacked, n)
-		b.nack = errNack
-	case len(b.changes) > 1 && b.hasFault(0.002):
-		b.fail(sentBack, ErrTooMany, NoSuspect)
-	case b.flaws[n] == fatal:
-		b.ticket.Fail(failure.Stopf("fatal"), b.next, &b.output)
-	case b.flaws[n] == rejectable:
-		// A component may blame the right change, none, or a wrong one.
-		suspect := pick(b.random, b.next, b.next, NoSuspect, b.random.IntN(len(b.changes)))
-		b.fail(rejected, failure.Rejectf("%w", errBadChange), suspect)
-	default:
-		b.write(n)
-	}
-	b.next++
-}
-
-func (b *simBatch) write(n int) {
-	b.check(!b.isDeposed, "a process wrote after it had lost its lease", n)
-	b.cache.write(n)
-	if b.sink.isFile {
-		b.ticket.NeedsSync(&b.cache)
-	}
-	if b.hasFault(0.005) { // the write took effect, but its answer never came
-		b.now = b.now.Add(30 * time.Second)
-		b.fail(timedOut, context.DeadlineExceeded, NoSuspect)
-	}
-}
-
-func (b *simBatch) fail(e event, cause error, suspect int) {
-	b.note(b.process, e, b.changes[b.next])
-	b.ticket.Fail(cause, suspect, &b.output)
-}
-
-// answer acknowledges even a batch that has failed, as Benthos does when a processor drops it.
-func (b *simBatch) answer() {
-	switch err := b.ticket.Err(); {
-	case errors.Is(err, errNoLease):
-		b.note(b.process, fenced, b.changes[0])
-	case err == nil && b.nack == nil:
-		b.ticket.Succeeded(&b.output)
-		b.rejectsInARow = 0
-	}
-	b.batch = nil
-	b.machine.answered(b.now, b.nack)
 }

@@ -54,28 +54,34 @@ func TestSimulationDependsOnTheSeedAlone(t *testing.T) {
 type event string
 
 const (
-	sent          event = "sent"
-	delivered     event = "delivered"
-	outage        event = "outage"
-	nacked        event = "nacked"
-	timedOut      event = "timed out"
-	rejected      event = "rejected"
-	setAside      event = "set aside"
-	letterFailed  event = "letter failed"
-	tooManyInARow event = "too many rejects"
-	sentBack      event = "sent back"
-	syncFailed    event = "sync failed"
-	leaseLapsed   event = "lease lapsed"
-	leaseLost     event = "lease lost"
-	fenced        event = "fenced"
-	crashed       event = "crashed"
-	abandoned     event = "abandoned"
-	stopped       event = "stopped"
+	sent             event = "sent"
+	delivered        event = "delivered"
+	outage           event = "outage"
+	nacked           event = "nacked"
+	timedOut         event = "timed out"
+	rejected         event = "rejected"
+	setAside         event = "set aside"
+	letterFailed     event = "letter failed"
+	tooManyInARow    event = "too many rejects"
+	sentBack         event = "sent back"
+	syncFailed       event = "sync failed"
+	leaseLapsed      event = "lease lapsed"
+	leaseLost        event = "lease lost"
+	fenced           event = "fenced"
+	crashed          event = "crashed"
+	abandoned        event = "abandoned"
+	stopped          event = "stopped"
+	fatalMet         event = "met a fatal change"
+	overlapped       event = "overlapped"
+	wrotePastFailure event = "wrote past a failure"
+	sideBySide       event = "side by side"
+	barrierSent      event = "barrier sent"
 )
 
 var allEvents = []event{
 	sent, delivered, outage, nacked, timedOut, rejected, setAside, letterFailed, tooManyInARow,
 	sentBack, syncFailed, leaseLapsed, leaseLost, fenced, crashed, abandoned, stopped,
+	fatalMet, overlapped, wrotePastFailure, sideBySide, barrierSent,
 }
 
 type traceEntry struct {
@@ -95,12 +101,14 @@ const (
 )
 
 const (
-	keyCount = 4
+	keyCount = 6
+	// everyKey is the key of a barrier, which changes all rows.
+	everyKey = -1
 	// Faults end at calmStep. A schedule that has not ended by lastStep is stuck.
 	calmStep, lastStep = 1500, 100_000
 )
 
-// world is one schedule. Changes are numbered from 0, and change n is to key n % keyCount.
+// world is one schedule. Changes are numbered from 0.
 type world struct {
 	t      *testing.T
 	seed   uint64
@@ -115,6 +123,7 @@ type world struct {
 	faultRate float64
 
 	sink  sink
+	keys  []int
 	flaws []flaw
 	// These tell what has become of each flawed change.
 	wasRepaired, isSetAside, hasLetter []bool
@@ -132,23 +141,35 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		t: t, seed: seed, random: random, now: time.Unix(0, 0), faultRate: pick(random, 0, 0.3, 1, 3),
 		flaws: make([]flaw, count), wasRepaired: make([]bool, count), isSetAside: make([]bool, count), hasLetter: make([]bool, count),
-		sink: sink{isFile: random.IntN(3) == 0, isDurable: make([]bool, count)},
+		sink: sink{isFile: random.IntN(3) == 0, isDistant: random.IntN(2) == 0, isDurable: make([]bool, count)},
 		settings: Settings{
 			MaxBatchCount: pick(random, 1, 3, 16, 8192), MaxRejectsInRow: pick(random, 0, 2, 100),
-			SkipsRejects: random.IntN(2) == 0, HasDeadLetter: random.IntN(2) == 0,
+			Lanes: pick(random, 1, 1, 2, 3, 8), SkipsRejects: random.IntN(2) == 0, HasDeadLetter: random.IntN(2) == 0,
 		},
 		policy: pick(random, Policy{}, Policy{}, Policy{OneAtATime: true}, Policy{Linger: Linger{Count: 10, Period: time.Second}}),
 	}
-	flawRate := pick(random, 0, 0.02, 0.4)
+	if !w.policy.OneAtATime {
+		w.policy.InFlight = pick(random, 1, 3, 16)
+	}
+	flawRate, barrierRate := pick(random, 0, 0.02, 0.4), pick(random, 0, 0.03, 0.3)
 	for n := range w.flaws {
+		w.keys = append(w.keys, random.IntN(keyCount))
+		if random.Float64() < barrierRate {
+			w.keys[n] = everyKey
+		}
 		if random.Float64() < flawRate {
 			w.flaws[n] = pick(random, rejectable, rejectable, rejectable, rejectable, undecodable, fatal)
+		}
+		if w.flaws[n] == undecodable {
+			w.keys[n] = everyKey
 		}
 	}
 	return w
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func (w *world) isBarrier(n int) bool { return w.keys[n] == everyKey }
 
 func (w *world) hasFault(chance float64) bool {
 	return w.steps < calmStep && w.random.Float64() < chance*w.faultRate
@@ -219,8 +240,10 @@ func (w *world) disturbLeader() {
 func (w *world) checkLastWritesAreNewest() {
 	var last, newest [keyCount]int
 	for _, write := range w.sink.writes {
-		if key := write.change % keyCount; !write.isLost {
-			last[key], newest[key] = write.change, max(newest[key], write.change)
+		for key := range keyCount {
+			if !write.isLost && (w.keys[write.change] == key || w.isBarrier(write.change)) {
+				last[key], newest[key] = write.change, max(newest[key], write.change)
+			}
 		}
 	}
 	for key := range keyCount {
@@ -232,6 +255,8 @@ func (w *world) checkLastWritesAreNewest() {
 type sink struct {
 	// isFile makes a write durable only when its process syncs.
 	isFile bool
+	// isDistant makes a failure known only when its batch is answered.
+	isDistant bool
 	// writes are in the order in which they were made.
 	writes    []write
 	isDurable []bool

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -10,6 +11,11 @@ const lagMemory = 2 * time.Second
 
 type totals struct {
 	read, readBytes, delivered, deliveredBytes, retries, rejects atomic.Int64
+	// overlapBytes is the sum of the machines'.
+	overlapBytes atomic.Int64
+	// syncFailures counts the syncs that have failed. syncing is held until one is counted.
+	syncFailures atomic.Int64
+	syncing      sync.Mutex
 	// lastOldest is the message that last came to the head of any lane.
 	lastOldest atomic.Pointer[oldest]
 }
@@ -19,12 +25,13 @@ type Stats struct {
 	Read      int64 `json:"read_messages"`
 	ReadBytes int64 `json:"read_bytes"`
 	// Delivered includes Rejects, which were skipped or dead-lettered.
-	Delivered      int64 `json:"delivered_messages"`
-	DeliveredBytes int64 `json:"delivered_bytes"`
-	Rejects        int64 `json:"rejects"`
-	Retries        int64 `json:"retries"`
-	QueuedMessages int   `json:"queued_messages"`
-	QueuedBytes    int   `json:"queued_bytes"`
+	Delivered       int64 `json:"delivered_messages"`
+	DeliveredBytes  int64 `json:"delivered_bytes"`
+	Rejects         int64 `json:"rejects"`
+	Retries         int64 `json:"retries"`
+	QueuedMessages  int   `json:"queued_messages"`
+	QueuedBytes     int   `json:"queued_bytes"`
+	BatchesInFlight int   `json:"batches_in_flight"`
 }
 
 // Stats returns the totals so far.
@@ -39,6 +46,7 @@ func (g *Group[C]) Stats() Stats {
 		l.mu.Lock()
 		stats.QueuedBytes += l.addedBytes - l.freedBytes
 		stats.QueuedMessages += int(l.addedMessages - l.deliveredMessages)
+		stats.BatchesInFlight += l.inFlight
 		l.mu.Unlock()
 	}
 	return stats
@@ -53,16 +61,16 @@ type oldest struct {
 
 // noteOldest is called with mu held.
 func (l *Lane[C]) noteOldest() {
-	switch q := &l.machine.queue; {
+	switch q := &l.dealer.backlog; {
 	case q.head == q.tail:
 		l.oldest = oldest{}
 	case q.entries[0].count > 0 && (l.oldest.since.IsZero() || l.oldest.number != q.head):
-		chunk, index := q.headMessage()
+		chunk, index := q.entries[0].chunk, q.entries[0].indexOf(q.head)
 		l.oldest = oldest{number: q.head, made: q.entries[0].added, queued: q.entries[0].added, since: time.Now()}
 		if timed, ok := Chunk(chunk).(Timed); ok && timed.Time(index).Unix() > 0 {
 			l.oldest.made = timed.Time(index)
 		}
-		l.machine.totals.lastOldest.Store(new(l.oldest))
+		l.totals.lastOldest.Store(new(l.oldest))
 	}
 }
 
@@ -70,7 +78,7 @@ func (l *Lane[C]) noteOldest() {
 type Backlog struct {
 	// These are the times since the oldest message was made, queued, and came to the head.
 	Lag, Queued, Stuck time.Duration
-	// Unanswered is the time for which a batch has been in flight.
+	// Unanswered is the time for which a batch has been in flight with no sign of the sink.
 	Unanswered time.Duration
 }
 
@@ -79,14 +87,14 @@ func (g *Group[C]) Backlog() (worst Backlog) {
 	for _, l := range g.running() {
 		l.mu.Lock()
 		head := l.oldest
+		for _, t := range l.firstInFlight {
+			worst.Unanswered = max(worst.Unanswered, t.silence())
+		}
 		l.mu.Unlock()
 		if !head.since.IsZero() {
 			worst.Lag = max(worst.Lag, time.Since(head.made))
 			worst.Queued = max(worst.Queued, time.Since(head.queued))
 			worst.Stuck = max(worst.Stuck, time.Since(head.since))
-		}
-		if sent := l.sentAt.Load(); sent != nil {
-			worst.Unanswered = max(worst.Unanswered, time.Since(*sent))
 		}
 	}
 	// A lane that keeps up with a late source is empty most of the time.

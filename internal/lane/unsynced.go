@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -12,6 +13,8 @@ const (
 	syncSpacing = 10
 	syncEvery   = 200 * time.Millisecond
 )
+
+var errSyncFailedElsewhere = errors.New("another lane could not put the output on the disk")
 
 // File is one that an output has written to.
 type File interface{ Sync() error }
@@ -35,11 +38,13 @@ type unsynced struct {
 	since, syncBegan time.Time
 	// lastSync is how long the last sync took.
 	lastSync time.Duration
+	// syncFailures is the input's count from before the first of them was written.
+	syncFailures int64
 }
 
-func (u *unsynced) add(now time.Time, count int, written files) {
+func (u *unsynced) add(now time.Time, count int, written files, syncFailures int64) {
 	if u.count == 0 {
-		u.files, u.since = files{}, now
+		u.files, u.since, u.syncFailures = files{}, now, syncFailures
 	}
 	u.count += count
 	maps.Copy(u.files, written)

@@ -110,6 +110,9 @@ func (s *Sender) Policy() (all lane.Policy) {
 			s.streams.Delete(stream)
 			continue
 		}
+		if !isKnown || policy.InFlight < all.InFlight {
+			all.InFlight = policy.InFlight
+		}
 		isKnown, all.OneAtATime = true, all.OneAtATime || policy.OneAtATime
 		if policy.Linger.Period > all.Linger.Period {
 			all.Linger = policy.Linger

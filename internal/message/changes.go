@@ -76,3 +76,11 @@ func ReadChange(msg *service.Message) (change.Event, error) {
 	}
 	return change.Read(BodyOf(msg), nil, 0)
 }
+
+// ChangesIn is nil unless the chunk holds change events.
+func ChangesIn(chunk Chunk) *change.Batch {
+	if source, ok := chunk.(ChangeChunk); ok {
+		return &source.changes().Batch
+	}
+	return nil
+}

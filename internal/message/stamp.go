@@ -19,6 +19,12 @@ type Chunk interface {
 	Message(ctx context.Context, i int) *service.Message
 }
 
+// Keyed is a Chunk whose messages have keys of their source's own, as Kafka's records do.
+type Keyed interface {
+	// Key is nil for a message with none.
+	Key(i int) []byte
+}
+
 // Stamp is the one value that travels with a message, in its context. The results of a
 // processor keep the stamp of the message that they were made from.
 type Stamp struct {

@@ -70,6 +70,7 @@ func newInput(name string, source Source, rebuild func() (Source, error), settin
 	in.lanes = lane.NewGroup(in.delivering, lane.Config[message.Chunk]{Settings: settings.lane, Pipeline: in.pipeline, Observer: observer{in}})
 	in.health = &status.Input{Name: name, StallTimeout: settings.stallTimeout, Lanes: in.lanes, Source: in.sourceState}
 	in.stream = gate.Join(res, &in.pipeline.sender, func() { _ = in.Close(context.Background()) })
+	in.pipeline.stream = in.stream
 	status.Watch(LocationOf(res), in.health) // now, or the process would look ready until Connect
 	return in
 }

@@ -12,6 +12,7 @@ import (
 
 // pipeline is where an input's lanes meet Benthos. Lanes push batches, and Benthos pulls them.
 type pipeline struct {
+	keys
 	// reading ends when no more batches will be handed out.
 	reading    context.Context
 	sender     message.Sender
@@ -25,6 +26,7 @@ var _ lane.Pipeline[message.Chunk] = (*pipeline)(nil)
 
 func newPipeline(reading context.Context, res *service.Resources, settings settings) *pipeline {
 	return &pipeline{
+		keys:    keys{allowsUnsafe: settings.allowUnsafe, log: res.Logger()},
 		reading: reading, sender: message.Sender{AllowsUnsafe: settings.allowUnsafe}, stage: gate.NewStage(res, false),
 		batches: make(chan batch), deadLetter: settings.deadLetter, received: res.Metrics().NewCounter("input_received"),
 	}

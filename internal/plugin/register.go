@@ -109,8 +109,8 @@ func RegisterOutput[O Output](name string, spec *service.ConfigSpec, build func(
 	}
 	safety.Trust(engine.Output, name, traits)
 	spec.Field(service.NewIntField(fieldMaxInFlight).
-		Description("The most batches written at once. Sluice's inputs send one at a time for each ordered stream, so behind them this limits only " +
-			"how many partitions are written together, and the default is 64. Behind any other input the default is 1, which keeps order.").
+		Description("The most batches written at once. Sluice's inputs keep order whatever it is, so behind them " +
+			"the default is 64. Behind any other input the default is 1, which keeps order.").
 		Optional().Advanced())
 	service.MustRegisterBatchOutput(name, spec,
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {

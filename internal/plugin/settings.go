@@ -23,6 +23,8 @@ const (
 	FieldStallTimeout = "stall_timeout"
 )
 
+const mostLanes = 256
+
 func inputFields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewBoolField(fieldStopAtEnd).
@@ -34,6 +36,10 @@ func inputFields() []*service.ConfigField {
 		service.NewOutputField(fieldDeadLetter).
 			Description("An output for rejected messages. Each is written there with its position and the reason, then skipped.").
 			Optional(),
+		service.NewIntField(safety.FieldLanes).
+			Description(fmt.Sprintf("How many lanes to spread keys over, up to %d. They are delivered side by side, and order is then kept for each key. ", mostLanes) +
+				"Use it for `http_client` or a handler that calls a server. See [lanes](../pipelines.md#lanes).").
+			Default(1),
 		service.NewIntField(fieldMaxRejects).
 			Description("After one component has rejected this many messages with no success between them, its next reject counts as an outage and is retried. 0 sets no limit.").
 			Default(100).Advanced(),
@@ -64,10 +70,14 @@ func parseSettings(conf *service.ParsedConfig) (settings, error) {
 		stallTimeout: f.DurationAtLeast(FieldStallTimeout, 100*time.Millisecond),
 		lane: lane.Settings{
 			MaxBatchCount:   f.IntAtLeast(fieldMaxBatchCount, 1),
+			Lanes:           f.IntAtLeast(safety.FieldLanes, 1),
 			SkipsRejects:    f.Enum(fieldOnReject, "stop", "skip") == "skip",
 			HasDeadLetter:   conf.Contains(fieldDeadLetter),
 			MaxRejectsInRow: f.IntAtLeast(fieldMaxRejects, 0),
 		},
+	}
+	if s.lane.Lanes > mostLanes {
+		f.Check(safety.FieldLanes, fmt.Errorf("it is %d, and must be at most %d", s.lane.Lanes, mostLanes))
 	}
 	if f.Err() != nil || !s.lane.HasDeadLetter {
 		return s, f.Err()

@@ -72,6 +72,7 @@ func (j judge) resource(c engine.Component) footprint {
 }
 
 func (j judge) input(c engine.Component, children []engine.Component) footprint {
+	j.hasOtherInputs = j.hasOtherInputs || !IsOurs(c) && c.Name != "broker"
 	switch {
 	case IsOurs(c):
 		j.Sources = append(j.Sources, c)
@@ -130,6 +131,7 @@ func (j judge) output(c engine.Component, children []engine.Component) footprint
 	if own, has := storeOf(c); has {
 		all.stores = append(all.stores, own)
 	}
+	all.traits |= ours[componentName{c.Kind, c.Name}]
 	return all
 }
 

@@ -35,11 +35,14 @@ const (
 // Has reports whether t has any of the wanted traits.
 func (t Traits) Has(wanted Traits) bool { return t&wanted != 0 }
 
+// IsPure reports whether a processor may work on several batches of a lane at once.
+func (t Traits) IsPure() bool { return !t.Has(Calls | Reports | Cuts | Ordered) }
+
 // processors are known to keep order and failures, with any message that has
 // failed kept away from them. Those with children are judged by them too.
 var processors = map[string]Traits{
 	"bloblang": 0, "mapping": 0, "mutation": 0, "jq": 0, "jmespath": 0, "json_schema": 0, "grok": 0, "parse_log": 0,
-	"compress": 0, "decompress": 0, "unarchive": 0, "noop": 0, "sleep": 0, "rate_limit": 0, "sync_response": 0, "crash": 0, "sluice_guard": 0,
+	"compress": 0, "decompress": 0, "unarchive": 0, "noop": 0, "sleep": 0, "rate_limit": 0, "sync_response": 0, "crash": Ordered, "sluice_guard": 0,
 	"log": Reports, "metric": Reports, "benchmark": Reports,
 	"archive": Batchwise | Merges, "split": Batchwise | Cuts, "group_by_value": Batchwise | Cuts,
 	"http": Calls, "cache": Calls, "cached": Calls, "command": Calls, "subprocess": Calls,
@@ -67,6 +70,12 @@ func ReadsErrors(c engine.Component) bool {
 
 // outputs are known to write a batch in order, and to acknowledge only what they have written.
 var outputs = []string{"broker", "cache", "drop", "file", "http_client", "inproc", "reject", "reject_errored", "resource", "retry", "stdout", "switch"}
+
+// PassesTurnOn reports whether an output may be given a lane's next batch before it has
+// written the last: it keeps their order itself, or leaves that to the gates of its children.
+func PassesTurnOn(c engine.Component) bool {
+	return ours[componentName{c.Kind, c.Name}].Has(Overlaps) || slices.Contains([]string{"broker", "resource", "retry", "switch"}, c.Name)
+}
 
 // inputWrappers are known to pass on their children's batches and acknowledgements.
 var inputWrappers = []string{"batched", "broker", "dynamic", "read_until", "resource", "sequence"}

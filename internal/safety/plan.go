@@ -2,14 +2,19 @@ package safety
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/lane"
 )
 
-// FieldAllowUnsafe is the field with which one of Sluice's inputs turns the plan off.
-const FieldAllowUnsafe = "allow_unsafe"
+const (
+	// FieldAllowUnsafe is the field with which one of Sluice's inputs turns the plan off.
+	FieldAllowUnsafe = "allow_unsafe"
+	// FieldLanes is the one with which it spreads keys over lanes.
+	FieldLanes = "lanes"
+)
 
 // Plan is how changes must be sent through some components.
 type Plan struct {
@@ -36,6 +41,11 @@ type Plan struct {
 	// Missing are the resources that were named, and not found.
 	Missing []engine.Component
 
+	// Keys say how the stores tell rows apart, which decides whether `lanes` may spread them.
+	Keys []StoreKey
+
+	// hasOtherInputs is set if there is one that is neither Sluice's nor a broker.
+	hasOtherInputs bool
 	// inRuns are the paths of switch outputs whose cases must not write at the same time.
 	inRuns []string
 }
@@ -49,7 +59,28 @@ func Judge(components []engine.Component, resources Resources) *Plan {
 	all, shared := j.list(components)
 	j.oneAtATimeIf(shared)
 	j.Traits, j.Stores = all.traits, slices.DeleteFunc(all.stores, func(s Store) bool { return s.isRead })
+	if j.HasLanes() {
+		j.planLanes(components)
+	}
 	return j.Plan
+}
+
+// IsDirect reports whether all messages come straight from the stream's own inputs of Sluice's.
+func (p *Plan) IsDirect() bool { return len(p.Sources) > 0 && !p.hasOtherInputs }
+
+// mostWritesInFlight covers a sink a continent away. Their bytes are bounded too.
+const mostWritesInFlight = 16
+
+// InFlight is how many batches of a lane the stream can work on at once. Where no output
+// overlaps them, that is one for each core and one that is being written.
+func (p *Plan) InFlight() int {
+	switch {
+	case p.OneAtATime || !p.IsDirect() || len(p.Refusals) > 0:
+		return 1
+	case p.Traits.Has(Overlaps):
+		return mostWritesInFlight
+	}
+	return min(runtime.GOMAXPROCS(0)+1, mostWritesInFlight)
 }
 
 // IsStrict reports whether the stream has an input whose changes must be kept safe.
