@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -32,7 +33,7 @@ if ARGV[1] ~= '0' then redis.call('pexpire', KEYS[1], ARGV[1]) end
 return 1`
 
 // Apply is rowsink.Store's.
-func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
+func (w *writer) Apply(ctx context.Context, _ plugin.Turn, writes []rowsink.Write) error {
 	if w.client.IsCluster() {
 		writes = lastForEachKey(writes)
 	}

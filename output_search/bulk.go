@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -49,7 +50,7 @@ type item struct {
 // Apply is rowsink.Store's. A server indexes one request on one thread for each
 // shard, so a large batch goes in several at once. All writes to one id are in
 // one share, in order, and every share has ended before a retry can begin.
-func (w *writer) Apply(ctx context.Context, writes []rowsink.Write) error {
+func (w *writer) Apply(ctx context.Context, _ plugin.Turn, writes []rowsink.Write) error {
 	size := 0
 	for i := range writes {
 		size += actionBytes + len(writes[i].Value)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -55,7 +56,7 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 				locationIndex: hit.Get("_index").Str, locationID: hit.Get("_id").Str, locationRouting: hit.Get("_routing").Str,
 			}})
 		}
-		err = w.Apply(ctx, deletes)
+		err = w.Apply(ctx, plugin.Turn{}, deletes)
 		if err != nil || deletes == nil {
 			break
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/mysql/schema"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // removal is what a statement does to a table's rows without any row event.
@@ -60,7 +61,11 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 		p.skipped = append(p.skipped, "truncate")
 		return nil
 	}
-	if err := s.flush(ctx, p); err != nil {
+	// The batch keeps its turn, so no other is written while rows are cleared, or after a stop.
+	if err := plugin.TurnOf(ctx).AwaitEarlier(ctx); err != nil {
+		return err
+	}
+	if err := s.flush(ctx, plugin.Turn{}, p); err != nil {
 		return err
 	}
 	canClear := i.event.Table != "" && (removed == allRows || s.layout.Disposable)

@@ -66,8 +66,9 @@ type Write struct {
 
 // Store is what a Sink writes to. It classifies its failures.
 type Store interface {
-	// Apply does the writes in order.
-	Apply(ctx context.Context, writes []Write) error
+	// Apply does the writes in order, and in their turn among the lane's batches. With
+	// the zero Turn, no other batch of the lane is being written.
+	Apply(ctx context.Context, turn plugin.Turn, writes []Write) error
 	// Clear deletes the rows whose first name matches pattern, in which * is any
 	// text. statement is the change that removed them.
 	Clear(ctx context.Context, pattern string, statement *service.Message) error
@@ -130,7 +131,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			return message.Blame(msg, err)
 		}
 	}
-	return s.flush(ctx, &p)
+	return s.flush(ctx, plugin.TurnOf(ctx), &p)
 }
 
 // RunsBloblang reports whether a user's expression sees the messages, and so their metadata.
@@ -140,9 +141,9 @@ func (s *Sink) RunsBloblang() bool {
 	})
 }
 
-func (s *Sink) flush(ctx context.Context, p *plan) error {
+func (s *Sink) flush(ctx context.Context, turn plugin.Turn, p *plan) error {
 	if len(p.writes) > 0 {
-		if err := s.store.Apply(ctx, p.writes); err != nil {
+		if err := s.store.Apply(ctx, turn, p.writes); err != nil {
 			return err
 		}
 	}

@@ -13,12 +13,13 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // journal is a Store that notes what it is asked to do.
 type journal []string
 
-func (j *journal) Apply(_ context.Context, writes []Write) error {
+func (j *journal) Apply(_ context.Context, _ plugin.Turn, writes []Write) error {
 	for _, w := range writes {
 		*j = append(*j, strings.TrimSpace([]string{"put", "delete", "patch"}[w.Action]+" "+w.Location[0]+" "+w.Value))
 	}
