@@ -78,7 +78,7 @@ func spec() *service.ConfigSpec {
 				Default(256),
 			fields.NewDuration(fieldTimeout).
 				Description("How long an idle server may hold a fetch, which is the most latency that it adds. After a fetch that found changes, the next never waits.").
-				Default("20ms"),
+				Default("5ms"),
 			fields.NewDuration(fieldFetchInterval).Description("A pause after a fetch that found nothing.").Default("0s"),
 			fields.NewDuration(fieldXAWait).
 				Description("How long the rows of an XA transaction, and all behind them, wait for its commit or rollback. Canal reports neither for a one-phase commit. A later rollback is undone with the opposite changes.").

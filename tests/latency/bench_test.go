@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,7 +58,7 @@ func canal(b *testing.B) source {
 		func(id int) {
 			server.Append(log.Begin(""), log.Insert(table, testcanal.Row{strconv.Itoa(id)}), log.End(""))
 		},
-		25, // to land anywhere in a fetch's wait
+		8, // to land anywhere in a fetch's wait
 	}
 }
 
@@ -79,6 +80,15 @@ func kafka(b *testing.B) source {
 	return source{fmt.Sprintf("kafka_consumer: {brokers: [%q], topics: [%s], group: %[2]s}", cluster.Brokers, topic), func(id int) {
 		require.NoError(b, client.ProduceSync(b.Context(), &kgo.Record{Topic: topic, Value: fmt.Appendf(nil, point, id)}).FirstErr())
 	}, 3}
+}
+
+// inLanes adds a setting to the input's, which end its text.
+func inLanes(start func(*testing.B) source) func(*testing.B) source {
+	return func(b *testing.B) source {
+		s := start(b)
+		s.input = strings.TrimSuffix(s.input, "}") + ", lanes: 32}"
+		return s
+	}
 }
 
 func serve(b *testing.B, status int, body string) string {
@@ -115,6 +125,9 @@ func BenchmarkLatency(b *testing.B) {
 		{"canal", canal, direct},
 		{"dts", dts, direct},
 		{"kafka", kafka, direct},
+		{"mysql-mapping", mysql, fixed(through(`mapping: "root = this.after.or(this.before)\nroot.twice = this.after.id * 2"`))},
+		{"mysql-32-lanes", inLanes(mysql), direct},
+		{"mysql-32-lanes-to-http", inLanes(mysql), func(b *testing.B) string { return into("http_client: {url: %q}", serve(b, http.StatusOK, "")) }},
 		{"mysql-filter", mysql, fixed(through("change_filter: {rules: [{name: all, where: this.id >= 0}]}"))},
 		{"mysql-canal-format", mysql, fixed(through("change_format: {format: canal}"))},
 		{"mysql-debezium-format", mysql, fixed(through("change_format: {format: debezium}"))},
