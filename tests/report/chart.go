@@ -10,16 +10,16 @@ import (
 
 var colors = map[bool]string{false: "#1769aa", true: "#d9480f"}
 
-// draw shows, for each job and peer that has a goal, a dot for the ratio on each large shape.
-func draw(jobs []*job) string {
-	const left, perDoubling, rowHeight, top, least, doublings = 330.0, 60.0, 22, 30, -2, 6
+// chart shows, for each job and peer that has a goal, a dot for the ratio on each large shape.
+func (r *report) chart() string {
+	const left, perDoubling, rowHeight, top, least, doublings = 330.0, 60.0, 22, 30, -2, 7
 	x := func(ratio float64) float64 { return left + perDoubling*min(max(math.Log2(ratio)-least, 0), doublings) }
 	var rows strings.Builder
 	y := top
-	for _, j := range jobs {
+	for _, j := range r.jobs {
 		var peers []string
 		for _, r := range j.results {
-			if j.goal(r) > 0 && !slices.Contains(peers, r.by) {
+			if goals[j.name+" "+r.by] > 0 && !r.isOurs() && !slices.Contains(peers, r.by) {
 				peers = append(peers, r.by)
 			}
 		}
@@ -27,9 +27,9 @@ func draw(jobs []*job) string {
 			y += rowHeight
 			fmt.Fprintf(&rows, `<text x="%v" y="%d" text-anchor="end">%s ÷ %s</text>`+"\n", left-12, y+4, j.name, html.EscapeString(peer))
 			for _, r := range j.results {
-				if ratio := j.ratio(r, large); r.by == peer && ratio > 0 {
+				if c := j.compare(r, large); r.by == peer && c.ratio > 0 {
 					fmt.Fprintf(&rows, `<circle cx="%.0f" cy="%d" r="5" fill=%q fill-opacity=".55"><title>%s: %s</title></circle>`+"\n",
-						x(ratio), y, colors[j.fallsShort(r, large)], html.EscapeString(r.shape), figure(ratio))
+						x(c.ratio), y, colors[c.fallsShort()], html.EscapeString(r.shape), figure(c.ratio))
 				}
 			}
 		}

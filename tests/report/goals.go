@@ -1,23 +1,103 @@
 package main
 
-// goals are the ratios that Sluice aims at, by job and peer, or by job, peer and
-// shape. A peer with none is only a baseline.
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// goals are the ratios that Sluice aims at, by job and contender. One with none is only a baseline.
 var goals = map[string]float64{
-	"Binlog mysqlbinlog": 2, "Binlog go-mysql-canal": 4, "Binlog go-mysql-canal single-row": 2,
-	"Snapshot database-sql": 2, "Snapshot mysqldump": 1,
+	"Binlog mysqlbinlog": 3, "Binlog go-mysql-canal": 3, "Binlog plain-stdout": 0.7, "Binlog plain-file": 0.7,
+	"Mapping go-mysql-canal": 2, "Mapping one-core": 1.6, "Lanes one-lane": 25,
+	"Snapshot database-sql": 2, "Snapshot mysqldump": 1, "Snapshot mydumper": 1,
 	"DTS avro": 3, "CanalServer protobuf": 2,
 	"EventSubscription bloblang": 3, "ChangeFilter bloblang": 3, "ChangeFormat go-mysql": 2,
 	"MySQLToKafka go-mysql": 3, "Handle stock": 3, "HandleThreads one-thread": 7,
 	"Redis redis-cli": 0.5, "Search curl": 0.8,
 }
 
-func (j *job) goal(r *result) float64 {
-	if goal, ok := goals[j.name+" "+r.by+" "+r.shape]; ok {
-		return goal
-	}
-	return goals[j.name+" "+r.by]
+const (
+	// goAPIGoal is a share of the binary's rate, and distantGoal of the rate on loopback.
+	goAPIGoal, distantGoal = 0.8, 0.8
+	// distant ends the name of a shape that is another's twin, with its sink further away.
+	distant = "-20ms-away"
+)
+
+// distantJobs must have such twins.
+var distantJobs = []string{"Redis", "Search", "MySQLToKafka", "LineProtocol"}
+
+// limits are the most that Sluice may take, by unit.
+var limits = map[string]float64{peak: 150, p99: 10}
+
+// comparison divides one rate by another.
+type comparison struct {
+	name        string
+	ratio, goal float64
 }
 
-func (j *job) fallsShort(r *result, s size) bool {
-	return j.ratio(r, s) > 0 && j.ratio(r, s) < j.goal(r)
+func (c comparison) fallsShort() bool { return c.ratio > 0 && c.ratio < c.goal }
+
+// compare holds the binary against a peer, another use of Sluice against the binary, and
+// the binary with a distant sink against itself with a near one.
+func (j *job) compare(r *result, s size) comparison {
+	share := func(shape, by string) float64 { return divide(r.value(s, rate), j.find(shape, by).value(s, rate)) }
+	goal := goals[j.name+" "+r.by]
+	switch near, isDistant := strings.CutSuffix(r.shape, distant); {
+	case r.by == goFunction || strings.HasPrefix(r.by, plain):
+		return comparison{r.by + " ÷ " + binary, share(r.shape, binary), goal}
+	case strings.HasPrefix(r.by, goAPI):
+		return comparison{goAPI + " ÷ " + binary, share(r.shape, binary+strings.TrimPrefix(r.by, goAPI)), goAPIGoal}
+	case !r.isBinary():
+		return comparison{binary + " ÷ " + r.by, divide(j.slowest(r.shape, s), r.value(s, rate)), goal}
+	case isDistant:
+		return comparison{"20 ms away ÷ loopback", share(near, r.by), distantGoal}
+	}
+	return comparison{}
+}
+
+// slowest is the binary's rate, in the slowest of its runs on a shape.
+func (j *job) slowest(shape string, s size) (slowest float64) {
+	for _, r := range j.results {
+		if value := r.value(s, rate); r.shape == shape && r.isBinary() && value > 0 {
+			slowest = min(cmp.Or(slowest, value), value)
+		}
+	}
+	return slowest
+}
+
+func divide(a, b float64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+func (r *result) exceeds(unit string) bool {
+	limit, hasLimit := limits[unit]
+	return hasLimit && r.isOurs() && r.value(large, unit) > limit
+}
+
+// requireGoals keeps a goal from seeming to be met because nothing measured it.
+func (r *report) requireGoals() {
+	for _, key := range slices.Sorted(maps.Keys(goals)) {
+		name, by, _ := strings.Cut(key, " ")
+		if j := r.job(name); !slices.ContainsFunc(j.results, func(one *result) bool { return one.by == by && j.compare(one, large).ratio > 0 }) {
+			r.missing = append(r.missing, name+" by "+by)
+		}
+	}
+	for _, name := range distantJobs {
+		twins := r.job(name).twins()
+		if len(twins) == 0 {
+			r.missing = append(r.missing, name+" with a shape that ends in "+distant)
+		}
+		for _, twin := range twins {
+			r.result(name, strings.TrimSuffix(twin.shape, distant), twin.by)
+		}
+	}
+}
+
+func (j *job) twins() []*result {
+	return j.where(func(r *result) bool { return r.isBinary() && strings.HasSuffix(r.shape, distant) })
 }

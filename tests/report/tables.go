@@ -14,9 +14,10 @@ var columns = []struct {
 	size          size
 }{
 	{"Rows", "rows", large}, {"Rows a second", rate, large}, {"At a tenth the size", rate, small},
-	{"CPU ns a row", "cpu-ns/row", large}, {"Server CPU ns a row", "server-cpu-ns/row", large}, {"Peak MB", "peak-MB", large},
-	{"p50 ms", "p50-ms", large}, {"p99 ms", "p99-ms", large}, {"Start, s", "start-s", large}, {"Checkpoint bytes", "checkpoint-bytes", large},
-	{"Checkpoint MB written", "written-MB", large}, {"Connections", "connections", large},
+	{"CPU ns a row", "cpu-ns/row", large}, {"Server CPU ns a row", "server-cpu-ns/row", large}, {"Peak MB", peak, large},
+	{"p50 ms", "p50-ms", large}, {"p99 ms", p99, large}, {"Start, s", "start-s", large}, {"Checkpoint bytes", "checkpoint-bytes", large},
+	{"Checkpoint MB written", "written-MB", large}, {"Connections", "connections", large}, {"Flushes", "flushes", large},
+	{"ns a change", "ns/op", large}, {"Allocations a change", "allocs/op", large},
 }
 
 // figure keeps three digits, which is more than the runs agree on.
@@ -31,13 +32,29 @@ func figure(value float64) string {
 	return fmt.Sprintf("%.3g", value)
 }
 
+// roughly keeps two digits of a ratio.
+func roughly(value float64) string {
+	if value >= 10 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return fmt.Sprintf("%.2g", value)
+}
+
+func code(name string) string { return "`" + name + "`" }
+
 func row(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
-func tables(jobs []*job) (text string) {
-	for _, j := range jobs {
-		text += "\n### " + j.name + "\n\n" + j.table()
+// heading starts a table whose first columns are text, and whose others are numbers.
+func heading(texts int, names ...string) string {
+	return row(names...) + row(slices.Concat(slices.Repeat([]string{"---"}, texts), slices.Repeat([]string{"--:"}, len(names)-texts))...)
+}
+
+func (r *report) tables() string {
+	var sections []string
+	for _, j := range r.jobs {
+		sections = append(sections, "### "+j.name+"\n\n"+j.table())
 	}
-	return text
+	return strings.Join(sections, "\n")
 }
 
 // table leaves out the columns that the job has no figure for.
@@ -50,12 +67,20 @@ func (j *job) table() string {
 		}
 	}
 	for _, c := range columns {
-		add(c.heading, func(r *result) string { return figure(r.value(c.size, c.unit)) })
+		add(c.heading, func(r *result) string { return marked(r.value(c.size, c.unit), r.exceeds(c.unit), "over") })
 	}
-	add("Sluice ÷ this", func(r *result) string { return j.ratioText(r, large) })
-	add("At a tenth", func(r *result) string { return j.ratioText(r, small) })
-	add("Goal", func(r *result) string { return figure(j.goal(r)) })
-	text := row(headings...) + row(slices.Concat([]string{"---", "---"}, slices.Repeat([]string{"--:"}, len(cells)))...)
+	ratio := func(s size) func(*result) string {
+		return func(r *result) string { return marked(j.compare(r, s).ratio, j.compare(r, s).fallsShort(), "short") }
+	}
+	add("Ratio", ratio(large))
+	add("At a tenth", ratio(small))
+	add("Goal", func(r *result) string {
+		if c := j.compare(r, large); c.ratio > 0 {
+			return figure(c.goal)
+		}
+		return ""
+	})
+	text := heading(2, headings...)
 	for _, r := range j.results {
 		line := []string{r.shape, r.by}
 		for _, cell := range cells {
@@ -66,9 +91,9 @@ func (j *job) table() string {
 	return text
 }
 
-func (j *job) ratioText(r *result, s size) string {
-	if j.fallsShort(r, s) {
-		return "**" + figure(j.ratio(r, s)) + ", short**"
+func marked(value float64, misses bool, how string) string {
+	if misses {
+		return "**" + figure(value) + ", " + how + "**"
 	}
-	return figure(j.ratio(r, s))
+	return figure(value)
 }
