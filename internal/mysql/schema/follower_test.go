@@ -102,7 +102,7 @@ func newFollower(t *testing.T, server *testserver.MySQL) *follower {
 func load(tb testing.TB, q Querier) *Catalog {
 	dialect, err := ReadDialect(q)
 	require.NoError(tb, err)
-	catalog, err := Load(q, dialect, everyTable)
+	catalog, err := Load(q, q.stream, dialect, everyTable)
 	require.NoError(tb, err)
 	return catalog
 }

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -39,7 +40,7 @@ func (c *Catalog) MarshalJSON() ([]byte, error) {
 }
 
 func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries) {
-	numbers := map[string]int{}
+	numbers := map[[sha256.Size]byte]int{}
 	for e := range c.all {
 		if !wanted(e) {
 			continue
@@ -58,10 +59,11 @@ func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries) {
 			database.Unknown = append(database.Unknown, e.name.Table)
 		default:
 			definition, _ := json.Marshal(e.table) // only strings, numbers and booleans
-			number, seen := numbers[string(definition)]
+			hash := sha256.Sum256(definition)
+			number, seen := numbers[hash]
 			if !seen {
 				number = len(numbers)
-				numbers[string(definition)] = number
+				numbers[hash] = number
 				stored.Definitions = append(stored.Definitions, *e.table)
 			}
 			database.Tables[e.name.Table] = number

@@ -13,11 +13,23 @@ import (
 // "". Its session must be set up as server.Conn's is.
 type Querier func(sql string) ([][]string, error)
 
+// Streamer is a Querier that shows each row as it comes, for a result too large to hold.
+type Streamer func(sql string, visit func(row []string)) error
+
+// stream is q as a Streamer.
+func (q Querier) stream(sql string, visit func(row []string)) error {
+	rows, err := q(sql)
+	for _, row := range rows {
+		visit(row)
+	}
+	return err
+}
+
 // Load reads every table that the account can see. It takes several queries
 // and no lock, so a table that DDL changes meanwhile may come out wrong: the
 // caller must look for such DDL in the binlog.
-func Load(q Querier, d Dialect, followed func(Name) bool) (*Catalog, error) {
-	l := &loader{q: q, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: outsideSystem("TABLE_SCHEMA")}
+func Load(q Querier, stream Streamer, d Dialect, followed func(Name) bool) (*Catalog, error) {
+	l := &loader{q: q, stream: stream, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: outsideSystem("TABLE_SCHEMA")}
 	if err := l.readDatabases(); err != nil {
 		return nil, fmt.Errorf("listing the databases: %w", err)
 	}
@@ -27,7 +39,7 @@ func Load(q Querier, d Dialect, followed func(Name) bool) (*Catalog, error) {
 // LoadTable reads one table, without settling its labels. It returns nil if
 // there is none.
 func LoadTable(q Querier, d Dialect, name Name) (*Table, error) {
-	l := &loader{q: q, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: Where(name)}
+	l := &loader{q: q, stream: q.stream, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: Where(name)}
 	catalog, err := l.load(func(Name) bool { return false })
 	if err != nil {
 		return nil, err
@@ -66,6 +78,7 @@ func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
 
 type loader struct {
 	q       Querier
+	stream  Streamer
 	catalog *Catalog
 	tables  map[Name]*Table
 	where   string
@@ -143,34 +156,47 @@ func (l *loader) readTables() error {
 	return err
 }
 
-// eachRow visits rows that start with a database, a table and a position, in
-// the order of that position. Sorting here is much cheaper than on the server.
-func (l *loader) eachRow(view, columns string, visit func(t *Table, row []string)) error {
-	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, " + columns + " FROM information_schema." + view + l.where)
-	byTable := map[*Table][][]string{}
-	for _, row := range rows {
-		if t := l.tables[Name{Database: row[0], Table: row[1]}]; t != nil {
-			byTable[t] = append(byTable[t], row[2:])
+// eachRow visits rows that start with a database, a table and a position. They come in
+// any order, because sorting costs the server much.
+func (l *loader) eachRow(view, columns string, visit func(t *Table, position int, row []string)) error {
+	return l.stream("SELECT TABLE_SCHEMA, TABLE_NAME, "+columns+" FROM information_schema."+view+l.where, func(row []string) {
+		position, err := strconv.ParseUint(row[2], 10, 16)
+		if t := l.tables[Name{Database: row[0], Table: row[1]}]; t != nil && err == nil {
+			visit(t, int(position), row[3:])
 		}
-	}
-	for t, rows := range byTable {
-		slices.SortStableFunc(rows, func(a, b []string) int { return cmp.Or(len(a[0])-len(b[0]), strings.Compare(a[0], b[0])) })
-		for _, row := range rows {
-			visit(t, row[1:])
-		}
-	}
-	return err
+	})
 }
 
 func (l *loader) readColumns() error {
 	const columns = "ORDINAL_POSITION, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, EXTRA, GENERATION_EXPRESSION = 'ROW END'"
-	return l.eachRow("COLUMNS", columns, func(t *Table, row []string) {
-		c := typeOf(row[2], charsetOf(row[4]), l.catalog.dialect)
-		c.Name, c.Type, c.NotNull = row[0], row[1], row[3] == "NO"
-		c.Virtual, c.RowEnd = strings.Contains(row[5], "VIRTUAL GENERATED"), row[6] == "1"
-		c.Invisible, c.AutoIncrement = strings.Contains(row[5], "INVISIBLE"), strings.Contains(row[5], "auto_increment")
-		t.Columns = append(t.Columns, c)
+	type placed struct {
+		position int
+		*Column
+	}
+	// Most columns are like those of other tables, so each is parsed and held once.
+	distinct, byTable := map[[7]string]*Column{}, map[*Table][]placed{}
+	err := l.eachRow("COLUMNS", columns, func(t *Table, position int, row []string) {
+		c := distinct[[7]string(row)]
+		if c == nil {
+			c = new(typeOf(row[2], charsetOf(row[4]), l.catalog.dialect))
+			c.Name, c.Type, c.NotNull = row[0], row[1], row[3] == "NO"
+			c.Virtual, c.RowEnd = strings.Contains(row[5], "VIRTUAL GENERATED"), row[6] == "1"
+			c.Invisible, c.AutoIncrement = strings.Contains(row[5], "INVISIBLE"), strings.Contains(row[5], "auto_increment")
+			distinct[[7]string(row)] = c
+		}
+		byTable[t] = append(byTable[t], placed{position, c})
 	})
+	for t, columns := range byTable {
+		slices.SortStableFunc(columns, func(a, b placed) int { return a.position - b.position })
+		t.Columns = make([]Column, len(columns))
+		for i, c := range columns {
+			t.Columns[i] = *c.Column
+			if c.DoubtfulLabels != nil { // which are settled table by table
+				t.Columns[i].Labels, t.Columns[i].DoubtfulLabels = slices.Clone(c.Labels), slices.Clone(c.DoubtfulLabels)
+			}
+		}
+	}
+	return err
 }
 
 // typeOf reads a COLUMN_TYPE. One that is new to us is left to DATA_TYPE, so
@@ -195,29 +221,44 @@ func typeOf(columnType, charsetName string, d Dialect) Column {
 }
 
 func (l *loader) readIndexes() error {
-	return l.eachRow("STATISTICS", "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART", func(t *Table, row []string) {
-		i := findIndex(t.Indexes, row[0])
-		if i < 0 {
-			x := Index{Name: row[0], Unique: row[1] == "0"}
-			x.Hashed = row[2] == "HASH" && t.mayHash(x, l.catalog.dialect)
-			if !x.Unique {
-				x.Origin = UnknownOrigin
-			}
-			i, t.Indexes = len(t.Indexes), append(t.Indexes, x)
-		}
-		part := Part{Column: row[3]}
-		if at := t.position(part.Column); at >= 0 {
-			if t.Columns[at].RowEnd && len(t.Indexes[i].Parts) > 0 {
-				return
-			}
-			prefix, _ := strconv.Atoi(row[4]) // none is ""
-			if row[2] == "SPATIAL" {
-				prefix = 0
-			}
-			part = t.Columns[at].part(prefix)
-		}
-		t.Indexes[i].Parts = append(t.Indexes[i].Parts, part)
+	type part struct {
+		table    *Table
+		position int
+		row      []string
+	}
+	var parts []part
+	err := l.eachRow("STATISTICS", "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART", func(t *Table, position int, row []string) {
+		parts = append(parts, part{t, position, row})
 	})
+	slices.SortStableFunc(parts, func(a, b part) int { return a.position - b.position })
+	for _, p := range parts {
+		l.addIndexPart(p.table, p.row)
+	}
+	return err
+}
+
+func (l *loader) addIndexPart(t *Table, row []string) {
+	i := findIndex(t.Indexes, row[0])
+	if i < 0 {
+		x := Index{Name: row[0], Unique: row[1] == "0"}
+		x.Hashed = row[2] == "HASH" && t.mayHash(x, l.catalog.dialect)
+		if !x.Unique {
+			x.Origin = UnknownOrigin
+		}
+		i, t.Indexes = len(t.Indexes), append(t.Indexes, x)
+	}
+	part := Part{Column: row[3]}
+	if at := t.position(part.Column); at >= 0 {
+		if t.Columns[at].RowEnd && len(t.Indexes[i].Parts) > 0 {
+			return
+		}
+		prefix, _ := strconv.Atoi(row[4]) // none is ""
+		if row[2] == "SPATIAL" {
+			prefix = 0
+		}
+		part = t.Columns[at].part(prefix)
+	}
+	t.Indexes[i].Parts = append(t.Indexes[i].Parts, part)
 }
 
 // orderIndexes recovers the order of unique indexes, which decides the one that

@@ -16,7 +16,7 @@ func TestLoadSettlesLabelsOfFollowedTables(t *testing.T) {
 		f := newFollower(t, server)
 		f.session.Exec(t, "CREATE TABLE `t``?` (`e``` ENUM('a', '😀', 'why?', '😎!'), s SET('x', '😀', 'y', '🙂?'), l ENUM('?') CHARSET latin1)",
 			"CREATE TABLE other LIKE `t``?`", "INSERT INTO `t``?` VALUES ('😀', 'x,y,🙂?', 1), ('why?', 'x', 1)")
-		c, err := Load(f.reader, f.catalog.dialect, func(n Name) bool { return n.Table != "other" })
+		c, err := Load(f.reader, f.reader.stream, f.catalog.dialect, func(n Name) bool { return n.Table != "other" })
 		require.NoError(t, err)
 		labels := func(table string) (all []string) {
 			for _, column := range c.Table(Name{Database: f.database, Table: table}).Columns {

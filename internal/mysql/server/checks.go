@@ -165,7 +165,7 @@ func (c *Conn) missingGrant(privilege, purpose string) error {
 // privileges joins those in the account's grants, and in the grants of its active roles.
 func (c *Conn) privileges() (string, error) {
 	var lists []string
-	err := c.eachRow("SHOW GRANTS", func(row []string) {
+	err := c.EachRow("SHOW GRANTS", func(row []string) {
 		list, _, _ := strings.Cut(row[0], " ON ")
 		lists = append(lists, list)
 	})

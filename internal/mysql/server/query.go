@@ -44,13 +44,14 @@ func (c *Conn) Select(sql string, reader RowReader) error {
 // go-mysql's results take several times the memory, which shows with the
 // columns of 10,000 tables.
 func (c *Conn) Query(sql string) (table [][]string, err error) {
-	if err := c.eachRow(sql, func(row []string) { table = append(table, row) }); err != nil {
+	if err := c.EachRow(sql, func(row []string) { table = append(table, row) }); err != nil {
 		return nil, err
 	}
 	return table, nil
 }
 
-func (c *Conn) eachRow(sql string, visit func(row []string)) error {
+// EachRow is Query with no result held. Its type is schema.Streamer.
+func (c *Conn) EachRow(sql string, visit func(row []string)) error {
 	const null = 0xfb
 	c.socket.timeout = queryTimeouts * c.config.Timeout
 	var width int

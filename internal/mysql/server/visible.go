@@ -159,7 +159,7 @@ func (t *transactionCounter) readOn(c *Conn) error {
 	const eventType, page = 2, 1000
 	before := t.from
 	sql := fmt.Sprintf("SHOW BINLOG EVENTS IN %s FROM %d LIMIT %d", quoteText(t.from.File), t.from.Offset, page)
-	err := c.eachRow(sql, func(event []string) {
+	err := c.EachRow(sql, func(event []string) {
 		t.from = positionOf(event)
 		if kind := event[eventType]; (kind == "Anonymous_Gtid" || kind == "Gtid") && t.from != t.counted {
 			t.count, t.counted = t.count+1, t.from
