@@ -125,7 +125,7 @@ func (s *session) carryOver(old, next *resumePoint) error {
 	catalog := old.shared.catalog
 	err := s.checkResumable(old)
 	if err == nil {
-		err = s.eachStatement(old.request(), next.position, func(g *binlog.Group, statement *schema.Statement, _ string) {
+		err = s.eachStatement(old.request(), next.position, nil, func(g *binlog.Group, statement *schema.Statement, _ string) {
 			if g.End.Compare(next.position) <= 0 {
 				catalog, _ = catalog.Apply(statement)
 			}

@@ -166,7 +166,7 @@ func (h *schemaHistory) learn(name schema.Name, from, at binlog.Position) error 
 		live, catalog = nil, catalog.Without(name) // the last load may be where it came from
 	}
 	if live == nil || !live.covers(name, at) {
-		loaded, err := h.session.loadLiveSchema(binlog.Request{Position: from})
+		loaded, err := h.session.loadLiveSchema(binlog.Request{Position: from}, true)
 		if err != nil {
 			return err
 		}

@@ -29,7 +29,8 @@ type laterDDL struct {
 	sql     string
 }
 
-func (s *session) loadLiveSchema(from binlog.Request) (*liveSchema, error) {
+// loadLiveSchema also finds the DDL after a request, which mayBeFar from the binlog's end.
+func (s *session) loadLiveSchema(from binlog.Request, mayBeFar bool) (*liveSchema, error) {
 	conn, err := s.dialForTables()
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func (s *session) loadLiveSchema(from binlog.Request) (*liveSchema, error) {
 		err = s.awaitLoggedDDL(conn, l.loaded)
 	}
 	if err == nil {
-		l.catalog, err = schema.Load(conn.Query, s.dialect, s.conf.follows)
+		l.catalog, err = schema.Load(conn.Query, conn.EachRow, s.dialect, s.conf.follows)
 	}
 	if err == nil {
 		l.end, err = conn.End()
@@ -49,7 +50,37 @@ func (s *session) loadLiveSchema(from binlog.Request) (*liveSchema, error) {
 	if err != nil {
 		return nil, err
 	}
-	return l, s.eachStatement(from, l.end, l.note)
+	if !mayBeFar || from.GTIDs == nil && from.Position.Compare(l.loaded) >= 0 {
+		return l, s.eachStatement(from, l.end, nil, l.note)
+	}
+	proved, err := conn.Redefinitions(s.host)
+	if err != nil {
+		return nil, err
+	}
+	return l, s.findRedefinitions(l, from, proved)
+}
+
+// clockMargin is in seconds. It covers their rounding, and small corrections of a clock.
+const clockMargin = 2
+
+// findRedefinitions leaves out the stretch of binlog in which the server has proved that there
+// are none. A table that is created there has no earlier rows, and keeps its definition.
+func (s *session) findRedefinitions(l *liveSchema, from binlog.Request, proved *server.Redefinitions) error {
+	if proved == nil {
+		s.log.Infof("Looking for DDL up to the end of the binlog, to know which table definitions hold")
+		return s.eachStatement(from, l.end, nil, l.note)
+	}
+	last := proved.Last
+	if from.GTIDs != nil || from.Position.File != l.end.File { // a server begins a new file when it starts
+		last = max(last, proved.Started)
+	}
+	if last > 0 {
+		s.log.Infof("Looking for DDL up to %s, to know which table definitions hold", timeText(last))
+		if err := s.eachStatement(from, l.loaded, func(g *binlog.Group) bool { return int64(g.Clock) >= last+clockMargin }, l.note); err != nil {
+			return err
+		}
+	}
+	return s.eachStatement(binlog.Request{Position: l.loaded}, l.end, nil, l.note)
 }
 
 func (l *liveSchema) note(g *binlog.Group, statement *schema.Statement, sql string) {
@@ -135,7 +166,7 @@ func (s *session) recentlyAltered(conn *server.Conn, end binlog.Position) ([]sch
 		s.log.Infof("performance_schema does not show this account the server's locks, so %s is read to find DDL that is still committing", end.File)
 	}
 	recent := liveSchema{touched: map[schema.Name]*laterDDL{}, emptied: map[schema.Name]*laterDDL{}}
-	err := s.eachStatement(binlog.Request{Position: from}, end, recent.note)
+	err := s.eachStatement(binlog.Request{Position: from}, end, nil, recent.note)
 	// What cannot be read may lie before the start, where it must not stop anything.
 	if recent.anything != nil || failure.ClassOf(err) == failure.Stop {
 		return conn.Tables()
@@ -143,13 +174,13 @@ func (s *session) recentlyAltered(conn *server.Conn, end binlog.Position) ([]sch
 	return slices.Collect(maps.Keys(recent.touched)), err
 }
 
-// eachStatement shows visit the statements from a request up to a position.
-func (s *session) eachStatement(from binlog.Request, end binlog.Position, visit func(g *binlog.Group, statement *schema.Statement, sql string)) error {
+// eachStatement shows visit the statements from a request up to a position, or as scanUntil does.
+func (s *session) eachStatement(from binlog.Request, end binlog.Position, until func(*binlog.Group) bool, visit func(g *binlog.Group, statement *schema.Statement, sql string)) error {
 	if from.GTIDs == nil && from.Position.Compare(end) >= 0 {
 		return nil
 	}
 	var event binlog.Event
-	return s.scan(from, end, nil, func(g *binlog.Group) error {
+	return s.scanUntil(from, end, nil, until, func(g *binlog.Group) error {
 		return g.Each(&event, func() error {
 			statement, sql, err := s.parse(g, &event)
 			if err == nil {

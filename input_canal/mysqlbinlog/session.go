@@ -180,11 +180,16 @@ func (s *session) open(request binlog.Request) (binlog.Stream, error) {
 }
 
 // errFound ends a scan early.
-var errFound = errors.New("found")
+var errFound = binlog.ErrReached
 
 // scan shows visit the groups from a request on, until one ends at or after
 // end. It keeps the rows that wants asks for.
 func (s *session) scan(from binlog.Request, end binlog.Position, wants func([]byte) bool, visit func(*binlog.Group) error) error {
+	return s.scanUntil(from, end, wants, nil, visit)
+}
+
+// scanUntil also ends before the first transaction for which until holds, as soon as it does.
+func (s *session) scanUntil(from binlog.Request, end binlog.Position, wants func([]byte) bool, until func(*binlog.Group) bool, visit func(*binlog.Group) error) error {
 	from.Heartbeat = scanHeartbeat
 	events, err := s.open(from)
 	if err != nil {
@@ -192,6 +197,7 @@ func (s *session) scan(from binlog.Request, end binlog.Position, wants func([]by
 	}
 	groups := binlog.NewAssembler(events, s.conf.spillPath, wants)
 	defer groups.Close()
+	groups.Until = until
 	for s.ctx.Err() == nil {
 		g, err := groups.Next()
 		if err == nil {

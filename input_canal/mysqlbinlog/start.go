@@ -90,10 +90,7 @@ func (s *session) locate(from start) (*resumePoint, error) {
 		if err != nil || s.conf.server == nil {
 			return p, err
 		}
-		if !from.isAtEnd() {
-			s.log.Infof("Looking for DDL between %v and the end of the binlog, to know which table definitions hold", p)
-		}
-		found, err := s.loadLiveSchema(p.request())
+		found, err := s.loadLiveSchema(p.request(), !from.isAtEnd())
 		if err != nil {
 			return nil, s.explain(p, err)
 		}
@@ -151,10 +148,7 @@ func (s *session) find(from start) (*resumePoint, error) {
 // before the first transaction for which isFirst holds.
 func (s *session) walk(file string, end binlog.Position, isFirst func(*binlog.Group) bool) (*resumePoint, error) {
 	p := s.newPoint(binlog.Position{File: file, Offset: binlog.FirstOffset}, nil)
-	err := s.scan(p.request(), end, nil, func(g *binlog.Group) error {
-		if g.Kind != binlog.Progress && isFirst(g) {
-			return errFound
-		}
+	err := s.scanUntil(p.request(), end, nil, isFirst, func(g *binlog.Group) error {
 		next := s.stepPast(p, g)
 		p.apply(&next)
 		return nil

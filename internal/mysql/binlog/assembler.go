@@ -15,6 +15,10 @@ import (
 
 // Assembler reads a stream group by group.
 type Assembler struct {
+	// Until, if set, is asked after each event of a transaction, which it sees as far as that.
+	// Once it says yes, Next returns ErrReached, and the rest of the transaction is not read.
+	Until func(*Group) bool
+
 	stream Stream
 	frames *framer // the stream's
 	// wants reports whether to keep the rows of a table, named as TableName does.
@@ -31,6 +35,9 @@ type Assembler struct {
 	source [16]byte
 	prefix string
 }
+
+// ErrReached is the end that Assembler.Until asked for.
+var ErrReached = errors.New("the end of the search is reached")
 
 // NewAssembler takes over a stream. With a nil wants it keeps no rows.
 func NewAssembler(stream Stream, spillPath string, wants func(name []byte) bool) *Assembler {
@@ -69,10 +76,14 @@ func (a *Assembler) Next() (*Group, error) {
 		if err != nil {
 			return nil, err
 		}
+		g.End = a.frames.position
+		if a.Until != nil && a.open && g.Kind != Progress && a.Until(g) {
+			return nil, ErrReached
+		}
 		if !ended {
 			continue
 		}
-		g.End, a.open = a.frames.position, false
+		a.open = false
 		// Between a rotation and the next file's first event, that file's format is not known.
 		g.Format = a.frames.format
 		if g.Format.File == g.End.File {
@@ -238,6 +249,9 @@ func (a *Assembler) addQuery(event *Event) (ended bool, err error) {
 	switch verb {
 	case "BEGIN", "XA START ":
 		g.InTransaction = true
+		if g.Clock == 0 && verb == "BEGIN" { // MySQL 5.7 logs no time of commit
+			g.Clock = event.Time + query.took
+		}
 	case "XA END ":
 	case "COMMIT":
 		return true, nil

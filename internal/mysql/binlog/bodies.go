@@ -19,6 +19,8 @@ type Query struct {
 	Failed bool
 
 	text, database, status []byte
+	// took is the seconds from the event's stated time to the real one. It may have wrapped.
+	took uint32
 }
 
 // IsQuery reports whether the event is a statement.
@@ -32,7 +34,7 @@ func (e *Event) Query() (q Query, err error) {
 	const loadFields = 13
 	c := Cursor{Rest: e.Body}
 	q.Thread = uint32(c.Uint(4))
-	c.Take(4) // seconds that it ran
+	q.took = uint32(c.Uint(4))
 	databaseSize := c.Uint(1)
 	q.Failed = c.Uint(2) != 0
 	statusSize := c.Uint(2)

@@ -38,7 +38,10 @@ type Group struct {
 	Format Format
 	GTID   change.TransactionID // zero without GTIDs
 	// Time is the latest time that the group states, in Unix seconds.
-	Time   uint32
+	Time uint32
+	// Clock is what the logging server's own clock read at some moment before the group was
+	// logged. Unlike Time, no session or primary can set it. It is 0 on MariaDB.
+	Clock  uint32
 	Thread uint32
 	XID    string
 	// InTransaction is false for a lone statement.

@@ -183,7 +183,7 @@ func (a *Assembler) readGTID(event *Event) error {
 	}
 	const commitTimeAt, commitTimeMask = 42, 1<<55 - 1
 	if len(event.Body) >= commitTimeAt+7 {
-		a.group.Time = max(a.group.Time, uint32(LittleEndian(event.Body[commitTimeAt:commitTimeAt+7])&commitTimeMask/1e6))
+		a.noteCommitTime(LittleEndian(event.Body[commitTimeAt:commitTimeAt+7]) & commitTimeMask)
 	}
 	if event.Type == replication.ANONYMOUS_GTID_EVENT {
 		return nil
@@ -198,12 +198,17 @@ func (a *Assembler) readGTID(event *Event) error {
 	return nil
 }
 
+func (a *Assembler) noteCommitTime(microseconds uint64) {
+	a.group.Clock = uint32(microseconds / 1e6)
+	a.group.Time = max(a.group.Time, a.group.Clock)
+}
+
 func (a *Assembler) readTaggedGTID(body []byte) error {
 	var tagged replication.GtidTaggedLogEvent
 	err := decodeUnchecked(tagged.Decode, body)
 	source, sourceErr := uuid.FromBytes(tagged.SID)
 	a.group.GTID = change.TransactionID{Prefix: source.String() + ":" + tagged.Tag.String() + ":", Sequence: uint64(tagged.GNO)}
-	a.group.Time = max(a.group.Time, uint32(tagged.ImmediateCommitTimestamp/1e6))
+	a.noteCommitTime(tagged.ImmediateCommitTimestamp)
 	_, textErr := mysql.ParseMysqlGTIDSet(a.group.GTID.String())
 	return cmp.Or(err, sourceErr, textErr)
 }
