@@ -232,8 +232,16 @@ func (i *inflater) open(payload io.Reader) (events *bufio.Reader, err error) {
 	return nil, fmt.Errorf("its compression, %d, is not zstd", compression)
 }
 
+// inflating bounds how many streams of a process inflate a large transaction at once, each
+// with a window of some MiB. The whole of it is at hand by then, so none waits for a server.
+var inflating = make(chan struct{}, 4)
+
 // addCompressed adds a whole transaction, from its BEGIN to its end.
 func (a *Assembler) addCompressed(outer *Event) error {
+	if a.frames.claimedSize() > payloadMemory {
+		inflating <- struct{}{}
+		defer func() { <-inflating }()
+	}
 	events, err := a.inflater.open(outer.payload)
 	a.inflater.position = Position{a.group.Start.File, outer.Offset}
 	size := 0
