@@ -98,11 +98,17 @@ func (s shape) measureSluice(b *testing.B, backlog testbench.Backlog, command fu
 	require.Equal(b, s.checksum(b, backlog), sum)
 }
 
+const plainFile = "plain-file"
+
 // measureIDs times a command whose output must hold the ids 1 to rows, in order.
 func measureIDs(b *testing.B, rows int, idOf func(line []byte) (int64, bool), command func() *exec.Cmd) {
 	testbench.Measure(b, rows, func() (*exec.Cmd, func()) {
 		cmd := command()
-		eachLine := testbench.Capture(b, cmd)
+		capture := testbench.Capture
+		if strings.HasSuffix(b.Name(), plainFile) {
+			capture = testbench.CaptureAppended
+		}
+		eachLine := capture(b, cmd)
 		return cmd, func() {
 			var seen int64
 			eachLine(func(line []byte) {
@@ -134,29 +140,28 @@ func clientFlags(server *testserver.MySQL) []string {
 	return []string{"--no-defaults", "-h" + host, "-P" + port, "-u" + testserver.ReaderUser, "-p" + testserver.ReaderPassword, "--ssl-mode=DISABLED", "--get-server-public-key"}
 }
 
-// BenchmarkBinlog drains a backlog to stdout. Sluice starts at an offset, so its
-// time includes a first pass over the backlog, which looks for DDL. Resumed
-// from a checkpoint, it needs none.
+// BenchmarkBinlog drains a backlog to stdout. Sluice starts at an offset.
 func BenchmarkBinlog(b *testing.B) {
 	for _, s := range shapes {
 		testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) {
 			server := mysqlOffsets.start(b, "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G", "--innodb-flush-log-at-trx-commit=0")
 			backlog := testbench.WriteBacklog(b, server, s.table, s.tables, rows, s.perTransaction)
-			for _, by := range testbench.Interfaces {
-				b.Run("by="+string(by), func(b *testing.B) {
+			run := func(name string, by testbench.Interface, output string) {
+				b.Run("by="+name, func(b *testing.B) {
 					s.measureSluice(b, backlog, func() *exec.Cmd {
 						return by.Command(b, testbinary.New(b, "input: {mysql_binlog: {dsn: %q, start_from: %q, stop_at_end: true}}\n%s",
-							server.DSN(), backlog.Start, testbench.ToStdout))
+							server.DSN(), backlog.Start, output))
 					})
 				})
 			}
-			b.Run("by=sluice-resumed", func(b *testing.B) {
-				s.measureSluice(b, backlog, func() *exec.Cmd {
-					p := testbinary.New(b, "input: {mysql_binlog: {dsn: %q, stop_at_end: true}}\n%s", server.DSN(), testbench.ToStdout)
-					p.Command("checkpoint", "set", testbinary.ConfigFile, backlog.Start).Succeeds()
-					return testbench.Binary.Command(b, p)
-				})
-			})
+			for _, by := range testbench.Interfaces {
+				run(string(by), by, testbench.ToStdout)
+			}
+			if s.name == "bulk" || s.name == "3-columns" {
+				run(string(testbench.GoFunction), testbench.GoFunction, "")
+				run("plain-stdout", testbench.Binary, "output: {stdout: {}}")
+				run(plainFile, testbench.Binary, "output: {file: {path: "+testbench.AppendedFile+"}}")
+			}
 			b.Run("by=mysqlbinlog", func(b *testing.B) {
 				file, offset, _ := strings.Cut(backlog.Start, ":")
 				measureIDs(b, backlog.Rows, idInDump, func() *exec.Cmd {

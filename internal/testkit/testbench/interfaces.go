@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"testing"
 
@@ -23,12 +22,13 @@ type Interface string
 const (
 	// Binary is `connect run`.
 	Binary Interface = "sluice"
-	// GoAPI is a program that builds the stream itself. In place of ToStdout it
-	// has a function that prints each message.
+	// GoAPI is a program that builds the stream itself, from the same config.
 	GoAPI Interface = "sluice-go"
+	// GoFunction is GoAPI with a function that prints each message, in place of the output.
+	GoFunction Interface = "sluice-go-func"
 )
 
-// Interfaces lists them all.
+// Interfaces are those that do the same work.
 var Interfaces = []Interface{Binary, GoAPI}
 
 // ToStdout writes a batch at once, as the peers' buffers do.
@@ -37,7 +37,7 @@ const ToStdout = "output: {stdout: {}, processors: [{archive: {format: lines}}]}
 // Command runs a pipeline, for Measure.
 func (i Interface) Command(tb testing.TB, p *testbinary.Pipeline) *exec.Cmd {
 	tb.Helper()
-	cmd := Peer(string(GoAPI))
+	cmd := Peer(string(GoAPI), string(i))
 	if i == Binary {
 		cmd = exec.Command(testbinary.Path(tb), "run", testbinary.ConfigFile)
 	}
@@ -45,7 +45,7 @@ func (i Interface) Command(tb testing.TB, p *testbinary.Pipeline) *exec.Cmd {
 	return cmd
 }
 
-func runStream([]string) error {
+func runStream(args []string) error {
 	text, err := os.ReadFile(testbinary.ConfigFile)
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func runStream([]string) error {
 	if config.Pipeline.Threads != 0 {
 		builder.SetThreads(config.Pipeline.Threads)
 	}
-	if strings.Contains(string(text), ToStdout) {
+	if Interface(args[0]) == GoFunction {
 		err = errors.Join(err, builder.AddBatchConsumerFunc(printer()))
 	} else {
 		err = errors.Join(err, add(builder.AddOutputYAML, &config.Output))

@@ -8,3 +8,5 @@ import (
 )
 
 func memoryFile() (*os.File, error) { return nil, errors.New("the benchmarks need Linux") }
+
+func makeRoom(file *os.File, _ int64) error { return file.Truncate(0) }
