@@ -202,6 +202,7 @@ func (c *chunk) Delivered(n int) {
 		c.source.delivered(c.before[n])
 	} else {
 		c.source.delivered(c.end)
+		c.RecycleIfUnshared()
 	}
 }
 

@@ -33,7 +33,11 @@ func (c *chunk) Delivered(n int) {
 	if n > 0 {
 		c.progress.report.delivered(c.Position(n - 1))
 	}
-	if n < c.Len() || c.completes == 0 {
+	if n < c.Len() {
+		return
+	}
+	c.RecycleIfUnshared()
+	if c.completes == 0 {
 		return
 	}
 	c.progress.delivered.Store(c.completes)

@@ -126,7 +126,7 @@ func (e *encoder) isFull() bool { return e.batch.TextSize() >= chunkText || len(
 // cut sends the inline chunk.
 func (e *encoder) cut(rejected error) {
 	if e.batch.Len() > 0 || len(e.steps) > 0 {
-		e.out.send(newChunk(e.batch.Take(), e.steps, rejected))
+		e.out.send(takeChunk(&e.batch, e.steps, rejected))
 		e.steps = e.steps[:0]
 	}
 }
@@ -145,7 +145,7 @@ func (e *encoder) encodeRows(event *rowsEvent, began step) {
 	delivered := int(began.messages)
 	err := e.decoder.Start(event.table.plan, event.rows)
 	for number := 0; err == nil && e.out.err == nil && e.decoder.More(); number++ {
-		var c rows.Change
+		var c *rows.Change
 		c, err = e.decoder.Next()
 		if err != nil {
 			c, err = e.retryRow(event.table, began.position, err)
@@ -154,7 +154,7 @@ func (e *encoder) encodeRows(event *rowsEvent, began step) {
 			continue
 		}
 		if event.observer != nil {
-			event.observer.observeRow(c)
+			event.observer.observeRow(*c)
 		}
 		delivered = e.encodeRow(c, number, delivered)
 	}
@@ -167,12 +167,12 @@ func (e *encoder) encodeRows(event *rowsEvent, began step) {
 }
 
 // retryRow asks for a label that the plan lacks. The server can name one once a row has it.
-func (e *encoder) retryRow(t *loggedTable, group binlog.Position, problem error) (rows.Change, error) {
+func (e *encoder) retryRow(t *loggedTable, group binlog.Position, problem error) (*rows.Change, error) {
 	if !errors.Is(problem, rows.ErrUnsureLabel) {
-		return rows.Change{}, problem
+		return nil, problem
 	}
 	if err := e.planner.plan(t, group, problem); err != nil {
-		return rows.Change{}, err
+		return nil, err
 	}
 	e.decoder.Replan(t.plan)
 	c, err := e.decoder.Next()
@@ -184,7 +184,7 @@ func (e *encoder) retryRow(t *loggedTable, group binlog.Position, problem error)
 
 // encodeRow leaves out messages that an earlier run delivered, and returns how many more
 // there are. No message comes before those, so they are at the batch's start.
-func (e *encoder) encodeRow(c rows.Change, number, delivered int) int {
+func (e *encoder) encodeRow(c *rows.Change, number, delivered int) int {
 	if c.Rejected != nil {
 		return e.encodeRejected(c, number, delivered)
 	}
@@ -202,7 +202,7 @@ func (e *encoder) encodeRow(c rows.Change, number, delivered int) int {
 }
 
 // encodeRejected sends each message of a row by itself, for the lane to reject in order.
-func (e *encoder) encodeRejected(c rows.Change, number, delivered int) int {
+func (e *encoder) encodeRejected(c *rows.Change, number, delivered int) int {
 	e.cutInsideEvent(nil)
 	messages := 1
 	for i := 0; i < messages; i++ {
@@ -315,7 +315,7 @@ func (j *job) run() {
 			isPlain, events = j.encodePlain(&events[0]), events[1:]
 		}
 	}
-	j.chunk = newChunk(j.batch.Take(), j.steps, nil)
+	j.chunk = takeChunk(&j.batch, j.steps, nil)
 	j.isPlain <- isPlain
 }
 

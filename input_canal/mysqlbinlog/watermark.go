@@ -131,6 +131,8 @@ type chunk struct {
 	steps []step
 	// rejected is set for one message that can never succeed.
 	rejected error
+	// ownsText is set if the part that made the changes has kept nothing of them.
+	ownsText bool
 
 	watermark *watermark
 	// applied counts the steps that the watermark has taken.
@@ -141,6 +143,12 @@ var _ message.Chunk = (*chunk)(nil)
 
 func newChunk(batch change.Batch, steps []step, rejected error) *chunk {
 	return &chunk{Changes: message.Changes{Batch: batch}, steps: slices.Clone(steps), rejected: rejected}
+}
+
+func takeChunk(batch *change.Batch, steps []step, rejected error) *chunk {
+	c := newChunk(batch.Take(), steps, rejected)
+	c.ownsText = true
+	return c
 }
 
 func (c *chunk) Size() int {
@@ -162,7 +170,12 @@ func (c *chunk) Size() int {
 	return size
 }
 
-func (c *chunk) Delivered(n int) { c.watermark.advance(c, n) }
+func (c *chunk) Delivered(n int) {
+	c.watermark.advance(c, n)
+	if n == c.Len() && c.ownsText {
+		c.RecycleIfUnshared()
+	}
+}
 
 // sender gives chunks their versions and queues them in the lane.
 type sender struct {

@@ -2,7 +2,7 @@ package change
 
 import (
 	"slices"
-	"strconv"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -38,10 +38,10 @@ type Batch struct {
 // SetOrigin says where the next events come from.
 func (b *Batch) SetOrigin(origin Origin) {
 	b.origins = append(b.origins, origin)
-	tail := strconv.AppendInt(append(b.tail[:0], `,"ts_ms":`...), origin.TimeMS, 10)
+	tail := AppendInt(append(b.tail[:0], `,"ts_ms":`...), origin.TimeMS)
 	tail = jsonwrite.AppendString(append(tail, `,"position":`...), origin.Position.log)
 	tail[len(tail)-1] = ':'
-	b.tail = append(strconv.AppendUint(tail, origin.Position.offset, 10), ':')
+	b.tail = append(AppendUint(tail, origin.Position.offset), ':')
 }
 
 // AddRow encodes a row change; the image that op lacks is nil. An update that
@@ -64,7 +64,8 @@ func (b *Batch) addRow(op Op, before, after, replaced *Row, number int) {
 		fallback = replaced
 	}
 	table, start := keyed.table, len(b.text)
-	e := event{table: table, op: op, row: uint32(number), partial: before.IsPartial() || after.IsPartial()}
+	e := b.addEvent(table, op, number)
+	e.partial = before.IsPartial() || after.IsPartial()
 	text := append(b.text, table.heads[op]...)
 	keyStart := len(text)
 	text = table.appendKey(text, keyed, fallback)
@@ -95,7 +96,17 @@ func (b *Batch) AddStatement(op Op, name Name, sql string, effect *Effect, numbe
 	table.effect = effect
 	text := append(b.text, table.heads[op]...)
 	text = jsonwrite.AppendString(append(text, `null,"before":null,"after":null,"sql":`...), sql)
-	b.finish(text, event{table: table, op: op, keyLength: uint32(len("null")), row: uint32(number)})
+	e := b.addEvent(table, op, number)
+	e.keyLength = uint32(len("null"))
+	b.finish(text, e)
+}
+
+// addEvent returns the event in its place, as copying one costs more than filling it.
+func (b *Batch) addEvent(table *Table, op Op, number int) *event {
+	b.events = append(b.events, event{})
+	e := &b.events[len(b.events)-1]
+	e.table, e.op, e.row = table, op, uint32(number)
+	return e
 }
 
 // EndTransaction says that the last event, if it is in a transaction, is the last of it.
@@ -114,10 +125,10 @@ func (b *Batch) AwaitsEnd() bool {
 	return !last.endsTransaction && b.origins[last.origin].Transaction != TransactionID{}
 }
 
-func (b *Batch) finish(text []byte, e event) {
-	text = append(strconv.AppendUint(append(text, b.tail...), uint64(e.row), 10), '"', '}')
+func (b *Batch) finish(text []byte, e *event) {
+	text = append(AppendUint(append(text, b.tail...), uint64(e.row)), '"', '}')
 	e.start, e.end, e.origin = len(b.text), len(text), uint32(len(b.origins)-1)
-	b.text, b.events = append(text, '\n'), append(b.events, e)
+	b.text = append(text, '\n')
 }
 
 // Truncate drops all but the first n events.
@@ -151,18 +162,35 @@ func (b *Batch) DropFunc(drop func(i int) bool) {
 // keptText is the most memory that Take keeps for the next events.
 const keptText = 1 << 20
 
-// Take returns the events in memory of just their size, and empties b, which
-// keeps its buffers and its origin.
+// recycled holds empty batches, for their buffers.
+var recycled sync.Pool
+
+// Take returns the events, and empties b, which keeps its origin. They are copied to
+// memory of just their size, unless b can go on in the buffers of a recycled batch.
 func (b *Batch) Take() Batch {
-	taken := Batch{Zone: b.Zone, text: b.text, events: slices.Clone(b.events), origins: slices.Clone(b.origins)}
-	b.text = b.text[:0]
+	taken := Batch{Zone: b.Zone, text: b.text, events: b.events, origins: slices.Clone(b.origins)}
+	b.origins = slices.Delete(b.origins, 0, max(len(b.origins)-1, 0))
 	if cap(b.text) > keptText {
-		b.text = nil
-	} else {
-		taken.text = slices.Clone(taken.text)
+		taken.events, b.text, b.events = slices.Clone(b.events), nil, b.events[:0]
+		return taken
 	}
-	b.events, b.origins = b.events[:0], slices.Delete(b.origins, 0, max(len(b.origins)-1, 0))
+	if len(b.text) > cap(b.text)/2 {
+		if spare, ok := recycled.Get().(*Batch); ok {
+			b.text, b.events = spare.text, spare.events
+			return taken
+		}
+	}
+	taken.text, taken.events = slices.Clone(b.text), slices.Clone(b.events)
+	b.text, b.events = b.text[:0], b.events[:0]
 	return taken
+}
+
+// Recycle lets later events overwrite b's. Nothing that was read from b may still be in use.
+func (b *Batch) Recycle() {
+	const worthIt = 64 << 10
+	if cap(b.text) >= worthIt && cap(b.text) <= keptText {
+		recycled.Put(&Batch{text: b.text[:0], events: b.events[:0]})
+	}
 }
 
 // Len is the number of events.

@@ -21,10 +21,20 @@ func (e *TextEncoder) Append(dst, text []byte, from *charset.Charset) ([]byte, e
 		}
 		return quoted, nil
 	}
+	quoted, rest := from.AppendPlain(append(dst, '"'), text)
+	if len(rest) == 0 {
+		return append(quoted, '"'), nil
+	}
 	var err error
-	e.converted, err = from.AppendUTF8(e.converted[:0], text)
+	e.converted, err = from.AppendUTF8(e.converted[:0], rest)
 	if err != nil {
+		_, err = from.AppendUTF8(nil, text) // for the offset in all of the text
 		return dst, err
 	}
-	return jsonwrite.AppendString(dst, jsonscan.String(e.converted)), nil
+	// The rest's opening quote lands on the last byte so far, which is then put back.
+	end := len(quoted) - 1
+	last := quoted[end]
+	quoted = jsonwrite.AppendString(quoted[:end], jsonscan.String(e.converted))
+	quoted[end] = last
+	return quoted, nil
 }

@@ -43,8 +43,9 @@ type Charset struct {
 	// own holds the corrections of a charset that no server has.
 	own []correction
 
-	build sync.Once
-	table []uint16
+	build   sync.Once
+	table   []uint16
+	triples *tripleTable
 }
 
 // charsets are those that MySQL or MariaDB has.

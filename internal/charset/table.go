@@ -2,6 +2,7 @@ package charset
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -31,11 +32,9 @@ func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
 	c.build.Do(c.buildTable)
 	table, plainASCII := c.table, c.ASCIICompatible()
 	for len(src) > 0 {
-		if c.maxBytes > 1 {
-			dst, src = appendPairs(dst, src, (*[firstLongSlot]uint16)(table))
-			if len(src) == 0 {
-				break
-			}
+		dst, src = c.AppendPlain(dst, src)
+		if len(src) == 0 {
+			break
 		}
 		if src[0] < utf8.RuneSelf && plainASCII {
 			n := asciiPrefix(src)
@@ -57,18 +56,56 @@ func (c *Charset) appendFromTable(dst, src []byte) (out, rest []byte) {
 	return dst, src
 }
 
-// appendPairs takes a run of two-byte characters that are three bytes in UTF-8,
-// as nearly all of a Chinese, Japanese or Korean text is.
-func appendPairs(dst, src []byte, table *[firstLongSlot]uint16) (out, rest []byte) {
-	i := 0
-	for ; i+1 < len(src) && src[i] >= utf8.RuneSelf; i += 2 {
-		r := table[binary.BigEndian.Uint16(src[i:])]
-		if r < 0x800 {
+// tripleTable has the UTF-8 of each two-byte character that takes three bytes there, with the
+// first in the lowest byte, and 0 for any other. Its index is the pair as a little-endian number.
+type tripleTable [1 << 16]uint32
+
+// AppendPlain converts the start of a text in a Chinese, Japanese or Korean charset, for as
+// long as it has only the commonest characters. None of those needs an escape in JSON.
+func (c *Charset) AppendPlain(dst, src []byte) (out, rest []byte) {
+	if c.form != formTable || c.maxBytes == 1 {
+		return dst, src
+	}
+	c.build.Do(c.buildTable)
+	le, triples, n := binary.LittleEndian, c.triples, len(dst)
+	out = slices.Grow(dst, len(src)*3/2+16)
+	out = out[:cap(out)]
+	for len(src) > 0 {
+		for len(src) >= 8 {
+			word := le.Uint64(src)
+			a, b, c, d := triples[uint16(word)], triples[uint16(word>>16)], triples[uint16(word>>32)], triples[word>>48]
+			if a&b&c&d == 0 { // all triples share their top bits
+				break
+			}
+			room := out[n : n+12]
+			le.PutUint64(room, uint64(a)|uint64(b)<<24|uint64(c)<<48)
+			le.PutUint32(room[8:], c>>16|d<<8)
+			n, src = n+12, src[8:]
+		}
+		for len(src) >= 2 && triples[le.Uint16(src)] != 0 {
+			le.PutUint32(out[n:], triples[le.Uint16(src)])
+			n, src = n+3, src[2:]
+		}
+		before := n
+		for len(src) > 0 && src[0]-' ' < utf8.RuneSelf-' ' && src[0] != '"' && src[0] != '\\' {
+			out[n] = src[0]
+			n, src = n+1, src[1:]
+		}
+		if n == before {
 			break
 		}
-		dst = append(dst, 0xE0|byte(r>>12), 0x80|byte(r>>6)&0x3F, 0x80|byte(r)&0x3F)
 	}
-	return dst, src[i:]
+	return out[:n], src
+}
+
+func (c *Charset) buildTriples() {
+	c.triples = new(tripleTable)
+	for pair := utf8.RuneSelf << 8; pair < firstLongSlot; pair++ {
+		var text [4]byte
+		if r := rune(c.table[pair]); c.table[pair>>8] == 0 && utf8.EncodeRune(text[:], r) == 3 {
+			c.triples[bits.ReverseBytes16(uint16(pair))] = binary.LittleEndian.Uint32(text[:])
+		}
+	}
 }
 
 // decodeLong reads a character of three or four bytes, or returns 0.
@@ -104,6 +141,9 @@ func (c *Charset) buildTable() {
 		for i := copy(slots, utf16.Encode([]rune(fix.text))); i > 0 && i < len(slots); i++ {
 			slots[i] = slots[i-1] + 1
 		}
+	}
+	if c.maxBytes > 1 {
+		c.buildTriples()
 	}
 }
 

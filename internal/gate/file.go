@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/appendfile"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/message"
 )
 
@@ -24,6 +25,7 @@ import (
 
 const (
 	fieldCodec     = "codec"
+	codecLines     = "lines"
 	codecWholeFile = "all-bytes"
 )
 
@@ -31,9 +33,15 @@ func isFileOutput(c engine.Component) bool {
 	return c.Kind == engine.Output && (c.Name == "stdout" || c.Name == "file")
 }
 
+func writesLinesToOneFile(c engine.Component) bool {
+	path, _ := c.Config["path"].(string)
+	_, varies := mapping.Prefix(path)
+	return isFileOutput(c) && !varies && (c.Config[fieldCodec] == nil || c.Config[fieldCodec] == codecLines)
+}
+
 func init() {
 	register := func(name string, spec *service.ConfigSpec, build func(conf *service.ParsedConfig, codec, delimiter string) (runWriter, error)) {
-		err := engine.Replacements.RegisterBatchOutput(name, spec.Field(service.NewStringField(fieldCodec).Default("lines")),
+		err := engine.Replacements.RegisterBatchOutput(name, spec.Field(service.NewStringField(fieldCodec).Default(codecLines)),
 			func(conf *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, _ service.BatchPolicy, maxInFlight int, _ error) {
 				output := runOutput{sent: res.Metrics().NewCounter("output_sent")}
 				codec, _ := conf.FieldString(fieldCodec)
@@ -61,7 +69,7 @@ func init() {
 
 func delimiterOf(codec string) (string, error) {
 	switch custom, isCustom := strings.CutPrefix(codec, "delim:"); {
-	case codec == "lines":
+	case codec == codecLines:
 		return "\n", nil
 	case codec == "append" || codec == codecWholeFile:
 		return "", nil

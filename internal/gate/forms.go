@@ -63,6 +63,9 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	if input.Next == message.Bundle && isFileOutput(chain[1]) {
 		input.Next = message.Runs
 	}
+	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !span.SpanContext().IsValid() {
+		input.Next = message.ArchivedRuns
+	}
 	if input.Next == message.Bundle && first.ignoresMetadata && (len(chain) == 2 || first.Next == message.Lines) {
 		input.Next = message.BareBundle
 	}

@@ -49,7 +49,16 @@ func (a *Attempt) Take(run lane.Run[Chunk]) int {
 			build = shared.changes.bareMessage
 		}
 	}
+	if a.form == ArchivedRuns {
+		a.form = Lines
+		if shared.changes != nil {
+			a.form = Runs
+		}
+	}
 	if a.form == Runs && run.Count > 0 {
+		if shared.changes != nil {
+			shared.changes.wentAsRuns.Store(true)
+		}
 		a.runs = append(a.runs, Run{count: run.Count, first: Stamp{shared, int32(run.First), int32(a.Count)}})
 		return run.Count
 	}

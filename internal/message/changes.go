@@ -14,6 +14,9 @@ type Changes struct {
 	change.Batch
 	// lastTransaction saves making the same text for each change of a transaction.
 	lastTransaction atomic.Pointer[transactionMeta]
+	// wentAsRuns is set by a batch in the form Runs, whose output keeps nothing. isLent is
+	// set once a message has been built, which shares the text for as long as anyone likes.
+	wentAsRuns, isLent atomic.Bool
 }
 
 type transactionMeta struct {
@@ -28,8 +31,18 @@ var _ ChangeChunk = (*Changes)(nil)
 
 func (c *Changes) changes() *Changes { return c }
 
+// RecycleIfUnshared is for a source that has no more use for the changes, once all are delivered.
+func (c *Changes) RecycleIfUnshared() {
+	if c.wentAsRuns.Swap(false) && !c.isLent.Load() {
+		c.Recycle()
+	}
+}
+
 // Message implements Chunk.
 func (c *Changes) Message(ctx context.Context, i int) *service.Message {
+	if !c.isLent.Load() {
+		c.isLent.Store(true)
+	}
 	msg, meta := service.NewMessage(c.Body(i)), c.Metadata(i)
 	msg.MetaSetMut(change.MetaOp, meta.Op)
 	msg.MetaSetMut(change.MetaDatabase, meta.Database)

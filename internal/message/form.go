@@ -26,6 +26,10 @@ const (
 	// Runs is for `file` and `stdout`, straight after an input. They get one empty message,
 	// whose stamp holds stretches of chunks.
 	Runs
+	// ArchivedRuns is for an archive of lines between an input and an output that would write
+	// the same lines without it. Changes pass it as Runs, uncopied. Other messages go as Lines,
+	// since they may be empty or end in a newline.
+	ArchivedRuns
 )
 
 // joinBelow is the size of message past which copying it costs more than Lines saves.

@@ -2,6 +2,10 @@ package binlog_test
 
 import (
 	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -94,5 +98,34 @@ func TestRowsOfSeveralPackets(t *testing.T) {
 			got = append(got, strings.Count(gjson.Get(line, "after.s").Str, "x"))
 		}
 		require.Equal(t, sizes, got, fields)
+	}
+}
+
+// These outputs get changes straight from their chunks, whose memory is then used again.
+func TestLinesAreTheSameInEveryFormAndOverLanes(t *testing.T) {
+	t.Parallel()
+	const rows = 20_000
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MariaDB), "CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(200))")
+	start := d.server.Position(t)
+	d.exec(fill("t", "n, REPEAT('x', n % 200)", rows), "UPDATE t SET s = id", "UPDATE t SET id = -id WHERE id % 1000 = 0", "DELETE FROM t WHERE id % 3 = 0")
+	linesByKey := func(lanes int, output string) map[string][]string {
+		p := testbinary.New(t, "input: {mysql_binlog: {dsn: %q, tables: [%s.t], start_from: %q, stop_at_end: true, lanes: %d}}\n%s", d.dsn, d.name, start, lanes, output)
+		text := p.Start().Succeeds().Stdout()
+		if file, err := os.ReadFile(filepath.Join(p.Dir, "out")); err == nil {
+			text = string(file)
+		}
+		byKey := map[string][]string{}
+		for line := range strings.Lines(text) {
+			key := gjson.Get(line, "key").Raw
+			byKey[key] = append(byKey[key], line)
+		}
+		return byKey
+	}
+	want := linesByKey(1, "output: {stdout: {}, processors: [{noop: {}}]}")
+	require.Len(t, want, rows+rows/1000)
+	for _, output := range []string{"output: {stdout: {}}", "output: {file: {path: out}}", testbench.ToStdout, `output: {file: {path: out, codec: "delim:\n"}, processors: [{archive: {format: lines}}]}`} {
+		for _, lanes := range []int{1, 8} {
+			require.True(t, maps.EqualFunc(want, linesByKey(lanes, output), slices.Equal), "%d lanes into %s", lanes, output)
+		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 // not know for sure.
 var ErrUnsureLabel = errors.New("a row uses an ENUM or SET label that is not known for sure")
 
-// Change is one decoded row. Its images are valid until the next one.
+// Change is one decoded row. It is valid until the next one.
 type Change struct {
 	Op            change.Op
 	Before, After *change.Row
@@ -42,7 +42,7 @@ type Decoder struct {
 	plan          *Plan
 	rows          binlog.Rows
 	first, second image
-	rejected      error
+	change        Change
 	text          change.TextEncoder
 	scratch       []byte
 	// emptyRow is an insert that names no column, and so has no bytes.
@@ -81,10 +81,11 @@ func countBits(bitmap []byte, limit int) (count int) {
 func (d *Decoder) More() bool { return len(d.rows.Images) > 0 || d.emptyRow }
 
 // Next decodes a row. After an error the decoder is still at that row.
-func (d *Decoder) Next() (Change, error) {
-	d.rejected = nil
+func (d *Decoder) Next() (*Change, error) {
+	result := &d.change
+	*result = Change{Op: d.rows.Op}
 	rest, err := d.readImage(&d.first, d.rows.Images, nil)
-	result := Change{Op: d.rows.Op, History: d.first.history}
+	result.History = d.first.history
 	switch {
 	case err != nil:
 	case result.Op == change.Insert:
@@ -100,9 +101,9 @@ func (d *Decoder) Next() (Change, error) {
 		}
 	}
 	if err != nil {
-		return Change{}, err
+		return nil, err
 	}
-	d.rows.Images, d.emptyRow, result.Rejected = rest, false, d.rejected
+	d.rows.Images, d.emptyRow = rest, false
 	return result, nil
 }
 
@@ -176,6 +177,10 @@ func (d *Decoder) readImage(into *image, data, diffs []byte) ([]byte, error) {
 				continue
 			}
 		}
+		if c.form == signedForm { // the commonest form is spared a call
+			row.End(i, change.AppendInt(row.Begin(i), binlog.Signed(value)))
+			continue
+		}
 		text, err := d.appendValue(row.Begin(i), c, value)
 		if err == nil {
 			row.End(i, text)
@@ -190,7 +195,7 @@ func (d *Decoder) readImage(into *image, data, diffs []byte) ([]byte, error) {
 
 func (d *Decoder) reject(row *change.Row, column int, value []byte, reason error) {
 	row.End(column, jsonwrite.AppendBase64(row.Begin(column), value))
-	d.rejected = reason
+	d.change.Rejected = reason
 }
 
 // Inexact is the reject for a value that JSON cannot carry.

@@ -184,9 +184,9 @@ func (v jsonValue) appendScalar(dst []byte) (_ []byte, err error) {
 		}
 		dst = append(dst, jsonLiterals[literal]...)
 	case jsonInt16, jsonInt32, jsonInt64:
-		dst = strconv.AppendInt(dst, binlog.Signed(c.Take(2<<((v.kind-jsonInt16)/2))), 10)
+		dst = change.AppendInt(dst, binlog.Signed(c.Take(2<<((v.kind-jsonInt16)/2))))
 	case jsonUint16, jsonUint32, jsonUint64:
-		dst = strconv.AppendUint(dst, c.Uint(2<<((v.kind-jsonUint16)/2)), 10)
+		dst = change.AppendUint(dst, c.Uint(2<<((v.kind-jsonUint16)/2)))
 	case jsonDouble:
 		dst, err = appendJSONDouble(dst, math.Float64frombits(c.Uint(8)))
 	case jsonString:

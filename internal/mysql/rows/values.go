@@ -11,7 +11,6 @@ import (
 	"math"
 	"math/bits"
 	"net/netip"
-	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
@@ -33,10 +32,8 @@ func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, er
 		value = d.scratch
 	}
 	switch c.form {
-	case signedForm:
-		return strconv.AppendInt(dst, binlog.Signed(value), 10), nil
 	case unsignedForm:
-		return strconv.AppendUint(dst, binlog.LittleEndian(value), 10), nil
+		return change.AppendUint(dst, binlog.LittleEndian(value)), nil
 	case textForm:
 		return d.text.Append(dst, value, c.charset)
 	case decimalForm:
@@ -45,12 +42,12 @@ func (d *Decoder) appendValue(dst []byte, c *column, value []byte) (_ []byte, er
 	case floatForm:
 		return AppendFloat(dst, value), nil
 	case bitForm:
-		return strconv.AppendUint(dst, binlog.BigEndian(value), 10), nil
+		return change.AppendUint(dst, binlog.BigEndian(value)), nil
 	case yearForm:
 		if value[0] == 0 {
 			return append(dst, '0'), nil
 		}
-		return strconv.AppendInt(dst, 1900+int64(value[0]), 10), nil
+		return change.AppendUint(dst, 1900+uint64(value[0])), nil
 	case binaryForm:
 		return jsonwrite.AppendBase64(dst, value), nil
 	case enumForm:
@@ -214,7 +211,7 @@ func appendDecimal(dst, value []byte, digits, scale int) ([]byte, error) {
 		if len(dst) > start {
 			dst = change.AppendDigits(dst, uint32(n), count)
 		} else if n > 0 {
-			dst = strconv.AppendUint(dst, n, 10)
+			dst = change.AppendUint(dst, n)
 		}
 		left -= count
 	}
