@@ -103,7 +103,7 @@ func (c *records) keep(data []byte) []byte {
 func (c *records) Len() int  { return len(c.list) }
 func (c *records) Size() int { return c.size }
 
-func (c *records) Key(i int) []byte { return c.list[i].key }
+func (c *records) RecordKey(i int) []byte { return c.list[i].key }
 
 func (c *records) Body(i int) []byte { return c.list[i].value }
 

@@ -44,6 +44,7 @@ func isDryRun(res *service.Resources) bool { return SupervisorOf(res).DryRun != 
 
 func (interceptor) Admit(res *service.Resources, c engine.Component) error {
 	secret.LearnConfig("", []any{c.Config, c.List})
+	processOf(res).beginBuild(res, c)
 	switch p := processOf(res); {
 	case c.Kind == engine.Cache || isDryRun(res):
 		return nil
@@ -117,6 +118,7 @@ func (interceptor) StandIn(res *service.Resources, c engine.Component, failed er
 }
 
 func (interceptor) Built(res *service.Resources, c engine.Component, failed error) {
+	processOf(res).endBuild(res, c)
 	switch p := processOf(res); {
 	case c.Kind == engine.Cache || isDryRun(res):
 	case c.IsResource() && failed != nil:
@@ -185,14 +187,16 @@ func (interceptor) Gates(res *service.Resources, c engine.Component) engine.Gate
 	switch c.Kind {
 	case engine.Processor:
 		g := newProcessorGate(res, c)
-		g.stream.noteProcessor(g)
+		processOf(res).noteProcessor(res, g)
 		return engine.Gates{Processor: g}
 	case engine.Input:
 		if len(c.Processors) > 0 || safety.PolicyField(c) != "" || c.Name == "inproc" || c.Name == "resource" {
 			return engine.Gates{Outer: &inputGate{stream: StreamOf(res)}}
 		}
 	case engine.Output:
-		return engine.Gates{Inner: newOutputGate(res, c), Outer: &processorsGate{copies: c.Path != "output"}}
+		g := newOutputGate(res, c)
+		processOf(res).noteOutput(res, g)
+		return engine.Gates{Inner: g, Outer: &processorsGate{copies: c.Path != "output"}}
 	}
 	return engine.Gates{}
 }

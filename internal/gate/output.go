@@ -78,7 +78,8 @@ func (g *processorsGate) Pass(ctx context.Context, batch service.MessageBatch, n
 type outputGate struct {
 	byTicket
 	*gate
-	portion func() safety.Portion
+	portion    func() safety.Portion
+	processors chain
 }
 
 func newOutputGate(res *service.Resources, c engine.Component) *outputGate {
@@ -94,13 +95,9 @@ func newOutputGate(res *service.Resources, c engine.Component) *outputGate {
 
 func (g *outputGate) Pass(ctx context.Context, batch service.MessageBatch, next engine.Write) error {
 	a := message.AttemptOf(batch...)
-	batches := []service.MessageBatch{batch}
-	if g.component.Path == "output" {
-		var err error
-		batches, err = g.stream.runDeferred(ctx, batch)
-		if err != nil {
-			return err
-		}
+	batches, err := g.processors.runDeferred(ctx, batch)
+	if err != nil {
+		return err
 	}
 	for _, batch := range batches {
 		if err := g.write(ctx, a, batch, next); err != nil {

@@ -21,8 +21,8 @@ type Processor struct {
 	// traits are planned on first use, when the resources that it names are built.
 	traits func() safety.Traits
 	inner  engine.Process
-	// isDeferred is set if the output's gate runs the processor.
-	isDeferred bool
+	// mayDefer is set if the processor is in the chain of an output's gate.
+	mayDefer bool
 	// hasScope is set if other processors may run inside it.
 	hasScope bool
 	// These are what package safety says of it.
@@ -94,7 +94,7 @@ func (g *Processor) Surround(inner engine.Process) { g.inner = inner }
 
 // Process implements engine.ProcessorGate.
 func (g *Processor) Process(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	if g.isDeferred {
+	if g.mayDefer && defersProcessors(batch) {
 		return []service.MessageBatch{batch}, nil
 	}
 	return g.process(ctx, batch)

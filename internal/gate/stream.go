@@ -23,12 +23,15 @@ type process struct {
 	mu        sync.Mutex // guards all below, and the streams' fields
 	streams   map[string]*Stream
 	resources map[engine.ResourceID]engine.Component
+	building  map[site]*construction
 }
 
 type processKey struct{}
 
 func processOf(res *service.Resources) *process {
-	value, _ := res.GetOrSetGeneric(processKey{}, &process{streams: map[string]*Stream{}, resources: map[engine.ResourceID]engine.Component{}})
+	value, _ := res.GetOrSetGeneric(processKey{}, &process{
+		streams: map[string]*Stream{}, resources: map[engine.ResourceID]engine.Component{}, building: map[site]*construction{},
+	})
 	return value.(*process)
 }
 
@@ -76,10 +79,9 @@ type Stream struct {
 	inputs map[*message.Sender]func()
 	// stages are by path.
 	stages map[string]*Stage
-	// chain has the processors between the input and the output, in order. If isDeferred,
-	// the output's gate runs them.
-	chain      []*Processor
-	isDeferred bool
+	// processors are those of the input and the pipeline.
+	processors chain
+	output     *outputGate
 	// logged are the slowdowns that the log has told of.
 	logged []string
 }

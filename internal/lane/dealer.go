@@ -14,8 +14,8 @@ import (
 type dealer[C Chunk] struct {
 	pipeline Pipeline[C]
 	totals   *totals
-	machines []*machine[C]
-	backlog  backlog[C]
+	placement[C]
+	backlog backlog[C]
 
 	// dealt is the number of the first message that no lane has been given.
 	dealt int64
@@ -31,6 +31,7 @@ type dealer[C Chunk] struct {
 
 func newDealer[C Chunk](config Config[C], newLink func() *link, totals *totals, now time.Time) *dealer[C] {
 	d := &dealer[C]{pipeline: config.Pipeline, totals: totals, endedAt: math.MaxInt64}
+	d.newest = map[uint64]place{}
 	rejects := map[*Component]int{}
 	for range max(config.Lanes, 1) {
 		d.machines = append(d.machines, newMachine(config, newLink(), totals, rejects, now))
@@ -151,7 +152,7 @@ func (d *dealer[C]) dealByKey(e *entry[C]) bool {
 		d.dealsKeys = hasKey
 		m := d.machines[0]
 		if hasKey {
-			m = d.machines[hash%uint64(len(d.machines))]
+			m = d.machineFor(hash)
 		}
 		m.queue.addOne(e, index)
 	}

@@ -42,6 +42,8 @@ type queue[C Chunk] struct {
 	head, tail int64
 }
 
+func (q *queue[C]) len() int64 { return q.tail - q.head }
+
 func (q *queue[C]) isEmpty() bool { return q.head == q.tail }
 
 func (q *queue[C]) addAll(e *entry[C]) {

@@ -92,6 +92,8 @@ func (a *Attempt) Messages() (batch service.MessageBatch, hidden int64) {
 // Sender is what the gates know of an input of Sluice's.
 type Sender struct {
 	AllowsUnsafe bool
+	// DefersProcessors has the gates of outputs run the processors before them.
+	DefersProcessors bool
 	// streams has each Stream that its messages are known to pass.
 	streams sync.Map
 }

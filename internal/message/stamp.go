@@ -21,8 +21,8 @@ type Chunk interface {
 
 // Keyed is a Chunk whose messages have keys of their source's own, as Kafka's records do.
 type Keyed interface {
-	// Key is nil for a message with none.
-	Key(i int) []byte
+	// RecordKey is nil for a message with none.
+	RecordKey(i int) []byte
 }
 
 // Stamp is the one value that travels with a message, in its context. The results of a

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"math"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -31,6 +32,8 @@ type keys struct {
 	// hasMisfit is set for good by a table that does not. Making only its rows barriers
 	// would drain the lanes at each of them, which is slower than one lane.
 	hasMisfit atomic.Bool
+	// keyless counts Kafka's records until one has a key, and is negative from then on.
+	keyless atomic.Int64
 }
 
 type fit struct {
@@ -42,7 +45,8 @@ type fit struct {
 // shards of a table share their names in a sink.
 func (k *keys) KeyOf(chunk message.Chunk, index int) (hash uint64, hasKey bool) {
 	if records, ok := chunk.(message.Keyed); ok {
-		key := records.Key(index)
+		key := records.RecordKey(index)
+		k.noteRecord(key != nil)
 		return maphash.Bytes(keySeed, key), key != nil && k.maySpread(nil)
 	}
 	changes := message.ChangesIn(chunk)
@@ -53,6 +57,18 @@ func (k *keys) KeyOf(chunk message.Chunk, index int) (hash uint64, hasKey bool) 
 		return maphash.String(keySeed, table.Name), true
 	}
 	return foldedHash(changes.Key(index)), true
+}
+
+func (k *keys) noteRecord(hasKey bool) {
+	const enoughToTell = 1000
+	switch {
+	case k.keyless.Load() < 0:
+	case hasKey:
+		k.keyless.Store(math.MinInt64)
+	case k.keyless.Add(1) == enoughToTell:
+		k.log.Warnf("Not using %s: the first %d records have no key, so they are sent in the order of their partitions; "+
+			"fix: have the producer give them keys", safety.FieldLanes, enoughToTell)
+	}
 }
 
 // foldedHash is the same for keys that MySQL's usual collations take for one, in letter

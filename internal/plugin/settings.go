@@ -23,8 +23,6 @@ const (
 	FieldStallTimeout = "stall_timeout"
 )
 
-const mostLanes = 256
-
 func inputFields() []*service.ConfigField {
 	return []*service.ConfigField{
 		service.NewBoolField(fieldStopAtEnd).
@@ -37,7 +35,7 @@ func inputFields() []*service.ConfigField {
 			Description("An output for rejected messages. Each is written there with its position and the reason, then skipped.").
 			Optional(),
 		service.NewIntField(safety.FieldLanes).
-			Description(fmt.Sprintf("How many lanes to spread keys over, up to %d. They are delivered side by side, and order is then kept for each key. ", mostLanes) +
+			Description(fmt.Sprintf("How many lanes to spread keys over, up to %d. They are delivered side by side, and order is then kept for each key. ", safety.MostLanes) +
 				"Use it for `http_client` or a handler that calls a server. See [lanes](../pipelines.md#lanes).").
 			Default(1),
 		service.NewIntField(fieldMaxRejects).
@@ -76,8 +74,8 @@ func parseSettings(conf *service.ParsedConfig) (settings, error) {
 			MaxRejectsInRow: f.IntAtLeast(fieldMaxRejects, 0),
 		},
 	}
-	if s.lane.Lanes > mostLanes {
-		f.Check(safety.FieldLanes, fmt.Errorf("it is %d, and must be at most %d", s.lane.Lanes, mostLanes))
+	if s.lane.Lanes > safety.MostLanes {
+		f.Check(safety.FieldLanes, fmt.Errorf("it is %d, and must be at most %d", s.lane.Lanes, safety.MostLanes))
 	}
 	if f.Err() != nil || !s.lane.HasDeadLetter {
 		return s, f.Err()

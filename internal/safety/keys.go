@@ -118,7 +118,7 @@ func keyOf(c engine.Component, done rewrites) (StoreKey, bool) {
 		}
 		name = field("key", "")
 	case "output search_writer":
-		name = field("index", "") + field("id", "${! this.key }")
+		name = field("index", "") + "/" + field("id", "${! this.key }")
 	case "output kafka_producer":
 		name = field("key", "${! @key }")
 	case "output cache", "processor cache":
@@ -157,19 +157,35 @@ func readsRow(address string) bool {
 }
 
 // keyExpression matches the usual ways to write the key or a column, followed by methods that
-// keep distinct values distinct. The groups are a key in the metadata, one in the body, and a column.
+// keep distinct values distinct, or stand in for a missing one. The groups are a key in the metadata, one in the body, and a column.
 var keyExpression = regexp.MustCompile(`^(?:` +
 	`(@(?:kafka_)?key|meta(?:data)?\("(?:kafka_)?key"\))(?:\.parse_json\(\))?|` +
 	`this\.(key)|this\.(?:after|before|after\.or\(this\.before\))` +
-	`)(?:\.(\w+))?(?:\.(?:string|escape_url_query|escape_url_path|encode|hash)\((?:"\w*")?\))*$`)
+	`)(?:\.(\w+))?(?:\.(?:string|escape_url_query|escape_url_path|encode|hash|or|catch)\((?:"\w*"|\d+)?\))*(?: *\| *"\w*")?$`)
 
-var jsonCall = regexp.MustCompile(`^json\("([\w.]+)"\)`)
+var (
+	jsonCall    = regexp.MustCompile(`^json\("([\w.]+)"\)`)
+	eitherImage = regexp.MustCompile(`^this\.after\.(\w+)\.or\(this\.before\.(\w+)\)`)
+)
+
+// plainly rewrites the other spellings of a field.
+func plainly(expression string) string {
+	expression = jsonCall.ReplaceAllString(strings.TrimSpace(expression), "this.$1")
+	if match := eitherImage.FindStringSubmatch(expression); match != nil && match[1] == match[2] {
+		return "this.after." + match[1] + expression[len(match[0]):]
+	}
+	return expression
+}
 
 func keyIn(c engine.Component, name string, done rewrites) StoreKey {
 	key := StoreKey{User: c}
 	parts, _ := mapping.Split(name)
-	for _, part := range parts {
-		match := keyExpression.FindStringSubmatch(jsonCall.ReplaceAllString(strings.TrimSpace(part.Text), "this.$1"))
+	parts = slices.DeleteFunc(parts, func(part mapping.Part) bool { return part.Text == "" })
+	for i, part := range parts {
+		if part.IsExpression && i > 0 && parts[i-1].IsExpression {
+			key.Columns = nil // with nothing between them, 1 and 23 are 12 and 3
+		}
+		match := keyExpression.FindStringSubmatch(plainly(part.Text))
 		if !part.IsExpression || match == nil {
 			continue
 		}

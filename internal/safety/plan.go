@@ -14,6 +14,8 @@ const (
 	FieldAllowUnsafe = "allow_unsafe"
 	// FieldLanes is the one with which it spreads keys over lanes.
 	FieldLanes = "lanes"
+	// MostLanes is its limit.
+	MostLanes = 256
 )
 
 // Plan is how changes must be sent through some components.

@@ -50,6 +50,7 @@ type trial struct {
 	redis           *redis.Client
 	process         *testbinary.Process
 	config, address string
+	hasLanes        bool
 }
 
 func newTrial(t *testing.T, seed int, h *history, cache *testserver.Redis) *trial {
@@ -71,6 +72,11 @@ func (r *trial) run() {
 	stopsAtPoison, want, fields := !hasTwo && r.oneIn(5), r.history.good(), deadLetters
 	if stopsAtPoison {
 		want, fields = want[:slices.IndexFunc(r.history.changes, func(c change) bool { return r.history.poison[c] })], ""
+	}
+	// At a stop, other lanes may be anywhere past it.
+	r.hasLanes = !stopsAtPoison && r.oneIn(3)
+	if r.hasLanes {
+		fields += ", lanes: 4"
 	}
 	r.start(r.streams("{"+r.history.source("stop_at_end: true, "+fields)+"}", hasTwo))
 	switch {
@@ -146,12 +152,20 @@ func (r *trial) compare(s sink, want []change) {
 	got := r.read(s)
 	require.False(r.t, slices.ContainsFunc(got, func(c change) bool { return r.history.poison[c] }), "a failed message is in %v", s)
 	if s.kind != "cache" && s.kind != "redis" {
+		if r.hasLanes {
+			want, got = byRow(want), byRow(got)
+		}
 		requireDelivered(r.t, want, got, s)
 		return
 	}
 	rows := lastOfEachRow(want)
 	maps.DeleteFunc(rows, func(_ int64, c change) bool { return c.isDelete && s.kind == "redis" })
 	require.Equal(r.t, rows, lastOfEachRow(got), s)
+}
+
+// byRow keeps the order of each row's changes.
+func byRow(changes []change) []change {
+	return slices.SortedStableFunc(slices.Values(changes), func(a, b change) int { return cmp.Compare(a.id, b.id) })
 }
 
 // A newer Benthos may bring components that nobody has judged.
