@@ -26,6 +26,7 @@ import (
 const envBeConnect = "PIPELINES_TEST_IS_CONNECT"
 
 func TestMain(m *testing.M) {
+	peers.Serve()
 	if os.Getenv(envBeConnect) != "" {
 		registerPlugins()
 		sluice.Main()

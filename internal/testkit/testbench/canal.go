@@ -21,6 +21,23 @@ func (b Backlog) Args() []string {
 // ReadWithCanal is the usual Go program for the job: go-mysql's canal package
 // with encoding/json. It returns when it has emitted the whole backlog.
 func ReadWithCanal(args []string, emit func(table string, key, body []byte) error) error {
+	return ReadRowsWithCanal(args, func(event *canal.RowsEvent, after map[string]any) error {
+		body, err := json.Marshal(struct {
+			Op       string         `json:"op"`
+			Database string         `json:"database"`
+			Table    string         `json:"table"`
+			After    map[string]any `json:"after"`
+			TimeMS   int64          `json:"ts_ms"`
+		}{event.Action, event.Table.Schema, event.Table.Name, after, int64(event.Header.Timestamp) * 1000})
+		if err != nil {
+			return err
+		}
+		return emit(event.Table.Name, fmt.Append(nil, after["id"]), body)
+	})
+}
+
+// ReadRowsWithCanal is ReadWithCanal for a program that makes its own JSON.
+func ReadRowsWithCanal(args []string, emit func(event *canal.RowsEvent, row map[string]any) error) error {
 	config := canal.NewDefaultConfig()
 	config.Addr, config.User, config.Password = args[0], testserver.ReaderUser, testserver.ReaderPassword
 	config.IncludeTableRegex = []string{"^" + args[1] + `\.`}
@@ -41,7 +58,7 @@ func ReadWithCanal(args []string, emit func(table string, key, body []byte) erro
 
 type canalHandler struct {
 	canal.DummyEventHandler
-	emit func(table string, key, body []byte) error
+	emit func(event *canal.RowsEvent, row map[string]any) error
 	left int
 	done chan error
 }
@@ -52,17 +69,7 @@ func (h *canalHandler) OnRow(event *canal.RowsEvent) error {
 		for i, value := range values {
 			after[event.Table.Columns[i].Name] = value
 		}
-		body, err := json.Marshal(struct {
-			Op       string         `json:"op"`
-			Database string         `json:"database"`
-			Table    string         `json:"table"`
-			After    map[string]any `json:"after"`
-			TimeMS   int64          `json:"ts_ms"`
-		}{event.Action, event.Table.Schema, event.Table.Name, after, int64(event.Header.Timestamp) * 1000})
-		if err == nil {
-			err = h.emit(event.Table.Name, fmt.Append(nil, values[0]), body)
-		}
-		if err != nil {
+		if err := h.emit(event, after); err != nil {
 			return err
 		}
 		h.left--
