@@ -20,13 +20,14 @@ linters:
         basics:
           list-mode: lax
           files:
-            - "${base-path}/internal/{appendfile,charset,failure,jsonscan,jsonwrite,mapping,preflight,secret,specs,tablefilter,timetext,change}/**"
+            - "${base-path}/internal/{appendfile,charset,failure,jsonscan,jsontree,jsonwrite,mapping,preflight,secret,specs,tablefilter,timetext,change}/**"
             - "!$test"
           allow:
             - github.com/sluice/sluice/internal/appendfile
             - github.com/sluice/sluice/internal/charset
             - github.com/sluice/sluice/internal/failure
             - github.com/sluice/sluice/internal/jsonscan
+            - github.com/sluice/sluice/internal/jsontree
             - github.com/sluice/sluice/internal/jsonwrite
             - github.com/sluice/sluice/internal/mapping
             - github.com/sluice/sluice/internal/preflight
@@ -49,6 +50,7 @@ linters:
             - github.com/sluice/sluice/internal/charset
             - github.com/sluice/sluice/internal/failure
             - github.com/sluice/sluice/internal/jsonscan
+            - github.com/sluice/sluice/internal/jsontree
             - github.com/sluice/sluice/internal/jsonwrite
             - github.com/sluice/sluice/internal/mapping
             - github.com/sluice/sluice/internal/preflight
@@ -68,7 +70,7 @@ linters:
         services:
           list-mode: lax
           files:
-            - "${base-path}/internal/{checkpoint,configtext,engine,fields,httpclient,kafkaclient,point,redisclient,safety}/**"
+            - "${base-path}/internal/{checkpoint,configtext,engine,fields,httpclient,kafkaclient,mapper,point,redisclient,safety}/**"
             - "!$test"
           deny:
             - pkg: github.com/sluice/sluice/internal/channel

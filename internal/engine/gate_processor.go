@@ -33,9 +33,16 @@ func gatingProcessor[C, M any, R processor[B], B ~[]P, P any](stock, replacement
 		if err != nil {
 			return built, err
 		}
-		if gate := gates().Processor; gate != nil {
-			gated := &gatedProcessor[R, B, P]{built, gate}
-			gate.Surround(gated.next)
+		if around := gates(); around.Processor != nil {
+			gated := &gatedProcessor[R, B, P]{built, around.Processor}
+			var standIn Process
+			if stock := mappingProcessorOf(built); stock != nil && around.Mapping != nil {
+				standIn = around.Mapping(stock)
+			}
+			if standIn == nil {
+				standIn = gated.next
+			}
+			around.Processor.Surround(standIn)
 			built = as(built, gated)
 		}
 		return built, nil

@@ -25,6 +25,8 @@ type Interceptor interface {
 // Gates stand around one component. Each may be nil.
 type Gates struct {
 	Processor ProcessorGate
+	// Mapping may return what runs, inside that gate, in place of a stock mapping.
+	Mapping func(*MappingProcessor) Process
 	// Inner is between an output's processors and the output itself. Outer is before
 	// those processors, or after an input's.
 	Inner, Outer Gate

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -16,6 +17,8 @@ type Stage struct {
 	// of building the stream, and no batch of Sluice's moves before that.
 	Next            message.Form
 	ignoresMetadata bool
+	// nextReads is a reading, for a mapping.
+	nextReads atomic.Uint32
 }
 
 // NewStage adds the component that is being built with res to its stream.
@@ -41,32 +44,37 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	}
 	stages := make([]*Stage, len(chain))
 	for i, c := range chain {
-		if safety.IsOurs(c) || isFileOutput(c) {
+		if safety.IsOurs(c) || isFileOutput(c) || isMapping(c) {
 			stages[i] = s.stages[c.Path]
 		}
 	}
+	defer planMappings(chain, stages)
 	if len(chain) < 2 || stages[0] == nil {
 		return
 	}
-	// A tracer needs to see each message. A span that is never ended is not exported.
-	_, span := res.OtelTracer().Tracer("").Start(context.Background(), "")
 	for i, next := range chain[1:] {
 		switch {
 		case stages[i] == nil:
 		case next.Name == "archive" && next.Config["format"] == "lines":
 			stages[i].Next = message.Lines
-		case stages[i+1] != nil && !span.SpanContext().IsValid():
+		case stages[i+1] != nil && !isTraced(res):
 			stages[i].Next = message.Bundle
 		}
 	}
 	input, first := stages[0], stages[1]
-	if input.Next == message.Bundle && isFileOutput(chain[1]) {
+	if input.Next == message.Bundle && (isFileOutput(chain[1]) || isMapping(chain[1])) {
 		input.Next = message.Runs
 	}
-	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !span.SpanContext().IsValid() {
+	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {
 		input.Next = message.ArchivedRuns
 	}
 	if input.Next == message.Bundle && first.ignoresMetadata && (len(chain) == 2 || first.Next == message.Lines) {
 		input.Next = message.BareBundle
 	}
+}
+
+// isTraced reports whether a tracer needs to see each message. A span that is never ended is not exported.
+func isTraced(res *service.Resources) bool {
+	_, span := res.OtelTracer().Tracer("").Start(context.Background(), "")
+	return span.SpanContext().IsValid()
 }

@@ -188,7 +188,7 @@ func (interceptor) Gates(res *service.Resources, c engine.Component) engine.Gate
 	case engine.Processor:
 		g := newProcessorGate(res, c)
 		processOf(res).noteProcessor(res, g)
-		return engine.Gates{Processor: g}
+		return engine.Gates{Processor: g, Mapping: func(stock *engine.MappingProcessor) engine.Process { return standInForMapping(res, c, stock) }}
 	case engine.Input:
 		if len(c.Processors) > 0 || safety.PolicyField(c) != "" || c.Name == "inproc" || c.Name == "resource" {
 			return engine.Gates{Outer: &inputGate{stream: StreamOf(res)}}

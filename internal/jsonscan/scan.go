@@ -7,8 +7,9 @@
 //     every digit kept. It does not allocate.
 //   - gjson, to pick values by path from text that is known to be JSON, or from a
 //     server's reply. It checks nothing, so it is no judge of a user's data.
-//   - encoding/json, to fill a Go value: stored state, settings, and what Bloblang
-//     is given. It is several times slower, so it stays off the path of every row.
+//   - Package jsontree, for the value that Bloblang is given.
+//   - encoding/json, to fill any other Go value, such as stored state and settings.
+//     It is several times slower, so it stays off the path of every row.
 //
 // Package point has a cursor of its own, which reads a nested point in one pass and
 // names the part at fault. It takes its numbers from here.
@@ -115,7 +116,7 @@ func (s *scanner) value(i int) (end int, err error) {
 		if closer == '}' {
 			start, nameEnd := i, ^i
 			if at(text, i) == '"' {
-				nameEnd = stringEnd(text, i)
+				nameEnd, _ = StringEnd(text, i)
 			}
 			if nameEnd < 0 {
 				return 0, invalidAt(^nameEnd)
@@ -132,7 +133,7 @@ func (s *scanner) value(i int) (end int, err error) {
 
 		switch first := at(text, i); first {
 		case '"':
-			i = stringEnd(text, i)
+			i, _ = StringEnd(text, i)
 		case '{', '[':
 			if len(outer) == MaxDepth {
 				return 0, errTooDeep

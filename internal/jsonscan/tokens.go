@@ -28,7 +28,8 @@ func wordEnd(text string, i int, word string) int {
 	return i + len(word)
 }
 
-func stringEnd(text string, i int) int {
+// StringEnd also reports whether the string has an escape. It does not check UTF-8.
+func StringEnd(text string, i int) (end int, isEscaped bool) {
 	for i++; i < len(text); {
 		if i+8 <= len(text) {
 			special := jsonwrite.Special(binary.LittleEndian.Uint64(bytesOf(text)[i:]))
@@ -40,19 +41,19 @@ func stringEnd(text string, i int) int {
 		}
 		switch c := text[i]; {
 		case c == '"':
-			return i + 1
+			return i + 1, isEscaped
 		case c == '\\':
-			i = escapeEnd(text, i)
+			i, isEscaped = escapeEnd(text, i), true
 			if i < 0 {
-				return i
+				return i, true
 			}
 		case c < ' ':
-			return ^i
+			return ^i, isEscaped
 		default:
 			i++
 		}
 	}
-	return ^i
+	return ^i, isEscaped
 }
 
 func escapeEnd(text string, i int) int {
@@ -65,6 +66,19 @@ func escapeEnd(text string, i int) int {
 		}
 	}
 	return ^i
+}
+
+// ScalarEnd is for a number, true, false or null.
+func ScalarEnd(text string, i int) int {
+	switch at(text, i) {
+	case 't':
+		return wordEnd(text, i, "true")
+	case 'f':
+		return wordEnd(text, i, "false")
+	case 'n':
+		return wordEnd(text, i, "null")
+	}
+	return numberEnd(text, i)
 }
 
 func digitsEnd(text string, start int) int {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // Kind is the type of a JSON value.
@@ -50,13 +51,27 @@ func ValueOf(raw string) Value {
 
 // Unquote returns the content of a valid JSON string.
 func Unquote(quoted string) string {
-	if strings.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
+	rest := quoted[1 : len(quoted)-1]
+	if strings.IndexByte(rest, '\\') < 0 {
+		return rest
 	}
-	var content string
-	_ = json.Unmarshal([]byte(quoted), &content)
-	return content
+	if strings.Contains(rest, `\u`) || !utf8.ValidString(rest) {
+		var content string
+		_ = json.Unmarshal([]byte(quoted), &content)
+		return content
+	}
+	content := make([]byte, 0, len(rest))
+	for {
+		before, after, found := strings.Cut(rest, `\`)
+		content = append(content, before...)
+		if !found || after == "" {
+			return String(content)
+		}
+		content, rest = append(content, unescaped[after[0]]), after[1:]
+	}
 }
+
+var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
 // Equal never converts between kinds, and compares numbers by value. An object
 // or array equals only the same text.

@@ -17,6 +17,8 @@ type Reads struct {
 	// Opaque is set if some of the Bloblang could not be followed, such as an
 	// import. It then counts as reading the whole message, and may call anything.
 	Opaque bool
+	// nestsObjects is set if an object is written inside another, other than as what is merged in.
+	nestsObjects bool
 }
 
 // Field is a value that is read, with everything inside it.
@@ -87,10 +89,15 @@ var unorderedFunctions = []string{
 	"range", "root_meta", "throw", "tracing_id", "tracing_span", "uuid_v4", "var",
 }
 
+// mergeMethods change the inner objects of their target. All messages share one that is a constant.
+var mergeMethods = []string{"merge", "assign", "squash"}
+
 // DependsOnOrder reports whether messages must be mapped in their order. That holds for
-// a counter, for a clock, which users make versions of, and for a plugin's function.
+// a counter, for a clock, which users make versions of, for a plugin's function, and for
+// what may merge into a constant.
 func (r Reads) DependsOnOrder() bool {
-	return r.Opaque || slices.ContainsFunc(r.Functions, func(name string) bool { return !slices.Contains(unorderedFunctions, name) })
+	merges := slices.ContainsFunc(r.Methods, func(name string) bool { return slices.Contains(mergeMethods, name) })
+	return r.Opaque || merges && r.nestsObjects || slices.ContainsFunc(r.Functions, func(name string) bool { return !slices.Contains(unorderedFunctions, name) })
 }
 
 func (r *Reads) giveUp() {
@@ -101,6 +108,8 @@ func (r *Reads) giveUp() {
 type scope struct {
 	// rebound is set where `this` is not the document, but a value that was read from it.
 	rebound bool
+	// isMergedIn is set in an object that is the argument of merge or assign, which copy it.
+	isMergedIn bool
 	// parameters are the names that the enclosing lambdas have bound.
 	parameters []string
 }
@@ -126,7 +135,8 @@ func (r *Reads) walk(list Tokens, in scope) {
 		case t.Is("(") && previous.Is("."):
 			r.query(t.Inside, in, true)
 		case t.Closer() != "":
-			r.walk(t.Inside, scope{in.rebound || list.rebinds(i), in.parameters})
+			r.nestsObjects = r.nestsObjects || t.Is("{") && previous.Is(":") && !in.isMergedIn
+			r.walk(t.Inside, scope{in.rebound || list.rebinds(i), in.isMergedIn, in.parameters})
 		case t.Is("@") && next.Spaced:
 			r.Metadata = append(r.Metadata, "")
 		case t.Is("@"):
@@ -204,6 +214,7 @@ func (r *Reads) method(name Token, arguments Tokens, in scope) {
 		if name.Is(queryMethods...) && !isInitial || name.Is("catch") {
 			r.query(value, in, !name.Is("catch"))
 		} else {
+			in.isMergedIn = name.Is(mergeMethods...) && len(value) == 1 && !value.mentions(mergeMethods...)
 			r.walk(value, in)
 		}
 	}
@@ -215,7 +226,7 @@ func (r *Reads) query(list Tokens, in scope, rebinds bool) {
 	if list.At(1).Is("->") {
 		r.walk(list[2:], in.with(list[0].Text))
 	} else {
-		r.walk(list, scope{in.rebound || rebinds, in.parameters})
+		r.walk(list, scope{in.rebound || rebinds, false, in.parameters})
 	}
 }
 

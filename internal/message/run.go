@@ -13,6 +13,9 @@ type Run struct {
 	// Either built is set, or first is the stamp of the first message.
 	built service.MessageBatch
 	first Stamp
+	// rewrites, if set, pick the messages from first on, and give them bodies from text.
+	rewrites []Rewrite
+	text     []byte
 }
 
 // RunsOf opens a batch of any form, and says how many messages Benthos has not counted.
@@ -26,7 +29,7 @@ func RunsOf(batch service.MessageBatch) (runs []Run, hidden int64) {
 		}
 	}
 	batch, hidden = Unpack(batch)
-	return []Run{{count: len(batch), built: batch}}, hidden
+	return []Run{RunOf(batch)}, hidden
 }
 
 // Len is the number of messages.
@@ -37,10 +40,16 @@ func (r Run) Slice(start, end int) Run {
 	if r.built != nil {
 		return Run{count: end - start, built: r.built[start:end]}
 	}
+	if r.rewrites != nil {
+		return r.Rewritten(r.text, r.rewrites[start:end])
+	}
 	return Run{count: end - start, first: r.stamp(start)}
 }
 
 func (r Run) stamp(i int) Stamp {
+	if r.rewrites != nil {
+		i = r.rewrites[i].Index
+	}
 	return Stamp{r.first.segment, r.first.inChunk + int32(i), r.first.inBatch + int32(i)}
 }
 
@@ -50,11 +59,18 @@ func (r Run) Message(i int) *service.Message {
 		return r.built[i]
 	}
 	stamp := r.stamp(i)
-	return stamp.chunk.Message(&stamp, int(stamp.inChunk))
+	msg := stamp.chunk.Message(&stamp, int(stamp.inChunk))
+	if r.rewrites != nil {
+		msg.SetBytes(r.rewrittenBody(i))
+	}
+	return msg
 }
 
 // Body is the bytes of message i.
 func (r Run) Body(i int) []byte {
+	if r.rewrites != nil {
+		return r.rewrittenBody(i)
+	}
 	if r.built == nil {
 		if bodies, ok := r.first.chunk.(Bodies); ok {
 			return bodies.Body(int(r.first.inChunk) + i)
@@ -65,16 +81,19 @@ func (r Run) Body(i int) []byte {
 
 // Lines is all the bodies, each ended by a newline, if they lie so in memory. Otherwise it is nil.
 func (r Run) Lines() []byte {
+	if r.rewrites != nil {
+		return r.rewrittenLines()
+	}
 	if r.built != nil || r.first.changes == nil {
 		return nil
 	}
 	return r.first.changes.WholeLines(int(r.first.inChunk), r.count)
 }
 
-// Subject is change.Batch's for message i. It fails for any message that may differ from its source's change.
+// Subject is change.Batch's for message i. It fails for any message whose metadata may differ from its source's.
 func (r Run) Subject(i int) (subject change.Subject, ok bool) {
 	if r.built != nil || r.first.changes == nil {
 		return subject, false
 	}
-	return r.first.changes.Subject(int(r.first.inChunk) + i), true
+	return r.first.changes.Subject(int(r.stamp(i).inChunk)), true
 }

@@ -1,0 +1,79 @@
+package gate
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/mapper"
+	"github.com/sluice/sluice/internal/message"
+)
+
+// draft collects the results of a shard.
+type draft struct {
+	reads    reading
+	text     []byte
+	rewrites []message.Rewrite
+	// messages has one for each rewrite, which is nil if it has not been built.
+	messages service.MessageBatch
+	built    int
+}
+
+var drafts = sync.Pool{New: func() any { return new(draft) }}
+
+func draftOf(reads reading) *draft {
+	d := drafts.Get().(*draft)
+	d.reads = reads
+	return d
+}
+
+func (d *draft) release() {
+	const mostKept = 1 << 20
+	if cap(d.text) <= mostKept {
+		clear(d.messages)
+		*d = draft{text: d.text[:0], rewrites: d.rewrites[:0], messages: d.messages[:0]}
+		drafts.Put(d)
+	}
+}
+
+// add takes the worker's result, which was made from message index. msg, if it is built, is to hold it.
+func (d *draft) add(w *mapper.Worker, index int, msg *service.Message) {
+	start := len(d.text)
+	if msg == nil || d.reads != readsValue && len(w.Bytes()) == 0 {
+		d.text = w.Append(d.text)
+	}
+	if msg != nil {
+		content := engine.Content{Bytes: w.Bytes()}
+		if d.reads != readsBytes {
+			content = w.Content()
+		}
+		engine.SetContent(msg, content)
+		d.built++
+	}
+	d.rewrites, d.messages = append(d.rewrites, message.Rewrite{Index: index, Start: start, End: len(d.text)}), append(d.messages, msg)
+	d.text = append(d.text, '\n')
+}
+
+// finish returns what has become of run.
+func (d *draft) finish(run message.Run) message.Run {
+	text := slices.Clone(d.text)
+	if d.built == 0 {
+		return run.Rewritten(text, slices.Clone(d.rewrites))
+	}
+	messages := slices.Clone(d.messages)
+	for n, at := range d.rewrites {
+		var content engine.Content
+		if messages[n] == nil {
+			messages[n] = run.Message(at.Index)
+		} else {
+			content = engine.ContentOf(messages[n])
+		}
+		if at.End > at.Start {
+			content.Bytes = text[at.Start:at.End:at.End]
+		}
+		engine.SetContent(messages[n], content)
+	}
+	return message.RunOf(messages)
+}

@@ -1,0 +1,71 @@
+package message
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Rewrite is a new body for one message of a run.
+type Rewrite struct {
+	Index int
+	// Start and End are where it is in a text that has a newline after each body.
+	Start, End int
+}
+
+// RunOf is a run of messages that are built.
+func RunOf(batch service.MessageBatch) Run { return Run{count: len(batch), built: batch} }
+
+// IsBuilt reports whether Message gives the same message each time, and so costs nothing.
+func (r Run) IsBuilt() bool { return r.built != nil }
+
+// Rewritten returns the messages that have a rewrite, with those bodies. r must not be
+// built, or rewritten already.
+func (r Run) Rewritten(text []byte, rewrites []Rewrite) Run {
+	return Run{count: len(rewrites), first: r.first, text: text, rewrites: rewrites}
+}
+
+func (r Run) rewrittenBody(i int) []byte {
+	return r.text[r.rewrites[i].Start:r.rewrites[i].End:r.rewrites[i].End]
+}
+
+func (r Run) rewrittenLines() []byte {
+	for i := range r.rewrites {
+		if bytes.HasSuffix(r.rewrittenBody(i), []byte("\n")) { // it would get no other
+			return nil
+		}
+	}
+	return r.text[r.rewrites[0].Start : r.rewrites[r.count-1].End+1]
+}
+
+// PackRuns is Pack for runs, of which none is empty.
+func (f Form) PackRuns(runs []Run) (packed service.MessageBatch, hidden int64) {
+	count := 0
+	for _, run := range runs {
+		count += run.count
+	}
+	switch isBuilt := slices.ContainsFunc(runs, Run.IsBuilt); {
+	case f == Runs && !isBuilt:
+		first := runs[0].stamp(0)
+		stamp := first.fork()
+		stamp.runs = runs
+		return service.MessageBatch{service.NewMessage(nil).WithContext(stamp)}, int64(count - 1)
+	case f == Lines && !isBuilt:
+		for _, run := range runs {
+			msg := run.Message(0)
+			msg.SetBytes(run.text[run.rewrites[0].Start:run.rewrites[run.count-1].End])
+			packed = append(packed, msg)
+		}
+		return packed, int64(count - len(packed))
+	case f == Runs:
+		f = Bundle
+	}
+	packed = make(service.MessageBatch, 0, count)
+	for _, run := range runs {
+		for i := range run.count {
+			packed = append(packed, run.Message(i))
+		}
+	}
+	return f.Pack(packed)
+}
