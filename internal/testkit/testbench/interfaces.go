@@ -2,10 +2,13 @@ package testbench
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -41,7 +44,8 @@ func (i Interface) Command(tb testing.TB, p *testbinary.Pipeline) *exec.Cmd {
 	if i == Binary {
 		cmd = exec.Command(testbinary.Path(tb), "run", testbinary.ConfigFile)
 	}
-	cmd.Dir = p.Dir
+	// With the traces of an earlier run, a new directory would look like a lost checkpoint.
+	cmd.Dir, cmd.Env = p.Dir, append(cmd.Environ(), "XDG_STATE_HOME="+filepath.Join(p.Dir, "home"))
 	return cmd
 }
 
@@ -65,7 +69,10 @@ func runStream(args []string) error {
 		text, err := yaml.Marshal(component)
 		return errors.Join(err, to(string(text)))
 	}
-	err = errors.Join(builder.SetLoggerYAML("level: none"), add(builder.AddInputYAML, &config.Input))
+	// Run returns nil after a stop, which only the log tells of.
+	var errorLog bytes.Buffer
+	builder.SetLogger(slog.New(slog.NewTextHandler(&errorLog, &slog.HandlerOptions{Level: slog.LevelError})))
+	err = add(builder.AddInputYAML, &config.Input)
 	for i := range config.Pipeline.Processors {
 		err = errors.Join(err, add(builder.AddProcessorYAML, &config.Pipeline.Processors[i]))
 	}
@@ -84,7 +91,10 @@ func runStream(args []string) error {
 	if err != nil {
 		return err
 	}
-	return stream.Run(context.Background())
+	if err := stream.Run(context.Background()); err != nil || !bytes.Contains(errorLog.Bytes(), []byte("Stopped: ")) {
+		return err
+	}
+	return errors.New(errorLog.String())
 }
 
 func printer() service.MessageBatchHandlerFunc {
