@@ -83,7 +83,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	w := &writer{mode: f.Enum(fieldMode, modes...), ttl: f.DurationAtLeast(fieldTTL, 0)}
 	key := rowsink.ReadName(f, fieldKey)
 	layout := rowsink.Layout{
-		Mapping: f.Mapping(fieldValue),
+		Mapping: f.Mapper(fieldValue),
 		Escape:  globEscaper.Replace, Disposable: w.mode == modeInvalidate, OnlyDeletes: w.mode == modeInvalidate,
 	}
 	layout.Names[0] = key
@@ -137,4 +137,4 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 func (w *writer) Close(context.Context) error { return w.client.Close() }
 
 // IgnoresMetadata is plugin.MetadataIgnorer's.
-func (w *writer) IgnoresMetadata() bool { return !w.RunsBloblang() }
+func (w *writer) IgnoresMetadata() bool { return !w.ReadsMetadata() }

@@ -123,7 +123,7 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	}
 	w.Sink = rowsink.New(f, res, rowsink.Layout{
 		Names:   [...]*rowsink.Name{locationIndex: w.index, locationID: id, locationRouting: rowsink.ReadName(f, fieldRouting)},
-		Mapping: f.Mapping(fieldDocument),
+		Mapping: f.Mapper(fieldDocument),
 		Escape:  escapeIndex, Patches: w.patches,
 	}, w)
 	w.client = httpclient.New(f, "the search server", "")

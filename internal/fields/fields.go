@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mapper"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -71,13 +72,31 @@ func (r Reader) Mapping(name string) *bloblang.Executor {
 	return Get(r, name, (*service.ParsedConfig).FieldBloblang)
 }
 
+// Mapper is Mapping for one that runs on every row.
+func (r Reader) Mapper(name string) *mapper.Mapper {
+	if parsed := r.Mapping(name); parsed != nil {
+		return mapper.New(engine.MappingOf(parsed), r.String(name), false)
+	}
+	return nil
+}
+
+// Text is Interpolated for a field that is worked out for every row.
+func (r Reader) Text(name string) *mapper.Text {
+	if parsed := r.Interpolated(name); parsed != nil {
+		return mapper.NewText(parsed, r.String(name))
+	}
+	return nil
+}
+
 // Interpolated reads text with Bloblang expressions in it.
 func (r Reader) Interpolated(name string) *service.InterpolatedString {
 	return Get(r, name, (*service.ParsedConfig).FieldInterpolatedString)
 }
 
 // Evaluate works out the named field's text for a message. A failure is a reject.
-func Evaluate(name string, field *service.InterpolatedString, msg *service.Message) (string, error) {
+func Evaluate(name string, field interface {
+	TryString(*service.Message) (string, error)
+}, msg *service.Message) (string, error) {
 	text, err := field.TryString(msg)
 	if err != nil {
 		return "", failure.Rejectf("evaluating %s: %w", name, err)

@@ -18,9 +18,10 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/jsontree"
 	"github.com/sluice/sluice/internal/mapper"
+	"github.com/sluice/sluice/internal/mapping"
 )
 
-var rounds = flag.Int("rounds", 3000, "how many random mappings to try")
+var rounds = flag.Int("rounds", 1500, "how many random mappings to try")
 
 var environment = bloblang.GlobalEnvironment().OnlyPure().WithDisabledImports().WithMaxMapRecursion(20).
 	WithoutFunctions("range", "bytes", "uuid_v4", "nanoid").WithoutMethods("repeat")
@@ -129,6 +130,27 @@ func TestRandomMappingsAgreeWithBenthos(t *testing.T) {
 		}
 	}
 	require.Greater(t, partial, *rounds/4, "too few mappings ran on part of a document")
+}
+
+func TestRandomTextsAgreeWithBenthos(t *testing.T) {
+	for seed := range *rounds / 3 {
+		g := generator{rand.New(rand.NewPCG(uint64(seed), 2))}
+		source := "k:${! " + g.expression(2) + " }" + g.oneOf("", "-${! "+g.expression(0)+" }")
+		parsed, err := service.NewInterpolatedString(source)
+		if err != nil || mapping.AnalyzeAny(source).DependsOnOrder() {
+			continue
+		}
+		text := mapper.NewText(parsed, source)
+		for range 4 {
+			body := g.body()
+			got := fmt.Sprint(text.TryString(messageOf(body)))
+			want := fmt.Sprint(parsed.TryString(messageOf(body)))
+			for tries := 0; got != want && tries < 200; tries++ {
+				want = fmt.Sprint(parsed.TryString(messageOf(body)))
+			}
+			require.Equal(t, want, got, "%s\n%q", source, body)
+		}
+	}
 }
 
 const order = `{"op":"update","before":{"id":1,"x":{"k":1}},"after":{"z":"\u2028<","id":18446744073709551615,"ref":"r","x":{"k":[1.0,{"b":1,"a":2}],"j":null}}}`

@@ -41,6 +41,22 @@ func NeedsOf(source string, mutates bool) Needs {
 	return Needs{f.want, f.setsMetadata}
 }
 
+// WantOfText is what the expressions of interpolated text read of a document.
+func WantOfText(text string) *jsontree.Want {
+	parts, err := Split(text)
+	f := flow{want: &jsontree.Want{}, isLost: err != nil}
+	for _, part := range parts {
+		if part.IsExpression {
+			list, _ := Tokenize(part.Text) // Split has read it already
+			f.inspect(f.expression(list))
+		}
+	}
+	if f.isLost {
+		return &jsontree.Want{Whole: true}
+	}
+	return f.want
+}
+
 // part says that a value may have, at one path, what the document has at another.
 type part struct{ at, from []string }
 

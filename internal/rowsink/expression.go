@@ -1,24 +1,31 @@
 package rowsink
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/mapper"
 	"github.com/sluice/sluice/internal/mapping"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // image is a change, seen with one of its rows as both `before` and `after`.
 type image struct {
-	msg   *service.Message
-	event *change.Event
-	row   string
+	msg     *service.Message
+	event   *change.Event
+	row     string
+	scratch *scratch
 }
 
 var errNull = errors.New("it is null or missing")
@@ -29,7 +36,11 @@ const wholeRow = ""
 // compile works out what an expression depends on, and the quickest way to evaluate it.
 func compile(source string) (piece, error) {
 	// In a list, the value comes back as it is: null is not the text "null".
-	query, err := bloblang.Parse("root = [" + source + "]")
+	listed := "root = [" + source + "]"
+	parsed, err := bloblang.Parse(listed)
+	if err != nil {
+		return piece{}, err
+	}
 	list, _ := mapping.Tokenize(source) // mapping.Split has read it already
 	p, reads := piece{text: source}, list.Reads()
 	for _, field := range reads.Fields {
@@ -65,9 +76,9 @@ func compile(source string) (piece, error) {
 	case object == "before" || object == "after":
 		p.value = func(i image) (string, error) { return columnText(gjson.Get(i.row, column)) }
 	default:
-		p.runsBloblang, p.value = true, func(i image) (string, error) { return i.query(query) }
+		p.reads, p.value = reads, newQuery(parsed, listed).value
 	}
-	return p, err
+	return p, nil
 }
 
 func namesTable(name string) bool { return name == "database" || name == "schema" || name == "table" }
@@ -99,22 +110,53 @@ func (i image) tableMeta(name string) string {
 	return i.event.Database
 }
 
-func (i image) query(query *bloblang.Executor) (string, error) {
-	original, _ := i.msg.AsBytes()
-	body := make([]byte, 0, len(original)+len(i.row))
+// query is an expression that needs Bloblang.
+type query struct {
+	*mapper.Mapper
+	// These say which members of the change it may read.
+	readsBefore, readsAfter, readsOthers bool
+}
+
+func newQuery(parsed *bloblang.Executor, source string) *query {
+	q := &query{Mapper: mapper.New(engine.MappingOf(parsed), source, false)}
+	for name := range q.Want.Members {
+		q.readsBefore, q.readsAfter = q.readsBefore || name == "before", q.readsAfter || name == "after"
+		q.readsOthers = q.readsOthers || name != "before" && name != "after"
+	}
+	if q.Want.Whole || q.Want.Carried {
+		q.readsBefore, q.readsAfter, q.readsOthers = true, true, true
+	}
+	return q
+}
+
+func (q *query) appendBody(body []byte, i image) []byte {
+	body = append(body, '{')
 	row := cmp.Or(i.row, "null")
-	body = append(append(append(append(body, `{"before":`...), row...), `,"after":`...), row...)
-	for name, value := range gjson.ParseBytes(original).ForEach {
-		if name.Str != "before" && name.Str != "after" {
-			body = append(append(jsonwrite.AppendString(append(body, ','), name.Str), ':'), value.Raw...)
+	if q.readsBefore {
+		body = append(append(append(body, `"before":`...), row...), ',')
+	}
+	if q.readsAfter {
+		body = append(append(append(body, `"after":`...), row...), ',')
+	}
+	if q.readsOthers {
+		for name, value := range gjson.Parse(jsonscan.String(message.BodyOf(i.msg))).ForEach {
+			if name.Str != "before" && name.Str != "after" {
+				body = append(append(append(jsonwrite.AppendString(body, name.Str), ':'), value.Raw...), ',')
+			}
 		}
 	}
-	result, err := i.withBody(append(body, '}')).BloblangQuery(query)
-	if err != nil || result == nil {
+	return append(bytes.TrimSuffix(body, []byte(",")), '}')
+}
+
+func (q *query) value(i image) (string, error) {
+	w := q.Worker()
+	defer w.Release()
+	i.scratch.body = q.appendBody(i.scratch.body[:0], i)
+	isDeleted, err := w.Map(i.viewFor(q.Mapper), engine.Content{Bytes: i.scratch.body})
+	if err != nil || isDeleted {
 		return "", cmp.Or(err, errNull)
 	}
-	value, _ := result.AsStructured()
-	list, _ := value.([]any)
+	list, _ := w.Content().Value.([]any)
 	if len(list) != 1 || list[0] == nil {
 		return "", errNull
 	}
@@ -124,13 +166,39 @@ func (i image) query(query *bloblang.Executor) (string, error) {
 	return bloblang.ValueToString(list[0]), nil
 }
 
-func (i image) withBody(body []byte) *service.Message {
-	view := i.msg.Copy()
-	view.SetBytes(body)
-	for _, name := range []string{change.MetaDatabase, change.MetaTable} {
+// scratch is what the Bloblang of one batch reuses from row to row.
+type scratch struct {
+	body []byte
+	// bareView is the view of the last bare message, whose table had the given shape.
+	bareView *service.Message
+	shape    *change.Table
+}
+
+var tableMetadata = []string{change.MetaDatabase, change.MetaTable}
+
+// readsOtherMetadata reports whether Bloblang needs more metadata than a change's body can supply.
+func readsOtherMetadata(reads mapping.Reads) bool {
+	return slices.ContainsFunc(reads.Metadata, func(name string) bool { return !slices.Contains(tableMetadata, name) })
+}
+
+// viewFor is the message with its @database and @table, if the mapping may read them.
+func (i image) viewFor(m *mapper.Mapper) *service.Message {
+	if m.Metadata == nil {
+		return i.msg
+	}
+	isBare := message.IsBare(i.msg) && i.event.Op.IsRow()
+	if isBare && i.scratch.shape == i.event.Shape {
+		return i.scratch.bareView
+	}
+	view := i.msg
+	for _, name := range tableMetadata {
 		if _, ok := view.MetaGetMut(name); !ok && i.tableMeta(name) != "" {
+			view = view.Copy()
 			view.MetaSetMut(name, i.tableMeta(name))
 		}
+	}
+	if isBare {
+		i.scratch.bareView, i.scratch.shape = view, i.event.Shape
 	}
 	return view
 }

@@ -27,9 +27,10 @@ type Name struct {
 
 // piece is literal text, or an expression if it has a value function.
 type piece struct {
-	text         string
-	value        func(image) (string, error)
-	runsBloblang bool
+	text  string
+	value func(image) (string, error)
+	// reads is empty unless value runs Bloblang.
+	reads mapping.Reads
 	// byRow is set if the value can differ between the rows of a table, and canMove if
 	// an update can change it too. A change of the key comes as a delete and an insert.
 	byRow, canMove bool
@@ -162,7 +163,7 @@ func (s *Sink) Pattern(msg *service.Message) (pattern string, err error) {
 		case p.byRow:
 			pattern += "*"
 		default:
-			text, err := p.value(image{msg: msg, event: &e})
+			text, err := p.value(image{msg: msg, event: &e, scratch: &scratch{}})
 			if err != nil {
 				return "", fmt.Errorf("%s: ${! %s }: %w", name.field, p.text, err)
 			}

@@ -11,14 +11,18 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unsafe"
 
-	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/mapper"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -31,7 +35,7 @@ type Layout struct {
 	// Names address a row, such as index, id and routing. All but the first may be nil.
 	Names [len(Location{})]*Name
 	// Mapping, if set, makes the stored value from the row.
-	Mapping *bloblang.Executor
+	Mapping *mapper.Mapper
 	// Escape makes text match only itself in a pattern for Store.Clear.
 	Escape func(string) string
 	// Disposable is set when deleting too much does no harm.
@@ -82,6 +86,8 @@ type Sink struct {
 	onPartial    string
 	shadowTables *regexp.Regexp
 	canMove      bool
+	// isInOrder is set if the Bloblang must see one row after another, as a counter or a clock must.
+	isInOrder bool
 
 	log    *service.Logger
 	skips  *service.MetricCounter
@@ -95,10 +101,18 @@ type plan struct {
 	names  strings.Builder
 	// skipped holds a reason for each skip, to count once the batch is written.
 	skipped []string
+	scratch scratch
+	// values is the block in which the next results of the mapping go.
+	values []byte
 }
 
 // Write is plugin.Output's.
 func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
+	if s.isInOrder {
+		if err := plugin.TurnOf(ctx).Await(ctx); err != nil {
+			return err
+		}
+	}
 	p := plan{writes: make([]Write, 0, len(batch))}
 	p.names.Grow(24 * len(batch))
 	var e change.Event // one for all messages, since it escapes to the heap
@@ -134,10 +148,12 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	return s.flush(ctx, plugin.TurnOf(ctx), &p)
 }
 
-// RunsBloblang reports whether a user's expression sees the messages, and so their metadata.
-func (s *Sink) RunsBloblang() bool {
-	return s.layout.Mapping != nil || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
-		return name.has(func(p piece) bool { return p.runsBloblang })
+// ReadsMetadata reports whether the user's Bloblang needs more of it than a bare message gives.
+func (s *Sink) ReadsMetadata() bool { return s.anyBloblang(readsOtherMetadata) }
+
+func (s *Sink) anyBloblang(test func(mapping.Reads) bool) bool {
+	return s.layout.Mapping != nil && test(s.layout.Mapping.Reads) || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
+		return name.has(func(p piece) bool { return test(p.reads) })
 	})
 }
 
@@ -179,7 +195,7 @@ func (s *Sink) locate(p *plan, i image) (location Location, err error) {
 
 func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err error) {
 	if e.Op == change.Delete {
-		location, err := s.locate(p, image{msg, e, e.Before})
+		location, err := s.locate(p, image{msg, e, e.Before, &p.scratch})
 		if err == nil {
 			p.writes = append(p.writes, Write{Message: msg, Location: location, Action: Delete})
 		}
@@ -190,13 +206,13 @@ func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err erro
 			WithFix("keep `after` in the event, as an object")
 	}
 	write := Write{Message: msg, Value: e.After}
-	write.Location, err = s.locate(p, image{msg, e, knownAfter(e)})
+	write.Location, err = s.locate(p, image{msg, e, knownAfter(e), &p.scratch})
 	if err != nil {
 		return err
 	}
 	moved, unlocated := e.OldKey != "", error(nil)
 	if s.canMove && e.Op == change.Update {
-		switch old, err := s.locate(p, image{msg, e, e.Before}); {
+		switch old, err := s.locate(p, image{msg, e, e.Before, &p.scratch}); {
 		case errors.Is(err, errLeftOut):
 			unlocated = fmt.Errorf("its old copy cannot be found: %w", err)
 		case err == nil && old != write.Location: // a row that had no location has no copy
@@ -209,26 +225,29 @@ func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err erro
 	case lacksColumns(e):
 		return cmp.Or(unlocated, s.planPartial(p, write, e, moved || unlocated != nil))
 	case s.layout.Mapping != nil:
-		err = s.mapRow(&write, image{msg, e, e.After})
+		err = s.mapRow(p, &write, image{msg, e, e.After, &p.scratch})
 	}
 	p.writes = append(p.writes, write)
 	return cmp.Or(err, unlocated)
 }
 
-func (s *Sink) mapRow(write *Write, i image) error {
-	result, err := i.withBody([]byte(i.row)).BloblangQuery(s.layout.Mapping)
-	if err == nil && result == nil {
-		write.Action, write.Value = Delete, ""
-		return nil
-	}
-	var value []byte
-	if err == nil {
-		value, err = result.AsBytes()
-	}
+func (s *Sink) mapRow(p *plan, write *Write, i image) error {
+	w := s.layout.Mapping.Worker()
+	defer w.Release()
+	isDeleted, err := w.Map(i.viewFor(s.layout.Mapping), engine.Content{Bytes: unsafe.Slice(unsafe.StringData(i.row), len(i.row))})
 	if err != nil {
 		return failure.Rejectf("mapping the row %.200s of %s: %w", i.event.Key, tableOf(i.event), err)
 	}
-	write.Value = string(value)
+	if isDeleted {
+		write.Action, write.Value = Delete, ""
+		return nil
+	}
+	const blockBytes = 32 << 10
+	if room := 2 * len(i.row); cap(p.values) < room {
+		p.values = make([]byte, 0, max(room, min(blockBytes, room*cap(p.writes))))
+	}
+	value := w.Append(p.values)
+	write.Value, p.values = jsonscan.String(value), value[len(value):]
 	return nil
 }
 
@@ -276,6 +295,7 @@ func New(f fields.Reader, res *service.Resources, layout Layout, store Store) *S
 		s.shadowTables, err = regexp.Compile(expression)
 		f.Check(fieldShadowTables, err)
 	}
+	s.isInOrder = s.anyBloblang(mapping.Reads.DependsOnOrder)
 	for _, name := range layout.Names {
 		s.canMove = s.canMove || name.has(func(p piece) bool { return p.canMove })
 	}

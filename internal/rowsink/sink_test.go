@@ -37,7 +37,7 @@ func run(t testing.TB, yaml string, events ...string) (journal, error) {
 	conf, err := spec.ParseYAML(yaml, nil)
 	require.NoError(t, err)
 	f := fields.Read(conf)
-	layout := Layout{Mapping: fields.Get(f, "value", (*service.ParsedConfig).FieldBloblang), Escape: strings.ToUpper}
+	layout := Layout{Mapping: f.Mapper("value"), Escape: strings.ToUpper}
 	if !f.Has("is_cache") {
 		layout.Patches = func(*service.Message) bool { return true }
 	}
@@ -244,4 +244,21 @@ func FuzzName(f *testing.F) {
 			require.Equal(t, text, literal)
 		}
 	})
+}
+
+func TestMappedValuesOfABatchStayApart(t *testing.T) {
+	var events []string
+	var want journal
+	for id := range 300 {
+		note := strings.Repeat("n", id)
+		events = append(events, row("insert", fmt.Sprintf(`{"id":%d}`, id), "null", fmt.Sprintf(`{"note":%q,"id":%d,"ref":1}`, note, id)))
+		want = append(want, fmt.Sprintf(`put t:%d:%d {"id":%[2]d,"note":%q,"thrice":%q}`, id+1, id, note, note+note+note))
+	}
+	store, err := run(t, `
+key: ${! this.table.trim() }:${! this.before.id + 1 }:${! this.key.id.string() }
+value: |
+  root = this.without("ref")
+  root.thrice = this.note + this.note + this.note`, events...)
+	require.NoError(t, err)
+	require.Equal(t, want, store)
 }
