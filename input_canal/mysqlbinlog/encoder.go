@@ -154,7 +154,7 @@ func (e *encoder) encodeRows(event *rowsEvent, began step) {
 			continue
 		}
 		if event.observer != nil {
-			event.observer.observeRow(*c)
+			event.observer.observeRow(event.table.name, *c)
 		}
 		delivered = e.encodeRow(c, number, delivered)
 	}

@@ -45,6 +45,10 @@ type tableProgress struct {
 	Estimate   int64    `json:"estimate,omitempty"`
 }
 
+func (p *tableProgress) walkTo(to snapshot.Progress) {
+	p.After, p.Last, p.Walked = to.After, to.Last, to.Walked
+}
+
 type patterns struct {
 	Include []string `json:"tables"`
 	Exclude []string `json:"exclude_tables"`

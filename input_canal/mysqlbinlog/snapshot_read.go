@@ -3,6 +3,7 @@ package mysqlbinlog
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -12,42 +13,20 @@ import (
 )
 
 const (
-	firstChunkRows = 16
-	// A chunk is one transaction, which DDL waits for, so it aims to be this short.
-	chunkTime = 200 * time.Millisecond
-	// chunkRoom is how much of the lane is free when a read begins.
-	chunkRoom = lane.QueueBytes / 2
+	// passRoom is how much of the lane is free when a pass begins.
+	passRoom = lane.QueueBytes / 2
 	// quietTries is how often a pass looks for a moment with no change to its table.
 	quietTries = 5
 	// spillTries is how often in a row a pass may run out of disk.
 	spillTries = 3
 )
 
-// prepareRead does the waiting that would otherwise fall inside a transaction.
-func (s *snapshotter) prepareRead() error {
-	if err := s.stream.CatchUp(s.reader.Conn); err != nil {
-		return err
-	}
-	if s.table == nil {
-		return snapshot.ErrInterrupted
-	}
-	if err := s.lane.WaitBelow(s.session.ctx, lane.QueueBytes-chunkRoom); err != nil {
-		return err
-	}
-	return s.stream.awaitVisible(s.reader.Conn)
+func (s *snapshotter) output(send func(snapshot.Run) error) snapshot.Output {
+	return snapshot.Output{FirstRow: int(s.queue.current.Rows), Send: send}
 }
 
-// output takes runs of at most rows rows, within the config's limits.
-func (s *snapshotter) output(rows int, send func(snapshot.Run) error) snapshot.Output {
-	rows = min(rows, s.session.conf.chunkRows)
-	if rate := s.session.conf.snapshotRate; rate > 0 {
-		rows = min(rows, rate/10+1)
-	}
-	return snapshot.Output{FirstRow: int(s.queue.current.Rows), MaxRows: rows, MaxText: chunkText, Send: send}
-}
-
-// send hands a run to the stream. With advances it counts as the table's next rows.
-func (s *snapshotter) send(run snapshot.Run, advances bool) error {
+// send hands a run to the stream.
+func (s *snapshotter) send(run snapshot.Run) error {
 	for _, key := range run.Incomplete {
 		s.noteIncomplete(key)
 	}
@@ -59,8 +38,11 @@ func (s *snapshotter) send(run snapshot.Run, advances bool) error {
 		_ = s.stream.insert(run.Batch, nil) // a failure comes again below
 		last = run.Rejected
 	}
-	if advances {
-		s.editProgress(func(p *tableProgress) { p.After, p.Rows = run.Last, p.Rows+int64(run.Rows) })
+	if !run.IsReread {
+		s.editProgress(func(p *tableProgress) {
+			p.walkTo(s.reader.Progress())
+			p.Rows += int64(run.Rows)
+		})
 	}
 	err := s.stream.insert(last, run.Reason)
 	if rate := s.session.conf.snapshotRate; rate > 0 {
@@ -72,45 +54,28 @@ func (s *snapshotter) send(run snapshot.Run, advances bool) error {
 	return err
 }
 
-// readChunk reads the next range of keys, or some of the rows that are incomplete.
+// readChunk sends the next rows in key order, or some of those that are incomplete.
 func (s *snapshotter) readChunk() error {
-	if p := s.queue.current; p.Walked && len(p.Incomplete) == 0 {
-		s.queue = s.queue.withCurrentFinished()
+	switch p := s.queue.current; {
+	case p.Walked && len(p.Incomplete) == 0:
+		s.endTurn(s.queue.withCurrentFinished())
 		return nil
+	case p.Walked || len(p.Incomplete) > snapshot.MaxIncomplete/20:
+		s.reader.Reread(p.Incomplete)
 	}
-	if err := s.prepareRead(); err != nil {
+	before := s.reader.Progress().After
+	reread, err := s.reader.Read(s.output(s.send))
+	if err != nil || s.table == nil {
 		return err
 	}
-	var keys []string
-	var rows, bytes int
-	to := s.output(s.chunkRows, func(run snapshot.Run) error {
-		rows, bytes = rows+run.Rows, bytes+run.Batch.TextSize()+run.Rejected.TextSize()
-		return s.send(run, keys == nil)
-	})
-	// Keys that are noted from here on may be too new for the chunk's transaction.
-	p, limit := s.queue.current, to.MaxRows
-	sql := s.table.Range(p.After, p.Last, limit)
-	if len(p.Incomplete) > 0 && (p.Walked || len(p.Incomplete) > maxIncomplete/20) {
-		keys = p.Incomplete[:min(limit, len(p.Incomplete))]
-		sql = s.table.Matching(keys)
-	}
-	started, queued := time.Now(), s.lane.QueuedBytes()
-	err := s.reader.Chunk(s.table, sql, to)
-	if bytes > 0 {
-		// What the lane will have room for, and what the sink takes in chunkTime.
-		drained := max(bytes-(s.lane.QueuedBytes()-queued), 0)
-		room := chunkRoom*3/4 + float64(drained)*min(float64(chunkTime)/float64(time.Since(started)), 2)
-		s.chunkRows = max(min(int(room*float64(rows)/float64(bytes)), 4*limit), 1)
-	}
-	// With a row for each key, nothing is missing from a SELECT that was cut off.
-	isWhole := err == nil || errors.Is(err, snapshot.ErrInterrupted) && s.table != nil && keys != nil && rows == len(keys)
-	if isWhole {
+	if now := s.reader.Progress(); reread > 0 || now.Walked || !slices.Equal(before, now.After) {
 		s.ddlFailures = 0
 		s.editProgress(func(p *tableProgress) {
-			p.Incomplete, p.Walked = p.Incomplete[len(keys):], p.Walked || keys == nil && rows < limit
+			p.walkTo(now)
+			p.Incomplete = p.Incomplete[reread:]
 		})
 	}
-	return err
+	return nil
 }
 
 // readInOnePass reads a table that has no key to walk by, while the stream waits.
@@ -124,7 +89,7 @@ func (s *snapshotter) readInOnePass() error {
 	}
 	if err == nil {
 		*s.failedSpills = 0
-		s.queue = s.queue.withCurrentFinished()
+		s.endTurn(s.queue.withCurrentFinished())
 	}
 	if !errors.Is(err, binlog.ErrSpill) {
 		return err
@@ -138,7 +103,14 @@ func (s *snapshotter) readInOnePass() error {
 }
 
 func (s *snapshotter) tryPass(mustBeQuiet bool) error {
-	if err := s.prepareRead(); err != nil {
+	// This is the waiting that would otherwise fall inside the transaction.
+	if err := s.reader.CatchUp(); err != nil {
+		return err
+	}
+	if s.table == nil {
+		return snapshot.ErrInterrupted
+	}
+	if err := s.lane.WaitBelow(s.session.ctx, lane.QueueBytes-passRoom); err != nil {
 		return err
 	}
 	// There is room above this for one more run, so sending that never waits.
@@ -150,15 +122,15 @@ func (s *snapshotter) tryPass(mustBeQuiet bool) error {
 	// hasRoom holds until the next run is sent, since a look at the lane is too costly for every row.
 	// isStalled is set from when the lane has been full for snapshot.MaxStall until it has room.
 	var hasRoom, isStalled bool
-	to := s.output(s.session.conf.chunkRows, func(run snapshot.Run) error {
+	to := s.output(func(run snapshot.Run) error {
 		hasRoom = false
-		if err := s.send(run, true); err != nil || s.session.conf.snapshotRate == 0 {
+		if err := s.send(run); err != nil || s.session.conf.snapshotRate == 0 {
 			return err
 		}
 		return failure.Sleep(s.session.ctx, time.Until(s.due)) // a pass has no pause between transactions
 	})
-	to.SpillPath = s.session.conf.spillPath
-	to.HasRoom = func() bool {
+	spill := snapshot.Spill{Path: s.session.conf.spillPath}
+	spill.HasRoom = func() bool {
 		hasRoom = hasRoom || s.lane.QueuedBytes() < limit
 		if !hasRoom && !isStalled {
 			ctx, cancel := context.WithTimeout(s.session.ctx, snapshot.MaxStall)
@@ -168,5 +140,5 @@ func (s *snapshotter) tryPass(mustBeQuiet bool) error {
 		isStalled = !hasRoom
 		return hasRoom
 	}
-	return s.reader.Pass(s.table, mustBeQuiet, to)
+	return s.reader.Pass(mustBeQuiet, to, spill)
 }

@@ -138,7 +138,8 @@ func (s *source) read(session *session, from *resumePoint, in *plugin.Input) err
 	if err != nil {
 		return err
 	}
-	snapshots.stream, snapshots.reader.Stream = stream, stream
+	snapshots.stream = stream
+	snapshots.openReader()
 	err = stream.start(func() error { return s.becomeReady(session.ctx, in) })
 	for hasServer := s.conf.server != nil; err == nil; {
 		snapshots.accept(s.requests.Load())

@@ -37,6 +37,7 @@ const (
 	fieldSnapshot     = "snapshot"
 	fieldSnapshotRate = "max_rows_per_second"
 	fieldChunkRows    = "max_chunk_rows"
+	fieldConnections  = "connections"
 	fieldTimeout      = "timeout"
 	fieldSpillPath    = "spill_path"
 )
@@ -50,6 +51,8 @@ func init() {
 		return &source{conf: settings, log: res.Logger()}, nil
 	})
 }
+
+const maxSnapshotConnections = 32
 
 func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
@@ -75,8 +78,11 @@ func spec() *service.ConfigSpec {
 			checkpoint.Field(),
 			service.NewObjectField(fieldSnapshot,
 				service.NewIntField(fieldSnapshotRate).Description("The most existing rows to read in a second. 0 sets no limit.").Default(0),
+				service.NewIntField(fieldConnections).
+					Description(fmt.Sprintf("How many SELECTs run at once, up to %d. Each has a connection, and one more serves short queries. ", maxSnapshotConnections)+
+						"Sluice makes do with fewer if the server limits them.").Default(4),
 				service.NewIntField(fieldChunkRows).
-					Description("The most rows that one SELECT reads. Chunks are shorter with large rows or a slow sink.").Default(200000).Advanced(),
+					Description("The most rows that one SELECT reads. Chunks are shorter with large rows.").Default(200000).Advanced(),
 			).Description("How existing rows are read."),
 			fields.NewTLS(fieldTLS, "another of these settings is given",
 				service.NewBoolField(fieldSkipName).
@@ -105,7 +111,7 @@ type settings struct {
 	// statedRetention is nil unless the config has it.
 	statedRetention *time.Duration
 
-	snapshotRate, chunkRows int
+	snapshotRate, chunkRows, snapshotConnections int
 }
 
 func (s *settings) follows(name schema.Name) bool { return s.filter.Match(name.Database, name.Table) }
@@ -114,8 +120,12 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 	f := fields.Read(conf)
 	s := &settings{
 		filter: f.TableFilter(), checkpoint: checkpoint.Read(f, res, inputName), spillPath: f.String(fieldSpillPath),
-		snapshotRate: f.Object(fieldSnapshot).IntAtLeast(fieldSnapshotRate, 0),
-		chunkRows:    f.Object(fieldSnapshot).IntAtLeast(fieldChunkRows, 1),
+		snapshotRate:        f.Object(fieldSnapshot).IntAtLeast(fieldSnapshotRate, 0),
+		chunkRows:           f.Object(fieldSnapshot).IntAtLeast(fieldChunkRows, 1),
+		snapshotConnections: f.Object(fieldSnapshot).IntAtLeast(fieldConnections, 1),
+	}
+	if s.snapshotConnections > maxSnapshotConnections {
+		f.Object(fieldSnapshot).Check(fieldConnections, fmt.Errorf("must be at most %d, not %d", maxSnapshotConnections, s.snapshotConnections))
 	}
 	if s.spillPath == "" && s.checkpoint.Cache == "" && (f.Has(fieldDSN) || s.checkpoint.PathGiven) {
 		s.spillPath = s.checkpoint.Path // a temporary directory is often memory

@@ -12,14 +12,13 @@ import (
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/rows"
 	"github.com/sluice/sluice/internal/mysql/schema"
-	"github.com/sluice/sluice/internal/mysql/server"
 )
 
 // observer is the snapshotter, as the stream sees it.
 type observer interface {
 	// watches reports whether observeRow must see the changes to a table.
 	watches(name schema.Name) bool
-	observeRow(c rows.Change)
+	observeRow(table schema.Name, c rows.Change)
 	// observeStatement sees DDL and truncates, with those of their targets that are followed.
 	observeStatement(statement *schema.Statement, followed []schema.Name)
 	// progress is what a checkpoint must hold if it is past all that was observed.
@@ -40,8 +39,6 @@ type stream struct {
 	// point is after the last group read.
 	point *resumePoint
 	event binlog.Event
-	// isVisible is set while a SELECT is known to see all that was read.
-	isVisible bool
 }
 
 var _ changeStream = (*stream)(nil)
@@ -110,11 +107,7 @@ func (s *stream) next() (*binlog.Group, error) {
 
 func (s *stream) Position() binlog.Position { return s.point.position }
 
-func (s *stream) CatchUp(conn *server.Conn) error {
-	end, err := conn.End()
-	if err != nil {
-		return err
-	}
+func (s *stream) ReadTo(end binlog.Position) error {
 	for s.point.position.Compare(end) < 0 {
 		if err := s.readGroup(); err != nil {
 			_ = s.encoder.stop(err) // so that a caller cannot go on, past a group that is half sent
@@ -124,13 +117,11 @@ func (s *stream) CatchUp(conn *server.Conn) error {
 	return s.encoder.flush()
 }
 
-func (s *stream) awaitVisible(conn *server.Conn) error {
-	if s.isVisible {
+func (s *stream) GTIDs() *binlog.GTIDSet {
+	if s.point.gtids == nil {
 		return nil
 	}
-	err := conn.AwaitVisible(s.session.ctx, s.point.position, s.point.gtids)
-	s.isVisible = err == nil
-	return err
+	return s.point.gtids.Clone()
 }
 
 func (s *stream) insert(batch change.Batch, rejected error) error {
@@ -163,7 +154,6 @@ func (s *stream) take(g *binlog.Group) (err error) {
 	if err != nil {
 		return err
 	}
-	s.isVisible = s.isVisible && g.Kind == binlog.Progress
 	s.gatherState()
 	past := s.session.stepPast(s.point, g)
 	past.xa = xaChangeOf(g, s.point)

@@ -33,6 +33,8 @@ type sink struct {
 	events   []event
 	// tables has each table's rows by key.
 	tables map[string]map[string]row
+	// deleted is the row of the last delete.
+	deleted row
 }
 
 func newSink(t testing.TB) *sink {
@@ -84,19 +86,19 @@ func (s *sink) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 func (s *sink) apply(events []event) {
-	for i, e := range events {
+	for _, e := range events {
 		if s.tables[e.Table] == nil || e.Op == "truncate" {
 			s.tables[e.Table] = map[string]row{}
 		}
 		var image row
 		switch table := s.tables[e.Table]; {
 		case e.Op == "delete":
-			// A partial row that moves takes the columns that it had.
-			if i+1 < len(events) && events[i+1].OldKey != nil && table[string(e.Key)] != nil {
-				table[string(events[i+1].Key)] = table[string(e.Key)]
-			}
+			s.deleted = table[string(e.Key)]
 			delete(table, string(e.Key))
 		case json.Unmarshal(e.After, &image) != nil || image == nil:
+		case e.Partial && e.OldKey != nil && s.deleted != nil: // a row that moves takes the columns that it had
+			maps.Copy(s.deleted, image)
+			table[string(e.Key)], s.deleted = s.deleted, nil
 		case e.Partial && table[string(e.Key)] != nil:
 			maps.Copy(table[string(e.Key)], image)
 		default:

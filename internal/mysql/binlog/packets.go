@@ -38,20 +38,53 @@ var errSequence = errors.New("the server's packets are out of sequence")
 func (p *Packets) CopyNext(to io.Writer) (err error) {
 	for {
 		if p.left == 0 {
-			header, err := take(p.buffer, 4)
-			if err != nil {
+			if err := p.readHeader(); err != nil {
 				return err
 			}
-			if header[3] != p.conn.Sequence {
-				return errSequence
-			}
-			p.conn.Sequence++
-			p.left = int(binary.LittleEndian.Uint32(header) & 0xffffff)
-			p.isLastPart = p.left < mysql.MaxPayloadLen
 		}
 		p.left, err = copyPieces(to, p.buffer, p.left)
 		if err != nil || p.isLastPart {
 			return err
+		}
+	}
+}
+
+func (p *Packets) readHeader() error {
+	header, err := take(p.buffer, 4)
+	if err != nil {
+		return err
+	}
+	if header[3] != p.conn.Sequence {
+		return errSequence
+	}
+	p.conn.Sequence++
+	p.left = int(binary.LittleEndian.Uint32(header) & 0xffffff)
+	p.isLastPart = p.left < mysql.MaxPayloadLen
+	return nil
+}
+
+// Grow returns a packet's start with room for size more bytes.
+type Grow func(start []byte, size int) ([]byte, error)
+
+// Next returns the next packet. A small one is valid until the next call, and a large
+// one is read into memory from grow. It cannot go on after an error.
+func (p *Packets) Next(grow Grow) (packet []byte, err error) {
+	for {
+		if err := p.readHeader(); err != nil {
+			return nil, err
+		}
+		size := p.left
+		p.left = 0
+		if packet == nil && size <= p.buffer.Size() {
+			return take(p.buffer, size)
+		}
+		packet, err = grow(packet, size)
+		if err != nil {
+			return nil, err
+		}
+		packet = packet[:len(packet)+size]
+		if _, err := io.ReadFull(p.buffer, packet[len(packet)-size:]); err != nil || p.isLastPart {
+			return packet, unexpected(err)
 		}
 	}
 }
@@ -76,8 +109,15 @@ func take(from *bufio.Reader, size int) ([]byte, error) {
 	piece, err := from.Peek(size)
 	if err == nil {
 		_, err = from.Discard(size)
-	} else if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF // io.EOF would pass for the end of a stream
+		return piece, err
 	}
-	return piece, err
+	return piece, unexpected(err)
+}
+
+// unexpected replaces io.EOF, which would pass for the end of a stream.
+func unexpected(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }

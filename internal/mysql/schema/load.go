@@ -36,15 +36,10 @@ func Load(q Querier, stream Streamer, d Dialect, followed func(Name) bool) (*Cat
 	return l.load(followed)
 }
 
-// LoadTable reads one table, without settling its labels. It returns nil if
-// there is none.
-func LoadTable(q Querier, d Dialect, name Name) (*Table, error) {
-	l := &loader{q: q, stream: q.stream, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: Where(name)}
-	catalog, err := l.load(func(Name) bool { return false })
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Table(name), nil
+// LoadTables reads those of some tables that exist, without settling their labels.
+func LoadTables(q Querier, d Dialect, names []Name) (*Catalog, error) {
+	l := &loader{q: q, stream: q.stream, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: WhereAny(names)}
+	return l.load(func(Name) bool { return false })
 }
 
 func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
@@ -95,6 +90,25 @@ func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``"
 // Where selects a table's rows in information_schema.
 func Where(n Name) string {
 	return fmt.Sprintf(" WHERE TABLE_SCHEMA = _utf8mb4 X'%x' AND TABLE_NAME = _utf8mb4 X'%x'", n.Database, n.Table)
+}
+
+// WhereAny is Where for several tables. The lists let a server use its indexes.
+func WhereAny(names []Name) string {
+	if len(names) == 1 {
+		return Where(names[0])
+	}
+	var databases, tables, pairs []string
+	for _, n := range names {
+		database, table := fmt.Sprintf("_utf8mb4 X'%x'", n.Database), fmt.Sprintf("_utf8mb4 X'%x'", n.Table)
+		databases, tables = append(databases, database), append(tables, table)
+		pairs = append(pairs, "TABLE_SCHEMA = "+database+" AND TABLE_NAME = "+table)
+	}
+	databases = slices.Compact(databases)
+	where := " WHERE TABLE_SCHEMA IN (" + strings.Join(databases, ", ") + ") AND TABLE_NAME IN (" + strings.Join(tables, ", ") + ")"
+	if len(databases) > 1 {
+		where += " AND (" + strings.Join(pairs, " OR ") + ")"
+	}
+	return where
 }
 
 // QuoteTable writes a table's name for SQL.

@@ -32,6 +32,8 @@ type Conn struct {
 	config  *Config
 
 	lacksMasterStatus bool
+	// results is the statement that SetResults ran last.
+	results string
 }
 
 // Connect logs in, and sets the connection up.

@@ -35,6 +35,8 @@ type Host struct {
 	// Retention is how long a binlog file is kept after its last write. It is nil
 	// if files do not expire, or if that is not known.
 	Retention *time.Duration
+	// MaxConnections is how many the account may have at once, or 0 for no limit of its own.
+	MaxConnections int
 
 	// isGuess is set if the server does not show its retention.
 	isGuess bool
@@ -49,6 +51,11 @@ func (c *Conn) Host(retention *time.Duration) (Host, error) {
 		return Host{}, fmt.Errorf("reading how long the binlog is kept: %w", err)
 	}
 	h := Host{Provider: v.provider(len(rdsHours) > 0), Retention: retention, Variables: v}
+	limit, err := c.row("SELECT @@max_user_connections") // in a session, the account's if it has one
+	if err != nil {
+		return Host{}, fmt.Errorf("reading the account's limit on connections: %w", err)
+	}
+	h.MaxConnections, _ = strconv.Atoi(limit[0])
 	switch {
 	case retention != nil:
 	case len(rdsHours) > 0:

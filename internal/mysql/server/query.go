@@ -1,10 +1,10 @@
 package server
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -20,6 +20,17 @@ type RowReader interface {
 	// Row gets a row in the binary protocol, from its null bitmap on. The bytes
 	// are valid during the call.
 	Row(data []byte) error
+	// Grow is a binlog.Grow, for a row that is too large for the connection's buffer.
+	Grow(start []byte, size int) ([]byte, error)
+}
+
+// RowBuffer has a Grow that uses the same memory for each row.
+type RowBuffer struct{ spare []byte }
+
+// Grow never fails.
+func (b *RowBuffer) Grow(start []byte, size int) ([]byte, error) {
+	b.spare = slices.Grow(b.spare[:len(start)], size)
+	return b.spare, nil
 }
 
 // Select runs a query as a prepared statement, which unlike the text protocol
@@ -33,11 +44,25 @@ func (c *Conn) Select(sql string, reader RowReader) error {
 	}
 	execute := binary.LittleEndian.AppendUint32([]byte{mysql.COM_STMT_EXECUTE}, statement.ID)
 	execute = append(execute, 0, 1, 0, 0, 0) // no cursor, one run
-	err = c.command(execute, reader.Columns, func(row []byte) error { return reader.Row(row[1:]) })
+	err = c.command(execute, reader.Grow, reader.Columns, func(row []byte) error { return reader.Row(row[1:]) })
 	if err == nil || Code(err) != 0 {
 		_ = statement.Close() // a lost connection shows in the next query
 	}
 	return c.cause(err)
+}
+
+// SetResults sets the charset and the time zone of results, each given as SQL, unless they are set.
+func (c *Conn) SetResults(charset, zone string) error {
+	sql := "SET character_set_results = " + charset + ", time_zone = " + zone
+	if sql == c.results {
+		return nil
+	}
+	c.results = ""
+	_, err := c.Query(sql)
+	if err == nil {
+		c.results = sql
+	}
+	return err
 }
 
 // Query returns rows as text, with NULL as "". Its type is schema.Querier.
@@ -55,7 +80,7 @@ func (c *Conn) EachRow(sql string, visit func(row []string)) error {
 	const null = 0xfb
 	c.socket.timeout = queryTimeouts * c.config.Timeout
 	var width int
-	return c.cause(c.command(append([]byte{mysql.COM_QUERY}, sql...), func(types []byte) error {
+	return c.cause(c.command(append([]byte{mysql.COM_QUERY}, sql...), new(RowBuffer).Grow, func(types []byte) error {
 		width = len(types)
 		return nil
 	}, func(data []byte) error {
@@ -73,17 +98,16 @@ func (c *Conn) EachRow(sql string, visit func(row []string)) error {
 }
 
 // command sends one, and streams its result if it has one.
-func (c *Conn) command(command []byte, columns, row func([]byte) error) error {
+func (c *Conn) command(command []byte, grow binlog.Grow, columns, row func([]byte) error) error {
 	if err := c.packets.Send(command); err != nil {
 		return err
 	}
-	var packet bytes.Buffer
-	data, err := c.readPacket(&packet) // OK, or the count of columns
+	data, err := c.readPacket(grow) // OK, or the count of columns
 	if data == nil || data[0] == mysql.OK_HEADER {
 		return err
 	}
 	var types []byte
-	for data, err = c.readPacket(&packet); data != nil; data, err = c.readPacket(&packet) {
+	for data, err = c.readPacket(grow); data != nil; data, err = c.readPacket(grow) {
 		const names, beforeType = 6, 1 + 2 + 4
 		fields := binlog.Cursor{Rest: data}
 		for range names {
@@ -96,7 +120,7 @@ func (c *Conn) command(command []byte, columns, row func([]byte) error) error {
 		err = columns(types)
 	}
 	for err == nil {
-		data, err = c.readPacket(&packet)
+		data, err = c.readPacket(grow)
 		if data == nil {
 			break
 		}
@@ -106,10 +130,8 @@ func (c *Conn) command(command []byte, columns, row func([]byte) error) error {
 }
 
 // readPacket returns nil for a failure, and for the mark that ends the columns or the rows.
-func (c *Conn) readPacket(into *bytes.Buffer) ([]byte, error) {
-	into.Reset()
-	err := c.packets.CopyNext(into)
-	data := into.Bytes()
+func (c *Conn) readPacket(grow binlog.Grow) ([]byte, error) {
+	data, err := c.packets.Next(grow)
 	switch {
 	case err != nil || len(data) == 0 || data[0] == mysql.EOF_HEADER && len(data) < 9:
 		return nil, err

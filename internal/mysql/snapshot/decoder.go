@@ -18,7 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/mysql/server"
 )
 
-// ErrChanged means that the table is no longer what Describe saw.
+// ErrChanged means that the table is no longer as it was described.
 var ErrChanged = errors.New("the table's columns have changed")
 
 // widths are the sizes of values in the binary protocol. The others state their own.
@@ -39,7 +39,10 @@ type column struct {
 }
 
 func (t *Table) compileColumns() (err error) {
+	const aroundRow, aroundValue = 150, 10
+	t.textBytes = aroundRow + len(t.Shape.Database) + len(t.Shape.Name)
 	for i, shown := range t.Shape.Columns {
+		t.textBytes += aroundValue + len(shown.Name)
 		c := column{kind: shown.Kind, unsigned: shown.Unsigned, scale: shown.Scale, keyPart: -1}
 		name := "utf8mb4"
 		switch declared := t.definition.Columns[i].Charset; {
@@ -61,22 +64,23 @@ func (t *Table) compileColumns() (err error) {
 
 // decoder reads the result of one of a Table's queries.
 type decoder struct {
+	server.RowBuffer
 	table *Table
-	// emit gets each row, and why it has no exact JSON if it has none.
+	// emit gets each row, and why it has no exact JSON if it has none. Without it, only keys are decoded.
 	emit    func(row *change.Row, rejected error) error
 	columns []column
 	row     change.Row
 	text    change.TextEncoder
 
-	// These are of the last row.
+	// These are of the last row, and keyBytes are valid as long as its data.
 	keyBytes, enumNumbers [][]byte
 }
 
 var _ server.RowReader = (*decoder)(nil)
 
 // newDecoder starts a result.
-func (t *Table) newDecoder(emit func(row *change.Row, rejected error) error) *decoder {
-	d := &decoder{table: t, emit: emit, columns: append([]column(nil), t.columns...), keyBytes: make([][]byte, len(t.order))}
+func (t *Table) newDecoder() *decoder {
+	d := &decoder{table: t, columns: append([]column(nil), t.columns...), keyBytes: make([][]byte, len(t.order))}
 	for i, part := range t.order {
 		d.columns[part.column].keyPart = i
 		if t.isEnum(part.column) {
@@ -127,7 +131,9 @@ func (d *decoder) Row(data []byte) error {
 			break
 		}
 		if c.keyPart >= 0 {
-			d.keyBytes[c.keyPart] = append(d.keyBytes[c.keyPart][:0], value...)
+			d.keyBytes[c.keyPart] = value
+		} else if d.emit == nil {
+			continue
 		}
 		text, err := d.appendValue(d.row.Begin(i), c, value)
 		if err != nil {
@@ -140,6 +146,9 @@ func (d *decoder) Row(data []byte) error {
 	}
 	if values.Short || values.More() {
 		return fmt.Errorf("%w: a row does not fit them", ErrChanged)
+	}
+	if d.emit == nil {
+		return nil
 	}
 	return d.emit(&d.row, rejected)
 }

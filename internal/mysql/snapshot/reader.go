@@ -1,8 +1,7 @@
 package snapshot
 
 import (
-	"cmp"
-	"encoding/binary"
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -10,10 +9,11 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/rows"
+	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/mysql/server"
 )
 
-// MaxStall is how long others may hold up a read's transaction, which DDL waits for.
+// MaxStall is how long others may hold up a SELECT, which DDL waits for.
 const MaxStall = time.Second
 
 var (
@@ -25,205 +25,222 @@ var (
 
 // Stream is the binlog that a Reader's rows must agree with.
 type Stream interface {
-	// CatchUp asks conn where the binlog ends, and reads to there. It shows the table's
-	// changes to Reader.Observe, and calls Reader.Spoil for DDL on it. If it fails to
-	// read, so must every later call: a Reader may report ErrInterrupted instead.
-	CatchUp(conn *server.Conn) error
+	// ReadTo shows the changes of watched tables to Reader.Observe, and calls Reader.Forget
+	// for DDL. If it fails, so must every later call: a Reader may report ErrInterrupted instead.
+	ReadTo(end binlog.Position) error
 	// Position is how far it has read.
 	Position() binlog.Position
+	// GTIDs is a copy of those up to there, or nil.
+	GTIDs() *binlog.GTIDSet
 }
 
-// Reader gives a table's rows as they are at a position of a Stream, and takes no
-// lock. It starts a transaction, asks where the binlog ends, and has the stream read
-// to there. It then selects the rows, and applies to them what the stream has just
-// read. A SELECT must already see all that the stream had read before.
+// Limits are a Reader's.
+type Limits struct {
+	// ChunkRows is the most rows of one SELECT, and RunText about the most JSON of one Run.
+	ChunkRows, RunText int
+}
+
+// Progress is how far a table's keys are walked.
+type Progress struct {
+	// The rows after After, up to and with Last, are still to be read. Both are nil at the start.
+	After, Last Cursor
+	// Walked is set when that range is read.
+	Walked bool
+}
+
+// Reader gives tables' rows as they are at a position of a Stream, and takes no lock.
 //
-// After any error but ErrBusy, call Close.
+// It selects chunks ahead over several connections, and sends them in the order of
+// tables and keys, so that one key tells how far it has come. A SELECT sees all that
+// the stream had read when its chunk was planned. Its rows are sent once the stream
+// has passed all that it can have seen, with the changes between the two applied.
+//
+// Only the stream's goroutine may call it. After an error from a read, call Forget.
 type Reader struct {
-	Conn   *server.Conn
-	Stream Stream
+	*shared
+	stop    context.CancelFunc
+	stream  Stream
+	dialect schema.Dialect
 
-	window window
-	// stallLeft is what the open transaction has left of MaxStall.
-	stallLeft time.Duration
-	batch     change.Batch
+	// tables are in the order of their turns. The first is the current one.
+	tables []*tableRead
+	floor  *floor
+	// isStarved is set if the last turn began before its chunk was selected.
+	isStarved bool
+	// changes counts those to the current table.
+	changes   int
 	observed  change.Batch
+	spareJobs []*job
 }
 
-// Close disconnects, which ends a transaction even in the middle of a result.
+// NewReader reads over all but one of a pool's connections, and owns the pool.
+func NewReader(ctx context.Context, pool *server.Pool, dialect schema.Dialect, stream Stream, limits Limits) *Reader {
+	ctx, stop := context.WithCancel(ctx)
+	return &Reader{shared: &shared{ctx: ctx, pool: pool, limits: limits, news: newSignal()}, stop: stop, stream: stream, dialect: dialect}
+}
+
+// Close disconnects.
 func (r *Reader) Close() {
-	if r.Conn != nil {
-		r.Conn.Close()
-		r.Conn = nil
+	r.keepTables(0)
+	r.pool.Close()
+	r.stop()
+}
+
+// CatchUp has the stream read to the binlog's present end.
+func (r *Reader) CatchUp() error {
+	if err := r.ceilings.raise(r.ctx, r.pool); err != nil {
+		return err
+	}
+	return r.stream.ReadTo(r.ceilings.latest.Load().position)
+}
+
+func (r *Reader) currentFloor() *floor {
+	if at := r.stream.Position(); r.floor == nil || r.floor.position != at {
+		r.floor = &floor{position: at, gtids: r.stream.GTIDs()}
+	}
+	return r.floor
+}
+
+// Describe reads the live definitions of the current table and those that follow it.
+// The binlog after them shows whether they hold for the stream, so Forget may undo it.
+func (r *Reader) Describe(names []schema.Name) error {
+	var described *descriptions
+	from := r.currentFloor()
+	if len(names) > 1 {
+		r.pool.Fill()
+	}
+	err := r.pool.Use(r.ctx, func(conn *server.Conn) (err error) {
+		if err := from.await(r.ctx, conn); err != nil {
+			return err
+		}
+		described, err = describe(conn, r.dialect, names...)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		t := &tableRead{name: r.dialect.Fold(name)}
+		t.table, t.err = described.table(name)
+		r.tables = append(r.tables, t)
+	}
+	return r.CatchUp()
+}
+
+// IsDescribed reports whether the current table is.
+func (r *Reader) IsDescribed() bool { return len(r.tables) > 0 }
+
+// Begin starts the turn of the current table, which is nil if there is no such table.
+// It returns the keys that Observe would have until now.
+func (r *Reader) Begin() (table *Table, incomplete []string, err error) {
+	t := r.tables[0]
+	return t.table, t.incomplete, t.err
+}
+
+// Resume goes on with the current table, just after Describe, from where an earlier read had come.
+func (r *Reader) Resume(from Progress) { r.tables[0].progress = from }
+
+// Progress is that of the current table, with the Run that is being sent.
+func (r *Reader) Progress() Progress { return r.tables[0].progress }
+
+// Next ends the current table's turn.
+func (r *Reader) Next() {
+	r.tables[0].keepChunks(0)
+	r.tables = slices.Delete(r.tables, 0, 1)
+}
+
+// Reread has the next Read send the rows with the first few of these keys, unless it is still at others.
+func (r *Reader) Reread(keys []string) {
+	t := r.tables[0]
+	if len(t.chunks) > 0 && t.chunks[0].keys != nil {
+		return
+	}
+	keys = keys[:min(len(keys), t.rowsIn(firstBytes), r.limits.ChunkRows)]
+	t.chunks = slices.Insert(t.chunks, 0, r.startChunk(t.table, query{keys: keys, limit: len(keys)}, r.currentFloor()))
+}
+
+// Forget drops what is known of the first table that matches, and of all after it.
+func (r *Reader) Forget(matches func(schema.Name) bool) {
+	if i := slices.IndexFunc(r.tables, func(t *tableRead) bool { return matches(t.name) }); i >= 0 {
+		r.keepTables(i)
 	}
 }
 
-// Observe takes each change to the table, between reads too. If the change gives a
-// row a new key without giving all its columns, it returns that key: the row may
-// have moved out of what is still to be read.
-func (r *Reader) Observe(c rows.Change) (incomplete string) {
-	isKept := r.window.isOpen && !r.window.isSpoiled
-	if !isKept && (c.Op != change.Update || !c.After.IsPartial()) {
+func (r *Reader) keepTables(n int) {
+	for _, t := range r.tables[n:] {
+		t.keepChunks(0)
+	}
+	r.tables = slices.Delete(r.tables, n, len(r.tables))
+}
+
+// IsReading reports whether Observe must see the changes to a table, even if it is not the current one.
+func (r *Reader) IsReading(name schema.Name) bool { return r.started(name) != nil }
+
+func (r *Reader) started(name schema.Name) *tableRead {
+	name = r.dialect.Fold(name)
+	for _, t := range r.tables {
+		if t.isStarted && t.name == name {
+			return t
+		}
+	}
+	return nil
+}
+
+// MaxIncomplete is how many keys may wait to be read again before the whole table is.
+const MaxIncomplete = 2000
+
+// Observe takes each change to the current table, between reads too, and to those that
+// are being read ahead. If the change gives a row of the current table a new key without
+// giving all its columns, it returns that key: the row may have moved out of what is
+// still to be read.
+func (r *Reader) Observe(name schema.Name, isCurrent bool, c rows.Change) (incomplete string) {
+	if isCurrent {
+		r.changes++
+	}
+	t := r.started(name)
+	if (t == nil || len(t.chunks) == 0) && (c.Op != change.Update || !c.After.IsPartial()) {
 		return ""
 	}
 	r.observed.SetOrigin(change.Origin{})
 	r.observed.AddRow(c.Op, c.Before, c.After, 0)
 	events := r.observed.Take()
-	if isKept {
-		r.window.add(c, &events)
-	}
 	if events.Len() == 2 && c.After.IsPartial() {
-		return string(events.Key(1))
+		incomplete = string(events.Key(1))
+	}
+	if t != nil {
+		r.keep(t, c, &events)
+	}
+	if isCurrent {
+		return incomplete
+	}
+	if t != nil && t.isStarted && incomplete != "" {
+		t.incomplete = append(t.incomplete, incomplete)
+		if len(t.incomplete) > MaxIncomplete {
+			t.reset()
+		}
 	}
 	return ""
 }
 
-// Spoil interrupts the read for which the stream is catching up, if there is one.
-func (r *Reader) Spoil() { r.window.isSpoiled = true }
-
-// CatchUp has the stream read to the binlog's present end. It returns ErrInterrupted
-// if Spoil is called meanwhile.
-func (r *Reader) CatchUp() error {
-	r.window = window{isOpen: true, edits: map[string]*edit{}}
-	err := r.Stream.CatchUp(r.Conn)
-	r.window.isOpen = false
-	if err == nil && r.window.isSpoiled {
-		return ErrInterrupted
+// keep adds a change to a table's windows. If they grow too large, it gives up the
+// chunks behind the first, and then that one.
+func (r *Reader) keep(changed *tableRead, c rows.Change, events *change.Batch) {
+	for _, ahead := range changed.chunks {
+		ahead.window.add(c, events)
 	}
-	return err
-}
-
-// begin starts a transaction, whose SELECTs see the table as it is now.
-func (r *Reader) begin(t *Table) error {
-	r.window, r.stallLeft = window{}, MaxStall
-	if _, err := r.Conn.Query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err != nil {
-		return err
-	}
-	_, err := r.Conn.Query(t.all() + " LIMIT 0") // holds off DDL until the end
-	return err
-}
-
-func (r *Reader) selectAndCommit(sql string, to server.RowReader) error {
-	if err := r.Conn.Select(sql, to); err != nil {
-		return err
-	}
-	_, err := r.Conn.Query("COMMIT")
-	return err
-}
-
-// stall runs work that may wait for a sink, or for the very DDL that waits for the
-// open transaction. It cuts the connection when the transaction has stalled too long.
-func (r *Reader) stall(work func() error) error {
-	started, timer := time.Now(), time.AfterFunc(r.stallLeft, r.Conn.Abort)
-	err := work()
-	r.stallLeft -= time.Since(started)
-	if !timer.Stop() {
-		return ErrInterrupted
-	}
-	return err
-}
-
-// Chunk reads the rows of a query from Table.Range or Table.Matching.
-func (r *Reader) Chunk(t *Table, sql string, to Output) error {
-	if err := r.begin(t); err != nil {
-		return err
-	}
-	if err := r.stall(r.CatchUp); err != nil {
-		return err
-	}
-	runs := r.newRunWriter(t, to)
-	runs.to.Send = func(run Run) error { return r.stall(func() error { return to.Send(run) }) }
-	if err := r.selectAndCommit(sql, runs.decoder); err != nil {
-		return err
-	}
-	runs.to.Send = to.Send
-	return runs.flush()
-}
-
-// Pass reads all of a table that has no key to walk by, in one transaction. Changes
-// cannot be applied to such rows, so with mustBeQuiet it returns ErrBusy if there are any.
-func (r *Reader) Pass(t *Table, mustBeQuiet bool, to Output) error {
-	if err := r.beginPass(t, mustBeQuiet); err != nil {
-		return err
-	}
-	runs := r.newRunWriter(t, to)
-	spooled := &spooler{decoder: runs.decoder, hasRoom: to.HasRoom, waiting: binlog.Spool{Dir: to.SpillPath}}
-	defer spooled.waiting.Reset()
-	if err := r.selectAndCommit(t.all(), spooled); err != nil {
-		return err
-	}
-	if err := spooled.sendWaiting(func() bool { return true }); err != nil {
-		return err
-	}
-	return runs.flush()
-}
-
-func (r *Reader) beginPass(t *Table, mustBeQuiet bool) error {
-	if err := r.begin(t); err != nil {
-		return err
-	}
-	switch now, err := Describe(r.Conn, t.dialect, t.definition.Name); {
-	case err != nil:
-		return err
-	case now == nil || now.Signature != t.Signature:
-		return ErrChanged
-	case !mustBeQuiet:
-		return nil
-	}
-	if err := r.stall(r.CatchUp); err != nil || len(r.window.edits) == 0 {
-		return err
-	}
-	_, err := r.Conn.Query("COMMIT")
-	return cmp.Or(err, ErrBusy)
-}
-
-// spooler stands between a SELECT and the decoder of its rows.
-type spooler struct {
-	*decoder
-	hasRoom func() bool
-	// waiting holds rows from the offset next on, each after its length.
-	waiting binlog.Spool
-	next    int64
-	record  []byte
-}
-
-var _ server.RowReader = (*spooler)(nil)
-
-func (s *spooler) Row(data []byte) error {
-	if s.waiting.Size() == 0 && s.hasRoom() {
-		return s.decoder.Row(data)
-	}
-	s.record = append(binary.LittleEndian.AppendUint32(s.record[:0], uint32(len(data))), data...)
-	if _, err := s.waiting.Write(s.record); err != nil {
-		return err
-	}
-	return s.sendWaiting(s.hasRoom)
-}
-
-// sendWaiting hands over spooled rows for as long as goOn holds.
-func (s *spooler) sendWaiting(goOn func() bool) error {
-	for s.next < s.waiting.Size() {
-		if !goOn() {
-			return nil
-		}
-		err := s.take(4)
-		if err == nil {
-			err = s.take(int(binary.LittleEndian.Uint32(s.record)))
-		}
-		if err == nil {
-			err = s.decoder.Row(s.record)
-		}
-		if err != nil {
-			return err
+	bytes := 0
+	for _, t := range r.tables {
+		for _, ahead := range t.chunks {
+			bytes += ahead.window.bytes
 		}
 	}
-	s.waiting.Reset()
-	s.next = 0
-	return nil
-}
-
-func (s *spooler) take(size int) error {
-	s.record = slices.Grow(s.record[:0], size)[:size]
-	s.next += int64(size)
-	return s.waiting.Fill(s.record, s.next-int64(size))
+	if bytes <= maxWindowBytes {
+		return
+	}
+	r.resetLaterTables()
+	first := r.tables[0]
+	first.keepChunks(1)
+	if len(first.chunks) > 0 && first.chunks[0].window.bytes > maxWindowBytes {
+		first.keepChunks(0)
+	}
 }

@@ -4,7 +4,7 @@ package snapshot
 
 import (
 	"fmt"
-	"hash/crc32"
+	"math/big"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +22,11 @@ type Table struct {
 	// Estimate is the server's guess of the number of rows.
 	Estimate int64
 
-	dialect    schema.Dialect
+	// storedRowBytes is its guess of a row's size on disk, or 0.
+	storedRowBytes int
+	// textBytes guesses what a row's event has besides the bytes of its values.
+	textBytes int
+
 	definition *schema.Table
 	columns    []column
 	// inServerZone is explained in literals.go.
@@ -30,6 +34,8 @@ type Table struct {
 	// index and order are empty if the rows cannot be read in chunks.
 	index string
 	order []orderPart
+	// keys is for queries that need no more than the key.
+	keys *Table
 }
 
 type orderPart struct {
@@ -37,72 +43,15 @@ type orderPart struct {
 	descending bool
 }
 
-// Describe returns nil if there is no such table. It prepares conn for the one that it returns.
-func Describe(conn *server.Conn, dialect schema.Dialect, name schema.Name) (*Table, error) {
-	if _, err := conn.Query("SET character_set_results = utf8mb4"); err != nil {
-		return nil, err
-	}
-	definition, err := schema.LoadTable(conn.Query, dialect, name)
-	if definition == nil {
-		return nil, err
-	}
-	t := &Table{Shape: change.NewTable(*definition.Shape()), dialect: dialect, definition: definition}
-	t.inServerZone = slices.ContainsFunc(definition.Columns, func(c schema.Column) bool { return c.Virtual })
-	if err := t.compileColumns(); err != nil {
-		return nil, err
-	}
-	indexes, err := conn.Query("SHOW INDEX FROM " + schema.QuoteTable(name))
-	if err != nil {
-		return nil, err
-	}
-	t.findOrder(indexes)
-	types, err := conn.Query("SELECT COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME FROM information_schema.COLUMNS" + schema.Where(name) + " ORDER BY ORDINAL_POSITION")
-	if err != nil {
-		return nil, err
-	}
-	t.Signature = crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %v", types, t.order))
-	sizes, err := conn.Query("SELECT TABLE_ROWS FROM information_schema.TABLES" + schema.Where(name))
-	if err != nil {
-		return nil, err
-	}
-	if len(sizes) > 0 {
-		t.Estimate, _ = strconv.ParseInt(sizes[0][0], 10, 64)
-	}
-	return t, t.Prepare(conn)
-}
+const utc = "'+00:00'"
 
-// Prepare fits a connection for the table's queries. Text then comes in its
+// fit sets a connection up for the table's queries. Text then comes in its
 // column's charset, as in the binlog.
-func (t *Table) Prepare(conn *server.Conn) error {
-	zone := "'+00:00'"
+func (t *Table) fit(conn *server.Conn) error {
 	if t.inServerZone {
-		zone = server.DefaultZone
+		return conn.SetResults("NULL", server.DefaultZone)
 	}
-	_, err := conn.Query("SET character_set_results = NULL, time_zone = " + zone)
-	return err
-}
-
-// findOrder looks in SHOW INDEX for the key's index. One on a prefix cannot be
-// walked in order, and no range of a SET uses an index.
-func (t *Table) findOrder(indexes [][]string) {
-	const nonUnique, indexName, columnName, direction, prefix, kind = 1, 2, 4, 5, 7, 10
-	key := t.Shape.Key
-	for start, row := range indexes {
-		if len(key) == 0 || row[nonUnique] != "0" || row[kind] == "HASH" || start > 0 && indexes[start-1][indexName] == row[indexName] {
-			continue
-		}
-		var order []orderPart
-		for i, part := range indexes[start:min(start+len(key), len(indexes))] {
-			c := t.Shape.Columns[key[i]]
-			if part[indexName] == row[indexName] && strings.EqualFold(part[columnName], c.Name) && part[prefix] == "" && c.Kind != change.KindSet {
-				order = append(order, orderPart{key[i], part[direction] == "D"})
-			}
-		}
-		if len(order) == len(key) {
-			t.index, t.order = row[indexName], order
-			return
-		}
-	}
+	return conn.SetResults("NULL", utc)
 }
 
 // InChunks reports whether the table has a key that it can be walked by.
@@ -111,7 +60,9 @@ func (t *Table) InChunks() bool { return t.index != "" }
 func (t *Table) nameOf(column int) string { return schema.Quote(t.Shape.Columns[column].Name) }
 
 // all selects every row.
-func (t *Table) all() string {
+func (t *Table) all() string { return t.selectList() + " FROM " + schema.QuoteTable(t.definition.Name) }
+
+func (t *Table) selectList() string {
 	var list []string
 	for i := range t.columns {
 		list = append(list, t.selected(i))
@@ -122,12 +73,16 @@ func (t *Table) all() string {
 			list = append(list, "CAST("+t.nameOf(part.column)+" AS UNSIGNED)")
 		}
 	}
-	return "SELECT " + strings.Join(list, ", ") + " FROM " + schema.QuoteTable(t.definition.Name)
+	return "SELECT " + strings.Join(list, ", ")
 }
 
 func (t *Table) isEnum(column int) bool { return t.Shape.Columns[column].Kind == change.KindEnum }
 
 func (t *Table) walk(conditions []string, backwards bool, limit int) string {
+	return t.selectList() + t.fromIndex(conditions, backwards, limit)
+}
+
+func (t *Table) fromIndex(conditions []string, backwards bool, limit int) string {
 	var order []string
 	for _, part := range t.order {
 		order = append(order, t.nameOf(part.column))
@@ -135,23 +90,53 @@ func (t *Table) walk(conditions []string, backwards bool, limit int) string {
 			order[len(order)-1] += " DESC"
 		}
 	}
-	return fmt.Sprintf("%s FORCE INDEX (%s) WHERE %s ORDER BY %s LIMIT %d", t.all(), schema.Quote(t.index),
+	return fmt.Sprintf(" FROM %s FORCE INDEX (%s) WHERE %s ORDER BY %s LIMIT %d", schema.QuoteTable(t.definition.Name), schema.Quote(t.index),
 		strings.Join(append(conditions, "TRUE"), " AND "), strings.Join(order, ", "), limit)
 }
 
-// LastKey is nil for an empty table.
-func (t *Table) LastKey(conn *server.Conn) (last Cursor, err error) {
-	result := t.newDecoder(nil)
+// selectKey returns nil if the query has no row.
+func (t *Table) selectKey(conn *server.Conn, sql string) (key Cursor, err error) {
+	result := t.newDecoder()
 	result.emit = func(*change.Row, error) error {
-		last = result.lastKey()
+		key = result.lastKey()
 		return nil
 	}
-	err = conn.Select(t.walk(nil, true, 1), result)
-	return last, err
+	err = conn.Select(sql, result)
+	return key, err
 }
 
-// Range selects rows after one key, if that is not nil, up to and with another.
-func (t *Table) Range(after, last Cursor, limit int) string {
+// lastKey is nil for an empty table.
+func (t *Table) lastKey(conn *server.Conn) (Cursor, error) {
+	return t.keys.selectKey(conn, t.keys.walk(nil, true, 1))
+}
+
+// keyAfter is the key that lies so many rows after another, but no later than last.
+func (t *Table) keyAfter(conn *server.Conn, after, last Cursor, rows int) (Cursor, error) {
+	k := t.keys
+	var names []string
+	for i := range k.columns {
+		names = append(names, k.nameOf(i))
+	}
+	// Comparing each row with last would make the count more than twice as slow.
+	key, err := k.selectKey(conn, fmt.Sprintf("%s FROM (SELECT %s%s OFFSET %d) counted WHERE %s",
+		k.selectList(), strings.Join(names, ", "), k.fromIndex([]string{k.beyond(after, false)}, false, 1), rows-1, k.beyond(last, true)))
+	if key == nil {
+		key = last
+	}
+	return key, err
+}
+
+// integer is the value of a key's first column if that is a rising integer, and otherwise nil.
+func (t *Table) integer(key Cursor) *big.Int {
+	if key == nil || t.order[0].descending || t.Shape.Columns[t.order[0].column].Kind != change.KindInteger {
+		return nil
+	}
+	value, _ := new(big.Int).SetString(key[0], 10)
+	return value
+}
+
+// between selects rows after one key, if that is not nil, up to and with another.
+func (t *Table) between(after, last Cursor, limit int) string {
 	conditions := []string{t.beyond(last, true)}
 	if after != nil {
 		conditions = append(conditions, t.beyond(after, false))
@@ -198,8 +183,8 @@ func (t *Table) enumRange(column int, bound string, less, orEqual bool) string {
 	return t.nameOf(column) + " IN (" + strings.Join(numbers, ",") + ")"
 }
 
-// Matching selects rows by the JSON of their keys.
-func (t *Table) Matching(keys []string) string {
+// matching selects rows by the JSON of their keys.
+func (t *Table) matching(keys []string) string {
 	terms := slices.Clone(keys)
 	for i, key := range keys {
 		var equal []string
