@@ -308,6 +308,7 @@ func (j *job) add(event rowsEvent, began step) {
 }
 
 func (j *job) run() {
+	j.batch.Claim()
 	isPlain, events := true, j.events
 	for i := 0; isPlain && i < len(j.steps); i++ {
 		j.steps[i].follow(&j.batch)

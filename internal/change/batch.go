@@ -193,6 +193,13 @@ func (b *Batch) Recycle() {
 	}
 }
 
+// Claim brings b's spare memory into this core's cache in one sweep. Another core has
+// often read it last, and fetching it from there line by line would stall every row.
+func (b *Batch) Claim() {
+	clear(b.text[len(b.text):cap(b.text)])
+	clear(b.events[len(b.events):cap(b.events)])
+}
+
 // Len is the number of events.
 func (b *Batch) Len() int { return len(b.events) }
 

@@ -22,9 +22,19 @@ type Row struct {
 
 // Reset empties the row for a table.
 func (r *Row) Reset(table *Table) {
-	r.table, r.text, r.count = table, r.text[:0], 0
-	r.values = slices.Grow(r.values[:0], len(table.Columns))[:len(table.Columns)]
+	if r.table != table {
+		r.fit(table)
+	}
+	r.text, r.count = r.text[:0], 0
 	clear(r.values)
+}
+
+// fit makes no small buffers. Those of two workers would lie in one cache line, and
+// their cores would take it from each other for every value.
+func (r *Row) fit(table *Table) {
+	const leastValues, leastText = 64, 1 << 10
+	r.table, r.text = table, slices.Grow(r.text[:0], leastText)
+	r.values = slices.Grow(r.values[:0], max(len(table.Columns), leastValues))[:len(table.Columns)]
 }
 
 // Begin returns the buffer to append the column's JSON value to.

@@ -133,13 +133,13 @@ func (d *Decoder) readImage(into *image, data, diffs []byte) ([]byte, error) {
 	row.Reset(d.plan.Table)
 	into.history, into.documents = false, into.documents[:0]
 
-	logged := 0
-	for i := range d.plan.columns {
-		c := &d.plan.columns[i]
+	logged, columns, isWhole := 0, d.plan.columns, into.count == len(d.plan.columns)
+	for i := range columns {
+		c := &columns[i]
 		if c.form == jsonForm {
 			into.documents = append(into.documents, nil)
 		}
-		if !bit(into.present, i) {
+		if !isWhole && !bit(into.present, i) {
 			continue
 		}
 		logged++
