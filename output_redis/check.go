@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/redis/go-redis/v9"
+	"strconv"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/preflight"
 	"github.com/sluice/sluice/internal/redisclient"
+	"github.com/sluice/sluice/internal/rowsink"
 )
 
 // Check is preflight.Checker's.
@@ -36,7 +36,7 @@ func (w *writer) Check(ctx context.Context) (findings preflight.Findings) {
 	switch {
 	case findings.Err() != nil:
 	case w.fence != nil:
-		findings.Fail(w.fence.check(ctx))
+		findings.Fail(w.checkFence(ctx))
 	default:
 		findings.Fail(w.checkUnfenced(ctx))
 	}
@@ -45,15 +45,21 @@ func (w *writer) Check(ctx context.Context) (findings preflight.Findings) {
 
 // checkUnfenced deletes keys that do not exist, in the commands that rows take.
 func (w *writer) checkUnfenced(ctx context.Context) error {
-	p := w.newPipeline(ctx, w.client.Redis())
-	for range 2 {
-		p.extendRun("del", 0, defaultFenceKey+":probe:"+rand.Text())
+	probes := make([]rowsink.Write, 2)
+	for i := range probes {
+		probes[i] = rowsink.Write{Location: rowsink.Location{defaultFenceKey + ":probe:" + rand.Text()}, Action: rowsink.Delete}
 	}
-	if w.mode == modeHash && !p.cluster {
-		p.add("multi")
-		p.add("exec")
+	err := w.applyAlone(ctx, stream{}, probes)
+	if redisclient.IsDenied(err) { // the user may be kept to its rows' keys
+		err = nil
 	}
-	if err := p.send(); !redisclient.IsDenied(err) { // the user may be kept to its rows' keys
+	if err != nil || w.mode != modeHash || w.client.IsCluster() {
+		return err
+	}
+	commands := redisclient.NewCommands()
+	commands.Add("multi")
+	commands.Add("exec")
+	if _, err := w.onlyServer().ask(ctx, commands); !redisclient.IsDenied(err) {
 		return w.client.Classify(err)
 	}
 	return nil
@@ -67,39 +73,43 @@ const markCount = 24
 
 var errSharded = errors.New("its keys are spread over shards, and a script reaches only one")
 
-// sendProbed sends the commands, and behind them a trial of what the fence relies
+// sendProbed sends a command, and behind it a trial of what the fence relies
 // on and a write would not miss. Without HGET a write is refused for ever, and
 // without WATCH or MULTI it lands unchecked. Its errors are classified.
-func (f *fence) sendProbed(commands *pipeline, s server, of stream) error {
-	commands.add("hget", s.fenceKey, of.name)
-	if s.isNode {
-		return f.explain(commands.send())
+func (f *fence) sendProbed(ctx context.Context, s server, of stream, command []string) (redisclient.Reply, error) {
+	commands := redisclient.NewCommands()
+	commands.Add(command...)
+	commands.Add("hget", s.fenceKey, of.name)
+	if !s.isNode {
+		commands.Add("watch", s.tripwire(of))
+		commands.Add("multi")
+		commands.Add("exec")
+		s.countStrays(commands)
 	}
-	commands.add("watch", s.tripwire(of))
-	commands.add("multi")
-	commands.add("exec")
-	strays := s.countStrays(commands)
-	err := commands.send()
-	if count, _ := strays.Int(); err == nil && count > 0 {
+	replies, err := s.ask(ctx, commands)
+	if err == nil && !s.isNode && !slices.Equal(replies[len(replies)-1].Numbers, []int{0}) {
 		err = errSharded
 	}
-	return f.explain(err)
+	if err != nil {
+		return redisclient.Reply{}, f.explain(err)
+	}
+	return replies[0], nil
 }
 
 // countStrays makes keys in a script, deletes them outside it, and asks the script
 // how many are left. A proxy that sends a script to the shard of its first key,
 // unchecked, would have rows written where no reader finds them.
-func (s server) countStrays(commands *pipeline) *redis.Cmd {
-	marks, nonce := make([]any, markCount), rand.Text()
+func (s server) countStrays(commands *redisclient.Commands) {
+	marks, nonce := make([]string, markCount), rand.Text()
 	for i := range marks {
 		marks[i] = fmt.Sprintf("%s:probe:%s:%d", s.fenceKey, nonce, i)
 	}
-	mark := func(creates bool) *redis.Cmd {
-		return commands.add(slices.Concat([]any{"eval", markScript, markCount}, marks, []any{creates}, marks)...)
+	mark := func(creates bool) {
+		commands.Add(slices.Concat([]string{"eval", markScript, strconv.Itoa(markCount)}, marks, []string{flag(creates)}, marks)...)
 	}
 	mark(true)
-	commands.add(append([]any{"del"}, marks...)...)
-	return mark(false)
+	commands.Add(append([]string{"del"}, marks...)...)
+	mark(false)
 }
 
 // explain classifies a failure of the fence's own commands. Nil stays nil.
@@ -126,13 +136,12 @@ func (f *fence) explain(err error) error {
 	return failure.Stopf("on Redis %s: the fence against late writes cannot be kept at %s: %s", f.client.Address, f.key, redisclient.Words(err)).WithFix("%s", fix)
 }
 
-// check runs the fence's scripts as a late writer would, which stores nothing.
-func (f *fence) check(ctx context.Context) error {
-	servers, err := f.servers(ctx)
+// checkFence runs the fence's scripts as a late writer would, which stores nothing.
+func (w *writer) checkFence(ctx context.Context) error {
+	servers, err := w.servers(ctx)
+	nobody := stream{name: "doctor"}
 	for i := 0; err == nil && i < len(servers); i++ {
-		commands, nobody := servers[i].pipeline(ctx), stream{name: "doctor"}
-		commands.add(servers[i].eval(writeScript, nobody, "")...)
-		err = f.sendProbed(commands, servers[i], nobody)
+		_, err = w.fence.sendProbed(ctx, servers[i], nobody, append(servers[i].eval(writeScript, nobody), ""))
 	}
 	return err
 }

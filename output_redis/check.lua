@@ -1,5 +1,5 @@
--- Returns 0 to a late write.
-local line, sequence, alone, only_deletes = ARGV[5], tonumber(ARGV[6]), ARGV[7], ARGV[8]
+-- Returns 0 to a late write. A session has one line, since it has one connection.
+local line, sequence, alone, only_deletes = '1', tonumber(ARGV[5]), ARGV[6], ARGV[7]
 local lines = sessions[session]
 if not lines or sequence <= (lines[line] or 0)
     or alone == '1' and (next(sessions) ~= session or next(sessions, session)) then

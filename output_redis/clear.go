@@ -17,39 +17,26 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 
 // Clear is rowsink.Store's.
 func (w *writer) Clear(ctx context.Context, pattern string, statement *service.Message) error {
-	if w.fence != nil {
-		return w.clearFenced(ctx, pattern, w.fence.streamOf(partitionOf(statement)))
-	}
-	remove := func(deletes []rowsink.Write) error { return w.applyUnfenced(ctx, deletes) }
-	return w.client.Classify(w.client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-		return w.scan(ctx, master, pattern, remove)
-	}))
-}
-
-func (w *writer) clearFenced(ctx context.Context, pattern string, of stream) error {
-	servers, err := w.fence.servers(ctx)
+	servers, err := w.servers(ctx)
 	if err != nil {
 		return err
 	}
-	// Earlier sessions end first, or a late write could add a key behind the scan.
-	for _, s := range servers {
-		if _, err := w.sendScripts(ctx, s, of, nil); err != nil {
-			return err
+	var of stream
+	if w.fence != nil {
+		of = w.fence.streamOf(partitionOf(statement))
+		// Earlier sessions end first, or a late write could add a key behind the scan.
+		for _, s := range servers {
+			if err := w.newShipment(s, of, nil).deliver(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	var scans errgroup.Group
 	for _, s := range servers {
+		s.onlyScripts = true // a full server takes no transaction, but a script that only deletes
 		scans.Go(func() error {
 			return w.scan(ctx, s.client, pattern, func(deletes []rowsink.Write) error {
-				if !s.isNode {
-					s.client = w.client.Redis() // a long scan can outlast the former
-				}
-				// A full server takes no transaction, but a script that only deletes.
-				moved, err := w.sendScripts(ctx, s, of, deletes)
-				if err != nil {
-					return err
-				}
-				return w.follow(ctx, of, moved)
+				return w.finish(ctx, of, []*shipment{w.newShipment(s, of, deletes)})
 			})
 		})
 	}

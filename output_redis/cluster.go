@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -32,39 +30,53 @@ func (f *fence) keysOn(ctx context.Context, master redis.UniversalClient, count 
 	return keys
 }
 
+// onlyServer is the one that takes writes where there is no cluster.
+func (w *writer) onlyServer() server {
+	return server{client: w.client.Redis(), wire: w.client.WireTo(nil), fenceKey: w.fenceKey}
+}
+
 // serverAt gives a cluster's master the first fence key that it can hold.
-func (f *fence) serverAt(ctx context.Context, master *redis.Client) (server, error) {
-	if !f.client.IsCluster() {
-		return server{client: master, fenceKey: f.key}, nil
+func (w *writer) serverAt(ctx context.Context, master *redis.Client) (server, error) {
+	node := server{client: master, wire: w.client.WireTo(master), isNode: true}
+	if w.fence == nil {
+		return node, nil
 	}
-	keys := f.keysOn(ctx, master, 1, "")
+	keys := w.fence.keysOn(ctx, master, 1, "")
 	if len(keys) == 0 {
 		return server{}, failure.Retryf("Redis %s has just lost its slots", master.Options().Addr)
 	}
-	return server{client: master, fenceKey: keys[0], isNode: true}, nil
+	node.fenceKey = keys[0]
+	return node, nil
 }
 
 // servers are all that take writes, as the cluster is now.
-func (f *fence) servers(ctx context.Context) (servers []server, err error) {
+func (w *writer) servers(ctx context.Context) (servers []server, err error) {
+	if !w.client.IsCluster() {
+		return []server{w.onlyServer()}, nil
+	}
 	var mu sync.Mutex
-	err = f.client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
-		s, err := f.serverAt(ctx, master)
+	err = w.client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+		s, err := w.serverAt(ctx, master)
 		mu.Lock()
 		defer mu.Unlock()
 		servers = append(servers, s)
 		return err
 	})
-	return servers, f.client.Classify(err)
+	return servers, w.client.Classify(err)
 }
 
-// applyToCluster sends each master its keys, all at once. No key may repeat.
-func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClient, of stream, writes []rowsink.Write) error {
+// packForCluster gives each master its keys. No key may repeat.
+func (w *writer) packForCluster(ctx context.Context, of stream, writes []rowsink.Write) (shipments []*shipment, err error) {
+	defer func() {
+		if err != nil {
+			w.client.Cluster().ReloadState(ctx)
+		}
+	}()
 	shares := map[*redis.Client]*[]rowsink.Write{}
 	for _, write := range writes {
-		master, err := cluster.MasterForKey(ctx, write.Location[0])
+		master, err := w.client.MasterOf(ctx, write.Location[0])
 		if err != nil {
-			cluster.ReloadState(ctx)
-			return w.client.Classify(err)
+			return nil, w.client.Classify(err)
 		}
 		share := shares[master]
 		if share == nil {
@@ -74,25 +86,14 @@ func (w *writer) applyToCluster(ctx context.Context, cluster *redis.ClusterClien
 		}
 		*share = append(*share, write)
 	}
-	var sending errgroup.Group
 	for master, share := range shares {
-		sending.Go(func() error {
-			node, err := w.fence.serverAt(ctx, master)
-			if err == nil {
-				*share, err = w.sendScripts(ctx, node, of, *share)
-			}
-			return err
-		})
+		node, err := w.serverAt(ctx, master)
+		if err != nil {
+			return nil, err
+		}
+		shipments = append(shipments, w.newShipment(node, of, *share))
 	}
-	if err := sending.Wait(); err != nil {
-		cluster.ReloadState(ctx)
-		return err
-	}
-	var moved []rowsink.Write
-	for _, left := range shares {
-		moved = append(moved, *left...)
-	}
-	return w.follow(ctx, of, moved)
+	return shipments, nil
 }
 
 // follow writes keys whose slots have moved or are moving. A script is told of no
@@ -102,17 +103,21 @@ func (w *writer) follow(ctx context.Context, of stream, moved []rowsink.Write) e
 	if len(moved) == 0 {
 		return nil
 	}
-	nodes, err := w.fence.servers(ctx)
+	if !w.client.IsCluster() {
+		return w.fence.explain(errSharded)
+	}
+	nodes, err := w.servers(ctx)
 	if err != nil {
 		return err
 	}
 	for _, asking := range []bool{false, true} {
 		for _, node := range nodes {
 			node.asking = asking
-			moved, err = w.sendScripts(ctx, node, of, moved)
-			if err != nil || len(moved) == 0 {
+			offer := w.newShipment(node, of, moved)
+			if err := offer.deliver(ctx); err != nil || len(offer.elsewhere) == 0 {
 				return err
 			}
+			moved = offer.elsewhere
 		}
 	}
 	return w.client.Classify(fmt.Errorf("no master takes %.200s while its slot moves", moved[0].Location[0]))

@@ -54,7 +54,7 @@ func moveSlot(t *testing.T, key string, cluster []*testserver.Redis, from, to *t
 	require.NoError(t, from.Client.Do(ctx, "cluster", "setslot", slot, "migrating", toID).Err())
 	moveKeys = func() {
 		host, port, _ := net.SplitHostPort(to.Addr)
-		for _, key := range from.Client.ClusterGetKeysInSlot(ctx, int(slot), 100).Val() {
+		for _, key := range from.Client.ClusterGetKeysInSlot(ctx, int(slot), 10_000).Val() {
 			require.NoError(t, from.Client.Migrate(ctx, host, port, key, 0, time.Minute).Err())
 		}
 	}

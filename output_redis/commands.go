@@ -2,15 +2,11 @@ package redis
 
 import (
 	"context"
-	"errors"
-	"slices"
+	"strconv"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/internal/failure"
-	"github.com/sluice/sluice/internal/message"
-	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/redisclient"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -21,173 +17,111 @@ const (
 	runBytes = 1 << 20
 )
 
-// maxValueBytes is Redis's default proto-max-bulk-len. Past it the server drops
-// the connection, which would look like an outage.
-const maxValueBytes = 512 << 20
-
-// replaceHash does on a cluster what MULTI does elsewhere: a client cannot
-// pipeline transactions for keys of several slots.
+// replaceHash does on a cluster what MULTI does elsewhere, in one command that a node can redirect.
 const replaceHash = `redis.call('del', KEYS[1])
 for i = 2, #ARGV, 2 do redis.call('hset', KEYS[1], ARGV[i], ARGV[i+1]) end
 if ARGV[1] ~= '0' then redis.call('pexpire', KEYS[1], ARGV[1]) end
 return 1`
 
-// Apply is rowsink.Store's.
-func (w *writer) Apply(ctx context.Context, _ plugin.Turn, writes []rowsink.Write) error {
-	if w.client.IsCluster() {
-		writes = lastForEachKey(writes)
-	}
-	for i := range writes {
-		if write := &writes[i]; write.Action == rowsink.Put {
-			if err := w.validate(write); err != nil {
-				return message.Blame(write.Message, err)
-			}
-		}
-	}
-	if w.fence != nil {
-		return w.applyFenced(ctx, writes)
-	}
-	return w.applyUnfenced(ctx, writes)
-}
+// forEver is the lifetime of a key with no ttl.
+const forEver = "0"
 
-func (w *writer) validate(put *rowsink.Write) error {
-	switch key := put.Location[0]; {
-	case len(put.Value) > maxValueBytes:
-		return failure.Rejectf("the value for %.200s is over Redis's limit of %d MiB", key, maxValueBytes>>20).
-			WithFix("leave out the large columns with %s", fieldValue)
-	case w.mode == modeHash && !gjson.Parse(put.Value).IsObject():
-		return failure.Rejectf("the value for %.200s is not an object, so it has no fields for a hash", key).
-			WithFix("have %s give an object, or use mode: %s", fieldValue, modeSet)
-	case w.fence != nil && isFenceKey(key, w.fence.key):
-		return failure.Rejectf("the row's key %.200s belongs to the fence against late writes", key).
-			WithFix("set %s to a name that no row's key starts with", fieldFenceKey)
-	}
-	return nil
-}
-
-func (w *writer) applyUnfenced(ctx context.Context, writes []rowsink.Write) error {
-	p := w.newPipeline(ctx, w.client.Redis())
-	w.queue(p, writes)
-	return w.client.Classify(p.send())
-}
-
-func (w *writer) queue(p *pipeline, writes []rowsink.Write) {
-	if w.mode != modeHash && !p.expires {
-		p.run = slices.Grow(p.run, 2*len(writes)+1)
-	}
-	for i := range writes {
-		// Pointers become arguments without an allocation.
-		write := &writes[i]
-		switch key := &write.Location[0]; {
-		case write.Action != rowsink.Put:
-			p.extendRun("del", 0, key)
-		case w.mode == modeHash:
-			p.putHash(key, hashFields(write.Value))
-		case p.expires:
-			p.add("set", key, &write.Value, "px", p.ttlMS)
-		default:
-			p.extendRun("mset", len(write.Value), key, &write.Value)
-		}
-	}
-}
-
+// pipeline makes the commands that write rows to one server.
 type pipeline struct {
-	ctx                             context.Context
-	commands                        redis.Pipeliner
-	cluster, inTransaction, expires bool
-	ttlMS                           any // boxed once
-
-	// run is a DEL or MSET that more keys may join. The next takes its spare room.
-	run               []any
-	runKeys, runBytes int
+	*redisclient.Commands
+	to                    server
+	isHash, inTransaction bool
+	ttlMS                 string
+	// args is room for the arguments of one command after another.
+	args []string
 }
 
-func (w *writer) newPipeline(ctx context.Context, to redis.Cmdable) *pipeline {
-	return &pipeline{ctx: ctx, commands: to.Pipeline(), cluster: w.client.IsCluster(), expires: w.ttl > 0, ttlMS: w.ttl.Milliseconds()}
+func (w *writer) newPipeline(to server) *pipeline {
+	return &pipeline{Commands: redisclient.NewCommands(), to: to, isHash: w.mode == modeHash, ttlMS: strconv.FormatInt(w.ttl.Milliseconds(), 10)}
 }
 
-func (p *pipeline) extendRun(command string, size int, args ...any) {
-	if len(p.run) > 0 && (p.cluster || p.run[0] != command || p.runKeys == runKeys || p.runBytes >= runBytes) {
-		p.endRun()
+// queue adds plain commands. For a cluster's node, each write is one command.
+func (p *pipeline) queue(writes []rowsink.Write) {
+	for len(writes) > 0 {
+		count := 1
+		if p.to.asking {
+			p.Add("asking")
+		}
+		switch write := &writes[0]; {
+		case write.Action != rowsink.Put:
+			count = p.addRun("del", writes)
+		case p.isHash:
+			p.putHash(write.Location[0], write.Value)
+		case p.ttlMS != forEver:
+			p.Add("set", write.Location[0], write.Value, "px", p.ttlMS)
+		default:
+			count = p.addRun("mset", writes)
+		}
+		writes = writes[count:]
 	}
-	if len(p.run) == 0 {
-		p.run = append(p.run, command)
+}
+
+// addRun gives one DEL or MSET the first writes, and returns how many.
+func (p *pipeline) addRun(command string, writes []rowsink.Write) (count int) {
+	p.args = append(p.args[:0], command)
+	most, isPut := min(len(writes), runKeys), writes[0].Action == rowsink.Put
+	if p.to.isNode {
+		most = 1
 	}
-	p.run, p.runKeys, p.runBytes = append(p.run, args...), p.runKeys+1, p.runBytes+size
-}
-
-func (p *pipeline) endRun() {
-	if len(p.run) > 0 {
-		p.commands.Do(p.ctx, slices.Clip(p.run)...)
-		p.run, p.runKeys, p.runBytes = p.run[len(p.run):], 0, 0
+	for size := 0; count < most && size < runBytes && (writes[count].Action == rowsink.Put) == isPut; count++ {
+		write := &writes[count]
+		p.args = append(p.args, write.Location[0])
+		if isPut {
+			p.args, size = append(p.args, write.Value), size+len(write.Value)
+		}
 	}
+	p.Add(p.args...)
+	return count
 }
 
-func (p *pipeline) add(args ...any) *redis.Cmd {
-	p.endRun()
-	return p.commands.Do(p.ctx, args...)
-}
-
-// hashFields gives the name and the text of each column that is not NULL.
-func hashFields(row string) []string {
-	texts := make([]string, 0, 32)
+// appendFields adds the name and the text of each column that is not NULL.
+func appendFields(args []string, row string) []string {
 	gjson.Parse(row).ForEach(func(name, column gjson.Result) bool {
 		if column.Type != gjson.Null {
-			texts = append(texts, name.Str, rowsink.Text(column))
+			args = append(args, name.Str, rowsink.Text(column))
 		}
 		return true
 	})
-	return texts
-}
-
-func appendTexts(args []any, texts []string) []any {
-	args = slices.Grow(args, len(texts))
-	for i := range texts {
-		args = append(args, &texts[i])
-	}
 	return args
 }
 
 // putHash replaces the whole hash at once: a field whose column became NULL
 // goes, and no reader sees the key missing or half written.
-func (p *pipeline) putHash(key *string, fields []string) {
+func (p *pipeline) putHash(key, row string) {
+	p.args = appendFields(p.args[:0], row)
+	addWithFields := func(start ...string) {
+		p.Begin(len(start) + len(p.args))
+		p.Args(start...)
+		p.Args(p.args...)
+	}
 	switch {
-	case len(fields) == 0:
-		p.extendRun("del", 0, key)
-	case p.cluster:
-		p.add(appendTexts([]any{"eval", replaceHash, 1, key, p.ttlMS}, fields)...)
+	case len(p.args) == 0:
+		p.Add("del", key)
+	case p.to.isNode:
+		addWithFields("eval", replaceHash, "1", key, p.ttlMS)
 	default:
 		if !p.inTransaction {
-			p.add("multi")
-			defer p.add("exec")
+			p.Add("multi")
+			defer p.Add("exec")
 		}
-		p.add("del", key)
-		p.add(appendTexts([]any{"hset", key}, fields)...)
-		if p.expires {
-			p.add("pexpire", key, p.ttlMS)
+		p.Add("del", key)
+		addWithFields("hset", key)
+		if p.ttlMS != forEver {
+			p.Add("pexpire", key, p.ttlMS)
 		}
 	}
 }
 
-// send returns the first error, also from within a transaction. One that was
-// aborted is an answer, and no error.
-func (p *pipeline) send() error {
-	p.endRun()
-	sent, err := p.commands.Exec(p.ctx)
-	if err != nil && !errors.Is(err, redis.Nil) {
-		return err
+// ask sends commands, and returns their replies unless one is an error.
+func (s server) ask(ctx context.Context, commands *redisclient.Commands) ([]redisclient.Reply, error) {
+	replies, err := s.wire.Send(ctx, commands).Wait(ctx)
+	for i := 0; err == nil && i < len(replies); i++ {
+		err = replies[i].Err
 	}
-	for _, command := range sent {
-		reply, err := command.(*redis.Cmd).Result()
-		if err != nil && !errors.Is(err, redis.Nil) {
-			return err
-		}
-		results, _ := reply.([]any)
-		for _, result := range results {
-			if err, failed := result.(error); failed {
-				return err
-			}
-		}
-	}
-	return nil
+	return replies, err
 }

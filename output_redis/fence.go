@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -95,28 +96,35 @@ func isFenceKey(key, fenceKey string) bool {
 // server is one Redis that takes writes.
 type server struct {
 	client   redis.UniversalClient
+	wire     *redisclient.Wire
 	fenceKey string
 	// isNode is set for a master of a cluster, and asking while it is offered the
 	// keys of a slot that it is importing.
 	isNode, asking bool
-}
-
-func (s server) pipeline(ctx context.Context) *pipeline {
-	return &pipeline{ctx: ctx, commands: s.client.Pipeline()}
+	// onlyScripts keeps writes out of transactions.
+	onlyScripts bool
 }
 
 // tripwire is the key that a stream's transactions watch. It exists only within a script.
 func (s server) tripwire(of stream) string { return s.fenceKey + ":watch:" + of.name }
 
-// eval starts a call of one of the scripts. A node would refuse declared keys of
-// several slots, but lets a script reach any key that it has.
-func (s server) eval(script string, of stream, session string, rowKeys ...any) []any {
+// eval starts a call of one of the scripts, whose next argument is a session. A node would
+// refuse declared keys of several slots, but lets a script reach any key that it has.
+func (s server) eval(script string, of stream, rowKeys ...string) []string {
 	tripwire := s.tripwire(of)
-	call := []any{"eval", script, 0}
+	call := []string{"eval", script, "0"}
 	if !s.isNode {
-		call = append([]any{"eval", script, 2 + len(rowKeys), s.fenceKey, tripwire}, rowKeys...)
+		call = append([]string{"eval", script, strconv.Itoa(2 + len(rowKeys)), s.fenceKey, tripwire}, rowKeys...)
 	}
-	return append(call, s.fenceKey, tripwire, of.name, session)
+	return append(call, s.fenceKey, tripwire, of.name)
+}
+
+// flag is a script's argument for a truth.
+func flag(isSet bool) string {
+	if isSet {
+		return "1"
+	}
+	return "0"
 }
 
 // handover is less than it takes a stream to pass to another process while a
@@ -131,8 +139,13 @@ type sessionKey struct {
 	fenceKey string
 }
 
-// session is this process's right to write one stream to one server.
+// session is this process's right to write one stream to one server. All the lanes
+// of an input share it, as they do the wire.
 type session struct {
+	// sending is held from enter until the pipeline is on the wire. So passes arrive in the
+	// order of their numbers, and before the opening that ends their session.
+	sending sync.Mutex
+
 	mu sync.Mutex // guards all below, and is held while a session is opened
 
 	// id is from the last opening, and isOpen whether the fence is thought to list it still.
@@ -144,31 +157,40 @@ type session struct {
 	// Later it may be that of a leader in between, whose writes must not land.
 	ledAt time.Time
 
-	idle  []*line
-	lines int
+	// sequence numbers the runs. Redis refuses a number that is not above all that it
+	// has seen, so a proxy that sends a request twice, or out of order, does no harm.
+	sequence int64
 }
 
-// line numbers the writes of one batch at a time. Redis refuses a number that it
-// has seen, so a proxy that sends a request twice does no harm.
-type line struct {
-	number   int
-	sequence int64
+func (f *fence) sessionOf(of stream, s server) *session {
+	own, _ := f.sessions.LoadOrStore(sessionKey{of, s.fenceKey}, &session{})
+	return own.(*session)
 }
 
 // pass is the right to send one pipeline.
 type pass struct {
-	*line
+	own      *session
 	session  string
 	issuedAt time.Time
+	// first is the number of the pipeline's first run.
+	first int64
 	// alone has the write refused if there is any other session.
 	alone bool
+}
+
+// blankSession is as long as those that open.lua makes.
+const blankSession = "0000000000000000"
+
+// stamp is the arguments of check.lua for one run. Their lengths never vary.
+func (p pass) stamp(run int) [3]string {
+	return [...]string{p.session, fmt.Sprintf("%014d", p.first+int64(run)), flag(p.alone)}
 }
 
 // admittedKey leads a context to when its batch came, which is when delivery last checked the lease.
 type admittedKey struct{}
 
 // enter opens a session if there is none. Its errors are classified.
-func (f *fence) enter(ctx context.Context, own *session, s server, of stream) (pass, error) {
+func (f *fence) enter(ctx context.Context, own *session, s server, of stream, runs int) (pass, error) {
 	own.mu.Lock()
 	defer own.mu.Unlock()
 	if !own.isOpen {
@@ -182,30 +204,25 @@ func (f *fence) enter(ctx context.Context, own *session, s server, of stream) (p
 		return pass{}, failure.Retryf("the batch waited %v for a session on Redis %s, and another process may be leading by now",
 			waited.Round(time.Millisecond), f.client.Address)
 	}
-	if len(own.idle) == 0 {
-		own.lines++
-		own.idle = append(own.idle, &line{number: own.lines})
-	}
-	p := pass{line: own.idle[len(own.idle)-1], session: own.id, issuedAt: time.Now(), alone: time.Since(own.ledAt) > handover}
-	own.idle = own.idle[:len(own.idle)-1]
+	p := pass{own: own, session: own.id, issuedAt: time.Now(), first: own.sequence + 1, alone: time.Since(own.ledAt) > handover}
+	own.sequence += int64(runs)
 	return p, nil
 }
 
 func (f *fence) open(ctx context.Context, own *session, s server, of stream) error {
 	asked := time.Now()
 	takeOver, yields := asked.Sub(own.ledAt) > handover, of.isPartition && own.id != ""
-	call := append(s.eval(openScript, of, own.id), rand.Text(), takeOver, yields)
+	call := append(s.eval(openScript, of), own.id, rand.Text(), flag(takeOver), flag(yields))
 	if s.isNode {
 		// These may have been the node's fence before it gained slots, so a late write may name them.
-		call = appendTexts(call, f.keysOn(ctx, s.client, formerKeyCount, s.fenceKey))
+		call = append(call, f.keysOn(ctx, s.client, formerKeyCount, s.fenceKey)...)
 	}
-	commands := s.pipeline(ctx)
-	opened := commands.add(call...)
-	if err := f.sendProbed(commands, s, of); err != nil {
+	opened, err := f.sendProbed(ctx, s, of, call)
+	if err != nil {
 		return err
 	}
-	own.id, _ = opened.Text()
-	if own.id == "" {
+	own.id = opened.Text
+	if len(own.id) != len(blankSession) {
 		// A group has no lease that delivery could check.
 		wait := failure.Retryf("another process has written this partition to Redis %s, so this one waits to hear whether it is still its own", f.client.Address)
 		wait.After = evictionNotice
@@ -219,10 +236,10 @@ func (f *fence) open(ctx context.Context, own *session, s server, of stream) err
 }
 
 // leave gives the pass back, with whether Redis honoured it.
-func (own *session) leave(p pass, honoured bool) {
+func (p pass) leave(honoured bool) {
+	own := p.own
 	own.mu.Lock()
 	defer own.mu.Unlock()
-	own.idle = append(own.idle, p.line)
 	switch {
 	case p.session != own.id || !own.isOpen:
 	case !honoured:

@@ -1,6 +1,6 @@
 -- Follows check.lua. Writes the rows, each a key, a count and so many values, and
 -- lists those whose keys are on another node. The row's key is in the third place.
-local args, ttl = ARGV, ARGV[9]
+local args, ttl = ARGV, ARGV[8]
 
 -- Sets as many of the fields as one call can name, and returns where the rest start.
 local function set_fields(a, i, last)
@@ -26,7 +26,7 @@ local function write(first, last)
   return reply
 end
 
-local elsewhere, row, at = {}, 0, 10
+local elsewhere, row, at = {}, 0, 9
 while args[at] do
   KEYS[3] = args[at]
   local last = at + 1 + args[at + 1]

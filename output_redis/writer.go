@@ -36,7 +36,7 @@ func spec() *service.ConfigSpec {
 	return service.NewConfigSpec().
 		Categories("Services").
 		Summary("Keeps a Redis cache in step with change events.").
-		Description("Each batch is one pipeline, in order. A delete deletes the key. So does a row of which the source sent only a part, since no right value can be made of it. DDL is skipped.").
+		Description("Each batch is one pipeline, and several are in flight on one connection, in order. A delete deletes the key. So does a row of which the source sent only a part, since no right value can be made of it. DDL is skipped.").
 		Fields(redisclient.Fields()...).
 		Fields(
 			service.NewInterpolatedStringField(fieldKey).
@@ -70,11 +70,13 @@ type writer struct {
 	// fence is nil in invalidate mode, where a late delete does no harm.
 	fence    *fence
 	fenceKey string
+	lanes    rowsink.Lanes[order]
 }
 
 var (
 	_ rowsink.Store          = (*writer)(nil)
 	_ preflight.Checker      = (*writer)(nil)
+	_ plugin.Overlapper      = (*writer)(nil)
 	_ plugin.MetadataIgnorer = (*writer)(nil)
 )
 
@@ -135,6 +137,9 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 }
 
 func (w *writer) Close(context.Context) error { return w.client.Close() }
+
+// OverlapsBatches is plugin.Overlapper's.
+func (*writer) OverlapsBatches() {}
 
 // IgnoresMetadata is plugin.MetadataIgnorer's.
 func (w *writer) IgnoresMetadata() bool { return !w.ReadsMetadata() }

@@ -27,9 +27,13 @@ type Client struct {
 	// User is the ACL user.
 	User string
 
-	open    func() redis.UniversalClient
-	timeout time.Duration
-	current atomic.Pointer[redis.UniversalClient]
+	open func() redis.UniversalClient
+	// openForWire is nil for a cluster, and routes for any other kind.
+	openForWire func() *redis.Client
+	routes      *routes
+	wires       sync.Map // of a node's address, or "", to *Wire
+	timeout     time.Duration
+	current     atomic.Pointer[redis.UniversalClient]
 	// life ends with Close.
 	life context.Context
 	end  context.CancelFunc

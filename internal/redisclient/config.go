@@ -110,6 +110,11 @@ func (s settings) newClient(kind string) (*Client, error) {
 		o.MaxRetries, o.DialerRetries = noRetries, 1
 		o.MasterName = s.masterName
 		c.open = func() redis.UniversalClient { return redis.NewFailoverClient(new(*o)) }
+		c.openForWire = func() *redis.Client {
+			plain := *o
+			plain.Protocol, plain.MinIdleConns, plain.DisableIdentity = 2, 0, true
+			return redis.NewFailoverClient(&plain)
+		}
 	case kindCluster:
 		o, err := redis.ParseClusterURL(s.url)
 		if err != nil {
@@ -119,6 +124,7 @@ func (s settings) newClient(kind string) (*Client, error) {
 		o.DialTimeout, o.ReadTimeout, o.ContextTimeoutEnabled = s.timeout, s.timeout, true
 		o.MaxRetries, o.DialerRetries = noRetries, 1
 		c.open = func() redis.UniversalClient { return redis.NewClusterClient(o) }
+		c.routes = new(routes)
 	default:
 		o, err := redis.ParseURL(s.url)
 		if err != nil {
@@ -129,6 +135,7 @@ func (s settings) newClient(kind string) (*Client, error) {
 		o.MaxRetries, o.DialerRetries = noRetries, 1
 		o.ConnMaxLifetime = cmp.Or(o.ConnMaxLifetime, connectionLife)
 		c.open = func() redis.UniversalClient { return redis.NewClient(new(*o)) }
+		c.openForWire = func() *redis.Client { return openForWire(*o) }
 	}
 	return c, nil
 }

@@ -24,6 +24,7 @@ var (
 	// unsupported matches a command that a server has renamed, or that a proxy does not pass on.
 	unsupported = regexp.MustCompile(`(?i)(unknown|unsupported) (redis )?command|not support|command .*(not allowed|is disabled)$`)
 	wrongType   = regexp.MustCompile(code("WRONGTYPE"))
+	redirect    = regexp.MustCompile(`^(MOVED|ASK) `)
 	// sharded matches keys that one command may not have together.
 	sharded = regexp.MustCompile(`CROSSSLOT|in (the )?same slot|non local key|^MOVED `)
 )
@@ -82,6 +83,9 @@ func IsWrongType(err error) bool { return says(err, wrongType) }
 
 // IsUnsupported reports whether the server, or its proxy, has no such command.
 func IsUnsupported(err error) bool { return says(err, unsupported) }
+
+// IsRedirect reports whether a cluster's node has named another for the key.
+func IsRedirect(err error) bool { return err != nil && says(err, redirect) }
 
 // IsSharded reports whether a server that was taken for a single one has refused
 // keys because they are on several shards.

@@ -1,0 +1,246 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/redisclient"
+	"github.com/sluice/sluice/internal/rowsink"
+)
+
+// scriptBytes is the largest batch that goes inside the script that checks its
+// session. Lua doubles the server's work for a row, so a larger one goes in
+// transactions, which a failed check aborts.
+const scriptBytes = 16 << 10
+
+// transactionKeys spreads the cost of a check in set mode, where so many rows
+// keep Redis about as long as runKeys hashes do.
+const transactionKeys = 4 * runKeys
+
+// maxRefusals bounds the sends of one batch while the fence keeps changing.
+const maxRefusals = 8
+
+// form is how a run of writes is sent.
+type form uint8
+
+const (
+	unfenced form = iota
+	inScript
+	inTransaction
+)
+
+// shipment is the writes of one batch that go to one server, in one round trip.
+type shipment struct {
+	writer *writer
+	to     server
+	of     stream
+	form   form
+	// runs are those that have not landed, and elsewhere the writes whose keys the node does not have.
+	runs      []run
+	elsewhere []rowsink.Write
+
+	// commands are set until they are sent, and call from then until its answer.
+	commands *redisclient.Commands
+	call     *redisclient.Call
+	pass     pass
+}
+
+// run is writes that are checked together, and then land in one step.
+type run struct {
+	writes []rowsink.Write
+	// stamp is the place of the pass in the commands.
+	stamp int
+	// check is the script's reply, and commit is the last one.
+	check, commit int
+}
+
+func (w *writer) newShipment(to server, of stream, writes []rowsink.Write) *shipment {
+	s := &shipment{writer: w, to: to, of: of}
+	switch {
+	case w.fence == nil:
+		s.runs = []run{{writes: writes}}
+	case to.isNode || to.onlyScripts || sizeOf(writes) <= scriptBytes:
+		s.form, s.runs = inScript, splitRuns(writes, runKeys)
+	case w.mode == modeSet:
+		s.form, s.runs = inTransaction, splitRuns(writes, transactionKeys)
+	default:
+		s.form, s.runs = inTransaction, splitRuns(writes, runKeys)
+	}
+	s.encode()
+	return s
+}
+
+func sizeOf(writes []rowsink.Write) (size int) {
+	for i := range writes {
+		size += len(writes[i].Location[0]) + len(writes[i].Value)
+	}
+	return size
+}
+
+// splitRuns gives one run even for no writes, which then only checks the session.
+func splitRuns(writes []rowsink.Write, most int) (runs []run) {
+	start, size := 0, 0
+	for i := range writes {
+		if i-start == most || size >= runBytes {
+			runs, start, size = append(runs, run{writes: writes[start:i]}), i, 0
+		}
+		size += sizeOf(writes[i : i+1])
+	}
+	return append(runs, run{writes: writes[start:]})
+}
+
+// encode needs no session, so that it is not done in a batch's turn.
+func (s *shipment) encode() {
+	p := s.writer.newPipeline(s.to)
+	for i := range s.runs {
+		switch r := &s.runs[i]; s.form {
+		case unfenced:
+			p.queue(r.writes)
+		case inScript:
+			p.addScript(s.of, r)
+		case inTransaction:
+			p.addTransaction(s.of, r)
+		}
+	}
+	s.commands = p.Commands
+}
+
+// addChecked calls a script that has check.lua in it.
+func (p *pipeline) addChecked(script string, of stream, r *run, rowKeys, rest []string) {
+	start, blank := p.to.eval(script, of, rowKeys...), pass{session: blankSession}.stamp(0)
+	r.check = p.Begin(len(start) + len(blank) + len(rest))
+	p.Args(start...)
+	r.stamp, r.commit = p.Args(blank[:]...), r.check
+	p.Args(rest...)
+}
+
+func (p *pipeline) addScript(of stream, r *run) {
+	keys, rows, onlyDeletes := make([]string, len(r.writes)), append(p.args[:0], "", p.ttlMS), true
+	for i := range r.writes {
+		write := &r.writes[i]
+		keys[i] = write.Location[0]
+		switch {
+		case write.Action != rowsink.Put:
+			rows = append(rows, keys[i], "0")
+		case p.isHash:
+			first := len(rows) + 2
+			rows, onlyDeletes = appendFields(append(rows, keys[i], ""), write.Value), false
+			rows[first-1] = strconv.Itoa(len(rows) - first)
+		default:
+			rows, onlyDeletes = append(rows, keys[i], "1", write.Value), false
+		}
+	}
+	rows[0], p.args = flag(onlyDeletes), rows
+	if p.to.asking {
+		p.Add("asking")
+	}
+	p.addChecked(writeScript, of, r, keys, rows)
+}
+
+func (p *pipeline) addTransaction(of stream, r *run) {
+	p.Add("watch", p.to.tripwire(of))
+	p.addChecked(checkScript, of, r, nil, []string{flag(false)})
+	p.Add("multi")
+	p.inTransaction = true
+	p.queue(r.writes)
+	r.commit = p.Add("exec")
+}
+
+// send returns once the runs are on the wire.
+func (s *shipment) send(ctx context.Context) (err error) {
+	if s.commands == nil {
+		s.encode()
+	}
+	commands := s.commands
+	s.commands = nil
+	if s.form != unfenced {
+		own := s.writer.fence.sessionOf(s.of, s.to)
+		own.sending.Lock()
+		defer own.sending.Unlock()
+		if s.pass, err = s.writer.fence.enter(ctx, own, s.to, s.of, len(s.runs)); err != nil {
+			return s.failed(ctx, err)
+		}
+		for i, r := range s.runs {
+			stamp := s.pass.stamp(i)
+			commands.Replace(r.stamp, stamp[:]...)
+		}
+	}
+	s.call = s.to.wire.Send(ctx, commands)
+	return nil
+}
+
+// receive waits for the answer to send, and drops the runs up to the first that was refused.
+func (s *shipment) receive(ctx context.Context) error {
+	if s.call == nil {
+		return nil
+	}
+	replies, err := s.call.Wait(ctx)
+	s.call = nil
+	for i := 0; err == nil && i < len(replies); i++ {
+		err = replies[i].Err
+		if s.form == unfenced && s.to.isNode && redisclient.IsRedirect(err) {
+			writes := s.runs[0].writes // with ASKING, each has two replies
+			s.elsewhere, err = append(s.elsewhere, writes[i/(len(replies)/len(writes))]), nil
+		}
+	}
+	switch {
+	case err != nil && s.form != unfenced:
+		s.writer.fence.abandon(s.of)
+		return s.failed(ctx, err)
+	case err != nil:
+		return s.failed(ctx, err)
+	case s.form == unfenced:
+		s.runs = nil
+		return nil
+	}
+	s.pass.leave(!slices.ContainsFunc(s.runs, func(r run) bool { return !replies[r.check].IsList }))
+	// A transaction that has passed its check can still be aborted by someone else's late write.
+	for ; len(s.runs) > 0 && replies[s.runs[0].check].IsList && replies[s.runs[0].commit].IsList; s.runs = s.runs[1:] {
+		for _, row := range replies[s.runs[0].check].Numbers {
+			s.elsewhere = append(s.elsewhere, s.runs[0].writes[row])
+		}
+	}
+	return nil
+}
+
+func (s *shipment) failed(ctx context.Context, err error) error {
+	if s.to.isNode {
+		s.writer.client.Cluster().ReloadState(ctx)
+	}
+	return s.writer.client.Classify(err)
+}
+
+func (s *shipment) isUnfinished() bool { return len(s.runs) > 0 || len(s.elsewhere) > 0 }
+
+// deliver sends until every run has landed.
+func (s *shipment) deliver(ctx context.Context) error {
+	for sends := 0; len(s.runs) > 0; sends++ {
+		if sends == maxRefusals {
+			return failure.Retryf("the fence at %s on Redis %s was lost or taken %d times during one batch", s.to.fenceKey, s.writer.client.Address, maxRefusals).
+				WithFix("if this goes on, raise the server's maxmemory, or give each pipeline that has this key a %s of its own", fieldFenceKey)
+		}
+		if err := s.send(ctx); err != nil {
+			return err
+		}
+		if err := s.receive(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sideBySide keeps one server from holding up the others.
+func sideBySide(shipments []*shipment, work func(*shipment) error) error {
+	if len(shipments) == 1 {
+		return work(shipments[0])
+	}
+	var working errgroup.Group
+	for _, s := range shipments {
+		working.Go(func() error { return work(s) })
+	}
+	return working.Wait()
+}
