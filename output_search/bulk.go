@@ -1,13 +1,10 @@
 package search
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"hash/maphash"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -17,8 +14,6 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/jsonwrite"
-	"github.com/sluice/sluice/internal/message"
-	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -27,17 +22,14 @@ const (
 	// actionBytes is about the length of an action line.
 	actionBytes = 128
 	unversioned = -1
-	// leastShareBytes keeps a small batch in one request, since each costs the
-	// server a sync of its log.
-	leastShareBytes = 128 << 10
 )
-
-var shareSeed = maphash.MakeSeed()
 
 // bulk is one request.
 type bulk struct {
 	body  []byte
 	items []item
+	// estimate is the sum of sizeOf its writes.
+	estimate int
 	// lastIndex is a name that has been checked.
 	lastIndex string
 }
@@ -45,57 +37,6 @@ type bulk struct {
 type item struct {
 	write   *rowsink.Write
 	version int64
-}
-
-// Apply is rowsink.Store's. A server indexes one request on one thread for each
-// shard, so a large batch goes in several at once. All writes to one id are in
-// one share, in order, and every share has ended before a retry can begin.
-func (w *writer) Apply(ctx context.Context, _ plugin.Turn, writes []rowsink.Write) error {
-	size := 0
-	for i := range writes {
-		size += actionBytes + len(writes[i].Value)
-	}
-	shares := make([][]rowsink.Write, min(max(size/leastShareBytes, 1), w.parallelRequests))
-	if len(shares) == 1 {
-		return w.applyInOrder(ctx, writes)
-	}
-	for _, write := range writes {
-		n := maphash.String(shareSeed, write.Location[locationID]) % uint64(len(shares))
-		shares[n] = append(shares[n], write)
-	}
-	faults := make([]error, len(shares))
-	var sending sync.WaitGroup
-	for n, share := range shares {
-		sending.Go(func() { faults[n] = w.applyInOrder(ctx, share) })
-	}
-	sending.Wait()
-
-	for _, fault := range faults {
-		if fault != nil && failure.ClassOf(fault) != failure.Reject {
-			return fault // in doubt, nothing is skipped
-		}
-	}
-	return cmp.Or(faults...)
-}
-
-func (w *writer) applyInOrder(ctx context.Context, writes []rowsink.Write) error {
-	for len(writes) > 0 {
-		count, size := 0, 0
-		for ; count < len(writes) && size < w.maxRequestBytes; count++ {
-			size += actionBytes + len(writes[count].Value)
-		}
-		request := bulk{body: make([]byte, 0, size), items: make([]item, 0, count)}
-		for i := range writes[:count] {
-			if err := w.add(&request, &writes[i]); err != nil {
-				return message.Blame(writes[i].Message, err)
-			}
-		}
-		if err := w.send(ctx, &request); err != nil {
-			return err
-		}
-		writes = writes[count:]
-	}
-	return nil
 }
 
 func (w *writer) add(request *bulk, write *rowsink.Write) error {
@@ -217,22 +158,14 @@ func (b *bulk) addPatch(it item) {
 	update(it.write.Value)
 }
 
-func (w *writer) send(ctx context.Context, request *bulk) error {
-	if len(request.items) == 0 {
-		return nil
-	}
+// send returns the server's reply to a request whose items have yet to be read.
+func (w *writer) send(ctx context.Context, request *bulk) (reply []byte, err error) {
 	if err := w.keepTombstones(ctx, request.items); err != nil {
-		return err
+		return nil, err
 	}
-	reply, err := w.client.Do(ctx, httpclient.Request{Path: "_bulk", Query: w.bulkQuery, ContentType: "application/x-ndjson", Body: request.body})
-	if err != nil {
-		return err
+	answer, err := w.client.Do(ctx, httpclient.Request{Path: "_bulk", Query: w.bulkQuery, ContentType: "application/x-ndjson", Body: request.body})
+	if err == nil && !answer.OK() {
+		err = w.requestFailure(answer)
 	}
-	if !reply.OK() {
-		return w.requestFailure(reply)
-	}
-	if err := w.readItems(reply.Body, request.items); err != nil {
-		return err
-	}
-	return w.keepTombstones(ctx, request.items) // in the indexes that the request created
+	return answer.Body, err
 }

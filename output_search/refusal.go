@@ -107,18 +107,25 @@ func (w *writer) requestFailure(reply httpclient.Reply) error {
 	return fault
 }
 
+// resultsOf finds the result of each of a request's actions.
+func (w *writer) resultsOf(reply []byte, actions int) ([]string, error) {
+	results := make([]string, 0, actions)
+	for _, entry := range gjson.Get(jsonscan.String(reply), "items").ForEach {
+		results = append(results, entry.Raw)
+	}
+	if len(results) != actions {
+		return nil, failure.Retryf("%s did not give a result for each of %d actions: %s", w.client.Peer(), actions, w.client.Quote(string(reply))).WithFix(fixURL)
+	}
+	return results, nil
+}
+
 // readItems returns the first failure that is not a reject, or else the first
 // reject: in doubt, nothing is skipped.
-func (w *writer) readItems(reply []byte, items []item) error {
+func (w *writer) readItems(results []string, items []item) error {
 	var reject error
 	var stale int64
-	count := 0
-	for _, entry := range gjson.Get(jsonscan.String(reply), "items").ForEach {
-		count++
-		if count > len(items) {
-			break
-		}
-		it, result := items[count-1], entry.Get("*")
+	for i, it := range items {
+		result := gjson.Get(results[i], "*")
 		status := result.Get("status").Int()
 		if status/100 == 2 {
 			continue
@@ -138,9 +145,6 @@ func (w *writer) readItems(reply []byte, items []item) error {
 			}
 			reject = cmp.Or(reject, message.Blame(it.write.Message, fault))
 		}
-	}
-	if count != len(items) {
-		return failure.Retryf("%s did not give a result for each of %d actions: %s", w.client.Peer(), len(items), w.client.Quote(string(reply))).WithFix(fixURL)
 	}
 	if reject == nil && stale > 0 {
 		w.skips.Incr(stale, "stale_version")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -66,7 +67,7 @@ func spec() *service.ConfigSpec {
 				Description("A request ends with the document that takes it past this size.").
 				Default(8<<20).Advanced(),
 			service.NewIntField(fieldParallel).
-				Description("The most requests that share a large batch. The changes of one document always stay together and in order; with 1, so do all.").
+				Description("The most requests at once for each lane or partition of the input. The changes of one document always stay in order; with 1, so do all of a lane's.").
 				Default(4).Advanced(),
 		).
 		Fields(rowsink.Fields("deletes every document in the table's index, and keeps the index; it still stops at a RENAME, a partition or DROP DATABASE.")...)
@@ -90,10 +91,14 @@ type writer struct {
 	skips *service.MetricCounter
 	// retention holds, for each index, when to look at its gc_deletes again.
 	retention sync.Map
+	lanes     rowsink.Lanes[shares]
+	// tooLarge is the size of the last request for several batches that the server refused whole, or 0.
+	tooLarge atomic.Int64
 }
 
 var (
 	_ rowsink.Store     = (*writer)(nil)
+	_ plugin.Overlapper = (*writer)(nil)
 	_ preflight.Checker = (*writer)(nil)
 )
 
@@ -129,6 +134,9 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 	w.client = httpclient.New(f, "the search server", "")
 	return w, f.Err()
 }
+
+// OverlapsBatches is plugin.Overlapper's.
+func (*writer) OverlapsBatches() {}
 
 func (w *writer) Close(context.Context) error {
 	w.client.Close()

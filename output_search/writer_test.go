@@ -202,7 +202,8 @@ func FuzzReply(f *testing.F) {
 	w, err := open(f, "index: i", nil)
 	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, reply string) {
-		if w.readItems([]byte(reply), []item{{&rowsink.Write{Message: changeMessage("", nil)}, unversioned}}) == nil {
+		results, err := w.resultsOf([]byte(reply), 1)
+		if err == nil && w.readItems(results, []item{{&rowsink.Write{Message: changeMessage("", nil)}, unversioned}}) == nil {
 			require.Contains(t, reply, "2", "success without a 2xx status")
 		}
 	})

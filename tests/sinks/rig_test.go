@@ -15,11 +15,13 @@ import (
 
 	"github.com/sluice/sluice/internal/testkit/testbench"
 	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testfeed"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {
 	testbench.Peers{}.Serve()
+	testfeed.Install()
 	code := m.Run()
 	testserver.StopShared()
 	testserver.StopSharedOpenSearch()
