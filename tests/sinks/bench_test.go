@@ -2,8 +2,8 @@ package sinks
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
-	"hash/crc32"
 	"net/http"
 	"os"
 	"os/exec"
@@ -41,7 +41,7 @@ type load struct {
 
 func newLoad(b *testing.B, table testbench.Table, count int) load {
 	l := load{Backlog: testbench.WriteBacklog(b, testserver.StartMySQL(b, testserver.MySQL84, "--innodb-buffer-pool-size=1G", "--innodb-redo-log-capacity=1G"), table, 1, count, 1000)}
-	cmd := l.connect(b, testbench.Binary, "stdout: {}")
+	cmd := l.connect(b, testbench.Binary, 1, "stdout: {}")
 	eachLine := testbench.Capture(b, cmd)
 	require.NoError(b, cmd.Run())
 	eachLine(func(line []byte) { l.rows = append(l.rows, strings.Clone(gjson.GetBytes(line, "after").Raw)) })
@@ -60,19 +60,78 @@ func loads(b *testing.B, table testbench.Table) func(count int) load {
 	}
 }
 
-func (l load) connect(b *testing.B, by testbench.Interface, output string, args ...any) *exec.Cmd {
-	return by.Command(b, testbinary.New(b, "input: {%s}\noutput:\n  %s", l.Input(), fmt.Sprintf(output, args...)))
+func (l load) connect(b *testing.B, by testbench.Interface, lanes int, output string, args ...any) *exec.Cmd {
+	input := strings.Replace(l.Input(), "{", fmt.Sprintf("{lanes: %d, ", max(lanes, 1)), 1)
+	return by.Command(b, testbinary.New(b, "input: {%s}\noutput:\n  %s", input, fmt.Sprintf(output, args...)))
 }
 
-// requireRows compares a checksum of each row with that of its copy.
-func (l load) requireRows(b *testing.B, copies map[string]string) {
-	require.Equal(b, l.Rows, len(copies))
-	var want, got uint64
-	for i, row := range l.rows {
-		want += uint64(crc32.ChecksumIEEE([]byte(row)))
-		got += uint64(crc32.ChecksumIEEE([]byte(copies[strconv.Itoa(i+1)])))
+// layout is how a sink keeps a load's rows.
+type layout struct {
+	// column names a row's copy, and is id if it is empty.
+	column   string
+	isMapped bool
+}
+
+// hotColumn has 5,003 values, so every full batch writes each of them.
+const hotColumn = "weight"
+
+const ordinaryMapping = `root = this.without("note").merge({"bulky": this.quantity > 25})`
+
+func (y layout) name() string {
+	if y.column == "" {
+		return "${! this.key.id }"
 	}
-	require.Equal(b, want, got)
+	return "${! this.after." + y.column + " }"
+}
+
+// mapping is a setting that ends in a comma, or empty.
+func (y layout) mapping(field string) string {
+	if !y.isMapped {
+		return ""
+	}
+	return fmt.Sprintf("%s: '%s',", field, ordinaryMapping)
+}
+
+// requireRows compares the last row of each name with its copy. A mapping may order and spell members in its own way.
+func (l load) requireRows(b *testing.B, y layout, copies map[string]string) {
+	last := make(map[string]string, len(copies))
+	for _, row := range l.rows {
+		last[gjson.Get(row, cmp.Or(y.column, "id")).Raw] = row
+	}
+	require.Equal(b, len(last), len(copies))
+	for name, row := range last {
+		isEqual := copies[name] == row
+		if y.isMapped {
+			want, got := gjson.GetMany(row, "email", "created", "quantity"), gjson.GetMany(copies[name], "email", "created", "bulky", "note")
+			isEqual = got[0].Str == want[0].Str && got[1].Str == want[1].Str && got[2].Bool() == (want[2].Int() > 25) && !got[3].Exists()
+		}
+		if !isEqual {
+			b.Fatalf("%s is no copy of %s", copies[name], row)
+		}
+	}
+}
+
+// shape is a job for either sink.
+type shape struct {
+	name, settings string
+	layout
+	lanes int
+	load  func(int) load
+	rows  int
+	// hasTwin runs it across a network too. hasPeer adds the peer and the Go API.
+	hasTwin, hasPeer bool
+}
+
+// run gives work the server's address, and then that of a distant proxy.
+func (s shape) run(b *testing.B, near, far string, work func(b *testing.B, l load, address string, interfaces []testbench.Interface)) {
+	interfaces := testbench.Interfaces[:1]
+	if s.hasPeer {
+		interfaces = testbench.Interfaces
+	}
+	testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) { work(b, s.load(rows), near, interfaces) })
+	if s.hasTwin {
+		testbench.Shape(b, s.name+"-20ms-away", s.rows, func(b *testing.B, rows int) { work(b, s.load(rows), far, interfaces) })
+	}
 }
 
 // measure also reports the server's CPU, which sets the pace of a peer that only sends.
@@ -93,28 +152,31 @@ func measure(b *testing.B, by string, rows int, serverSeconds func() float64, ne
 
 func BenchmarkRedis(b *testing.B) {
 	cli, server := testserver.Program(b, "redis-cli"), testserver.StartRedis(b, "appendonly no")
+	far := testserver.StartDistantProxy(b, server.Addr, farAway)
 	orders, large := loads(b, testbench.Orders), loads(b, articles)
 	set := func(key, row string) [][]string { return [][]string{{"SET", key, row}} }
-	for _, shape := range []struct {
-		name, settings, address string
-		load                    func(int) load
-		rows                    int
-		commands                func(key, row string) [][]string
-	}{
-		{"set", "mode: set", server.Addr, orders, 200_000, set},
-		{"set-20ms-away", "mode: set", testserver.StartDistantProxy(b, server.Addr, farAway), orders, 50_000, set},
-		{"set-14kB", "mode: set", server.Addr, large, 3_000, set},
-		{"set-ttl", "mode: set, ttl: 1h", server.Addr, orders, 50_000, func(key, row string) [][]string { return [][]string{{"SET", key, row, "PX", "3600000"}} }},
-		{"invalidate", "mode: invalidate", server.Addr, orders, 200_000, func(key, _ string) [][]string { return [][]string{{"DEL", key}} }},
-		{"hash", "mode: hash", server.Addr, orders, 50_000, func(key, row string) [][]string {
+	commands := map[string]func(key, row string) [][]string{
+		"mode: set":          set,
+		"mode: set, ttl: 1h": func(key, row string) [][]string { return [][]string{{"SET", key, row, "PX", "3600000"}} },
+		"mode: invalidate":   func(key, _ string) [][]string { return [][]string{{"DEL", key}} },
+		"mode: hash": func(key, row string) [][]string {
 			return [][]string{{"MULTI"}, {"DEL", key}, append([]string{"HSET", key}, hashFields(row)...), {"EXEC"}}
-		}},
+		},
+	}
+	for _, s := range []shape{
+		{name: "set", settings: "mode: set", load: orders, rows: 100_000, hasTwin: true, hasPeer: true},
+		{name: "set-hot-keys", settings: "mode: set", layout: layout{column: hotColumn}, load: orders, rows: 100_000, hasTwin: true},
+		{name: "set-mapped", settings: "mode: set", layout: layout{isMapped: true}, load: orders, rows: 30_000, hasTwin: true},
+		{name: "set-32-lanes", settings: "mode: set", lanes: 32, load: orders, rows: 100_000, hasTwin: true},
+		{name: "set-14kB", settings: "mode: set", load: large, rows: 3_000, hasPeer: true},
+		{name: "set-ttl", settings: "mode: set, ttl: 1h", load: orders, rows: 30_000, hasPeer: true},
+		{name: "invalidate", settings: "mode: invalidate", load: orders, rows: 100_000, hasTwin: true, hasPeer: true},
+		{name: "hash", settings: "mode: hash", load: orders, rows: 30_000, hasTwin: true, hasPeer: true},
 	} {
-		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
-			l := shape.load(rows)
+		s.run(b, server.Addr, far, func(b *testing.B, l load, address string, interfaces []testbench.Interface) {
 			prepare := func(b *testing.B) (check func()) {
 				require.NoError(b, server.Client.Do(b.Context(), "flushall", "sync").Err())
-				switch shape.name {
+				switch s.name {
 				case "invalidate":
 					fill := exec.Command(cli, "-u", server.URL(), "--pipe")
 					fill.Stdin = l.commandFile(b, set)
@@ -123,23 +185,27 @@ func BenchmarkRedis(b *testing.B) {
 				case "hash":
 					return func() { l.requireHashes(b, server.Client) }
 				}
-				return func() { l.requireRows(b, cached(b, server, "order:")) }
+				return func() { l.requireRows(b, s.layout, cached(b, server, "order:")) }
 			}
 			contend := func(name string, command func(*testing.B) *exec.Cmd) {
-				measure(b, name, rows, func() float64 { return redisCPU(b, server) },
+				measure(b, name, l.Rows, func() float64 { return redisCPU(b, server) },
 					func(b *testing.B) (*exec.Cmd, func()) { return command(b), prepare(b) })
 			}
-			for _, by := range testbench.Interfaces {
+			for _, by := range interfaces {
 				contend(string(by), func(b *testing.B) *exec.Cmd {
-					return l.connect(b, by, "redis_writer: {url: 'redis://%s', key: 'order:${! this.key.id }', %s}", shape.address, shape.settings)
+					return l.connect(b, by, s.lanes, "redis_writer: {url: 'redis://%s', key: 'order:%s', %s %s}", address, s.layout.name(), s.mapping("value"), s.settings)
 				})
 			}
-			contend("redis-cli", func(b *testing.B) *exec.Cmd {
-				cmd := exec.Command(cli, "-u", "redis://"+shape.address, "--pipe")
-				cmd.Stdin = l.commandFile(b, shape.commands)
-				return cmd
-			})
-			l.MeasureReading(b)
+			if s.hasPeer {
+				contend("redis-cli", func(b *testing.B) *exec.Cmd {
+					cmd := exec.Command(cli, "-u", "redis://"+address, "--pipe")
+					cmd.Stdin = l.commandFile(b, commands[s.settings])
+					return cmd
+				})
+			}
+			if s.hasPeer && address == server.Addr {
+				l.MeasureReading(b)
+			}
 		})
 	}
 }
@@ -210,17 +276,18 @@ func (l load) commandFile(b *testing.B, commands func(key, row string) [][]strin
 
 func BenchmarkSearch(b *testing.B) {
 	curl, server := testserver.Program(b, "curl"), testserver.StartOpenSearch(b)
+	far := testserver.StartDistantProxy(b, server.Addr, farAway)
 	orders, large := loads(b, testbench.Orders), loads(b, articles)
-	fresh := func(b *testing.B, l load) (index string, check func()) {
+	fresh := func(b *testing.B, l load, y layout) (index string, check func()) {
 		index = server.NewIndexName()
 		server.Do(b, http.MethodPut, "/"+index, `{"settings":{"number_of_replicas":0},"mappings":{"properties":{"weight":{"type":"double"}}}}`)
 		return index, func() {
-			l.requireRows(b, server.Documents(b, index))
+			l.requireRows(b, y, server.Documents(b, index))
 			server.Do(b, http.MethodDelete, "/"+index, "")
 		}
 	}
 	post := func(b *testing.B, l load, address string) (*exec.Cmd, func()) {
-		index, check := fresh(b, l)
+		index, check := fresh(b, l, layout{})
 		var args []string
 		for _, file := range l.bulkFiles(b, index) {
 			args = append(args, "--next", "-sSf", "-o", os.DevNull, "-H", "Content-Type: application/x-ndjson", "-H", "Expect:",
@@ -228,31 +295,29 @@ func BenchmarkSearch(b *testing.B) {
 		}
 		return exec.Command(curl, args[1:]...), check
 	}
-	write := func(b *testing.B, by testbench.Interface, l load, address string) (*exec.Cmd, func()) {
-		index, check := fresh(b, l)
-		return l.connect(b, by, "search_writer: {url: 'http://%s', index: %s}", address, index), check
-	}
 	// Java must have compiled the server before the first contender is timed.
-	for _, l := range []load{orders(testbench.Scale(200_000)), large(testbench.Scale(10_000))} {
+	for _, l := range []load{orders(testbench.Scale(100_000)), orders(testbench.Scale(100_000)), large(testbench.Scale(5_000))} {
 		warmUp, check := post(b, l, server.Addr)
 		require.NoError(b, warmUp.Run())
 		check()
 	}
-	for _, shape := range []struct {
-		name, address string
-		load          func(int) load
-		rows          int
-	}{
-		{"orders", server.Addr, orders, 20_000},
-		{"orders-20ms-away", testserver.StartDistantProxy(b, server.Addr, farAway), orders, 20_000},
-		{"14kB", server.Addr, large, 1_000},
+	for _, s := range []shape{
+		{name: "orders", load: orders, rows: 10_000, hasTwin: true, hasPeer: true},
+		{name: "hot-documents", layout: layout{column: hotColumn}, load: orders, rows: 10_000, hasTwin: true},
+		{name: "mapped", layout: layout{isMapped: true}, load: orders, rows: 10_000, hasTwin: true},
+		{name: "32-lanes", lanes: 32, load: orders, rows: 10_000, hasTwin: true},
+		{name: "14kB", load: large, rows: 500, hasPeer: true},
 	} {
-		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
-			l := shape.load(rows)
-			for _, by := range testbench.Interfaces {
-				measure(b, string(by), rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return write(b, by, l, shape.address) })
+		s.run(b, server.Addr, far, func(b *testing.B, l load, address string, interfaces []testbench.Interface) {
+			for _, by := range interfaces {
+				measure(b, string(by), l.Rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) {
+					index, check := fresh(b, l, s.layout)
+					return l.connect(b, by, s.lanes, "search_writer: {url: 'http://%s', id: '%s', %s index: %s}", address, s.layout.name(), s.mapping("document"), index), check
+				})
 			}
-			measure(b, "curl", rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return post(b, l, shape.address) })
+			if s.hasPeer {
+				measure(b, "curl", l.Rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return post(b, l, address) })
+			}
 		})
 	}
 }
