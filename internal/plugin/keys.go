@@ -116,11 +116,11 @@ func (f fit) misfit() error {
 		columns = append(columns, f.table.Columns[f.table.Key[i]].Name)
 	}
 	for _, key := range f.plan.Keys {
-		switch err := key.Misfit(columns); {
-		case err != nil && f.table != nil:
-			return fmt.Errorf("the key of %s.%s is %v, and %w", f.table.Database, f.table.Name, columns, err)
-		case err != nil:
-			return err
+		switch {
+		case f.table != nil && !key.FitsRows(columns):
+			return fmt.Errorf("the key of %s.%s is %v, and %w", f.table.Database, f.table.Name, columns, key.Misfit())
+		case f.table == nil && !key.FitsRecords():
+			return key.Misfit()
 		}
 	}
 	return nil

@@ -14,19 +14,28 @@ import (
 // Lanes keep the order of each source key, which is enough only if no two share a name.
 type StoreKey struct {
 	User engine.Component
-	// IsWhole is set if the name holds all of the source's key. Otherwise it holds Columns.
-	IsWhole bool
-	Columns []string
+	// origins are the parts of the source's message that the name holds.
+	origins [][]string
 }
 
-// Misfit is nil if rows with these key columns never share a name. It takes none for a
-// table with no key, and for a Kafka record.
-func (k StoreKey) Misfit(keyColumns []string) error {
-	isLeftOut := func(column string) bool { return !slices.Contains(k.Columns, column) }
-	if k.IsWhole || len(keyColumns) > 0 && !slices.ContainsFunc(keyColumns, isLeftOut) {
-		return nil
+func (k StoreKey) holds(path ...string) bool {
+	return slices.ContainsFunc(k.origins, func(origin []string) bool { return slices.Equal(origin, path) })
+}
+
+// FitsRows reports whether rows with these key columns, which may be none, never share a name.
+func (k StoreKey) FitsRows(keyColumns []string) bool {
+	isLeftOut := func(column string) bool {
+		return !k.holds(mapping.Body, "key", column) && !k.holds(mapping.Body, "after", column)
 	}
-	fix := "name what it writes by the whole key, as in ${! @key }, ${! @key.parse_json().id } or ${! @kafka_key }, or remove " + FieldLanes
+	return k.holds(mapping.Metadata, "key") || k.holds(mapping.Body, "key") || len(keyColumns) > 0 && !slices.ContainsFunc(keyColumns, isLeftOut)
+}
+
+// FitsRecords is FitsRows for Kafka's. Nothing in a record's body is known to be its key.
+func (k StoreKey) FitsRecords() bool { return k.holds(mapping.Metadata, "kafka_key") }
+
+// Misfit explains a key that does not fit.
+func (k StoreKey) Misfit() error {
+	fix := "name what it writes by the whole key, as in ${! @key } or ${! @key.parse_json().id }, and for Kafka ${! @kafka_key }, or remove " + FieldLanes
 	if k.User.Name == "line_protocol" || k.User.Name == "inproc" {
 		fix = "remove " + FieldLanes
 	}
@@ -38,18 +47,15 @@ func (p *Plan) HasLanes() bool {
 	return slices.ContainsFunc(p.Sources, func(c engine.Component) bool { return number(c.Config[FieldLanes]) > 1 })
 }
 
-// planLanes warns of the stores that fit no table.
+// planLanes warns of the stores that can fit no source.
 func (j judge) planLanes(components []engine.Component) {
-	j.findKeys(components, rewrites{})
+	j.findKeys(components, mapping.Unchanged())
 	for _, key := range j.Keys {
-		if err := key.Misfit(key.Columns); err != nil {
-			j.Slowdowns = append(j.Slowdowns, err)
+		if len(key.origins) == 0 {
+			j.Slowdowns = append(j.Slowdowns, key.Misfit())
 		}
 	}
 }
-
-// rewrites says what processors may have done to a change on its way to a component.
-type rewrites struct{ body, keyMetadata bool }
 
 // keepBody are the processors that leave a message as it is, apart from what their children do.
 var keepBody = []string{
@@ -57,10 +63,10 @@ var keepBody = []string{
 	"processors", "rate_limit", "resource", "retry", "sleep", "split", "switch", "try",
 }
 
-var setsKeyMetadata = regexp.MustCompile(`\bmeta\s*("?(kafka_)?key"?\s*)?=`).MatchString
+var setsMetadata = regexp.MustCompile(`\bmeta\b\s*"?([^"=\s(]*)"?\s*=`)
 
 // findKeys walks components that a change passes in this order.
-func (j judge) findKeys(components []engine.Component, done rewrites) rewrites {
+func (j judge) findKeys(components []engine.Component, done mapping.Copies) mapping.Copies {
 	for _, c := range components {
 		batching, children := childrenOf(c)
 		if c.Kind == engine.Output {
@@ -77,7 +83,7 @@ func (j judge) findKeys(components []engine.Component, done rewrites) rewrites {
 	return done
 }
 
-func (j judge) findKeysBelow(c engine.Component, children []engine.Component, before rewrites) rewrites {
+func (j judge) findKeysBelow(c engine.Component, children []engine.Component, before mapping.Copies) mapping.Copies {
 	if c.Kind == engine.Input && IsOurs(c) {
 		return before // its only child takes dead letters
 	}
@@ -87,23 +93,36 @@ func (j judge) findKeysBelow(c engine.Component, children []engine.Component, be
 		}
 	}
 	if c.Kind == engine.Processor {
-		isWrite := c.Name == "cache" && c.Config["operator"] != "get"
-		before.body = before.body || !isWrite && !slices.Contains(keepBody, c.Name)
-		before.keyMetadata = before.keyMetadata || IsForeign(c) || slices.ContainsFunc(Texts(c), setsKeyMetadata)
+		before = afterProcessor(c, before)
 	}
 	after, lists := before, listsOf(children)
 	if c.Kind != engine.Processor {
 		lists = slices.Collect(slices.Chunk(children, 1))
 	}
 	for _, list := range lists {
-		done := j.findKeys(list, before)
-		after = rewrites{after.body || done.body, after.keyMetadata || done.keyMetadata}
+		after = after.Or(before, j.findKeys(list, before))
 	}
 	return after
 }
 
+// afterProcessor leaves out what the processor's children do.
+func afterProcessor(c engine.Component, done mapping.Copies) mapping.Copies {
+	switch isWrite := c.Name == "cache" && c.Config["operator"] != "get"; {
+	case slices.Contains([]string{"mapping", "bloblang", "mutation"}, c.Name):
+		return done.After(c.Text, c.Name == "mutation")
+	case IsForeign(c):
+		return done.Forget()
+	case !isWrite && !slices.Contains(keepBody, c.Name):
+		done = done.Forget(mapping.Body)
+	}
+	for _, match := range setsMetadata.FindAllStringSubmatch(strings.Join(Texts(c), "\n"), -1) {
+		done = done.Forget(append([]string{mapping.Metadata}, strings.Fields(match[1])...)...)
+	}
+	return done
+}
+
 // keyOf returns false for a component whose config names nothing that it overwrites.
-func keyOf(c engine.Component, done rewrites) (StoreKey, bool) {
+func keyOf(c engine.Component, done mapping.Copies) (StoreKey, bool) {
 	field := func(name, otherwise string) string {
 		if value, isSet := c.Config[name]; isSet {
 			return text(value)
@@ -120,7 +139,7 @@ func keyOf(c engine.Component, done rewrites) (StoreKey, bool) {
 	case "output search_writer":
 		name = field("index", "") + "/" + field("id", "${! this.key }")
 	case "output kafka_producer":
-		name = field("key", "${! @key }")
+		name = field("key", "${! @key }/${! @kafka_key }")
 	case "output cache", "processor cache":
 		if store, _ := storeOf(c); store.isRead {
 			return StoreKey{}, false
@@ -156,45 +175,19 @@ func readsRow(address string) bool {
 	})
 }
 
-// keyExpression matches the usual ways to write the key or a column, followed by methods that
-// keep distinct values distinct, or stand in for a missing one. The groups are a key in the metadata, one in the body, and a column.
-var keyExpression = regexp.MustCompile(`^(?:` +
-	`(@(?:kafka_)?key|meta(?:data)?\("(?:kafka_)?key"\))(?:\.parse_json\(\))?|` +
-	`this\.(key)|this\.(?:after|before|after\.or\(this\.before\))` +
-	`)(?:\.(\w+))?(?:\.(?:string|escape_url_query|escape_url_path|encode|hash|or|catch)\((?:"\w*"|\d+)?\))*(?: *\| *"\w*")?$`)
-
-var (
-	jsonCall    = regexp.MustCompile(`^json\("([\w.]+)"\)`)
-	eitherImage = regexp.MustCompile(`^this\.after\.(\w+)\.or\(this\.before\.(\w+)\)`)
-)
-
-// plainly rewrites the other spellings of a field.
-func plainly(expression string) string {
-	expression = jsonCall.ReplaceAllString(strings.TrimSpace(expression), "this.$1")
-	if match := eitherImage.FindStringSubmatch(expression); match != nil && match[1] == match[2] {
-		return "this.after." + match[1] + expression[len(match[0]):]
-	}
-	return expression
-}
-
-func keyIn(c engine.Component, name string, done rewrites) StoreKey {
+func keyIn(c engine.Component, name string, done mapping.Copies) StoreKey {
 	key := StoreKey{User: c}
 	parts, _ := mapping.Split(name)
 	parts = slices.DeleteFunc(parts, func(part mapping.Part) bool { return part.Text == "" })
 	for i, part := range parts {
-		if part.IsExpression && i > 0 && parts[i-1].IsExpression {
-			key.Columns = nil // with nothing between them, 1 and 23 are 12 and 3
-		}
-		match := keyExpression.FindStringSubmatch(plainly(part.Text))
-		if !part.IsExpression || match == nil {
+		if !part.IsExpression {
 			continue
 		}
-		switch inMetadata, column := match[1] != "", match[3]; {
-		case inMetadata && done.keyMetadata, !inMetadata && done.body:
-		case column != "":
-			key.Columns = append(key.Columns, column)
-		case inMetadata || match[2] != "":
-			key.IsWhole = true
+		if i > 0 && parts[i-1].IsExpression {
+			key.origins = nil // with nothing between them, 1 and 23 are 12 and 3
+		}
+		if origin := done.Origin(part.Text); origin != nil {
+			key.origins = append(key.origins, origin)
 		}
 	}
 	return key

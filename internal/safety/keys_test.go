@@ -35,6 +35,12 @@ func TestWhichSinksMayGetSeveralLanes(t *testing.T) {
 		{"", redis("${! this.key.shop }:${! this.key.id }"), both, true},
 		{"", redis("${! this.key.shop }${! this.key.id }"), both, false},
 		{rewrite, redis("${! this.key.id }"), id, false},
+		{rewrite, redis("${! this.id }"), id, true},
+		{rewrite, redis("${! @key.parse_json().id }"), id, true},
+		{"{switch: [{check: this.a, processors: [" + rewrite + "]}]}", redis("${! this.id }"), id, false},
+		{"{switch: [{check: this.a, processors: [{mapping: meta a = 1}]}]}", redis("${! this.key.id }"), id, true},
+		{"{mapping: meta id = this.key.id}, {jq: {query: .after}}", redis("${! @id }"), id, true},
+		{"{mapping: meta id = this.key.id}, {branch: {result_map: meta id = 1}}", redis("${! @id }"), id, false},
 		{rewrite, redis("${! @key }"), both, true},
 		{"{mapping: meta key = this.after.email}", "{kafka_producer: {topic: t}}", id, false},
 		{"", "{kafka_producer: {topic: t}}", both, true},
@@ -52,7 +58,7 @@ pipeline: {processors: [%s]}
 output: %s
 output_resources: [{label: by_email, cache: {target: c, key: '${! this.after.email }'}}]`, c.processors, c.output)
 		keys := gate.PlanOf(engine.ComponentsOf([]byte(config))).Keys
-		isMisfit := func(key safety.StoreKey) bool { return key.Misfit(c.key) != nil }
+		isMisfit := func(key safety.StoreKey) bool { return !key.FitsRows(c.key) }
 		require.Equal(t, c.fits, !slices.ContainsFunc(keys, isMisfit), config)
 	}
 }
