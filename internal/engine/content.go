@@ -48,7 +48,9 @@ func init() {
 	}
 }
 
-func partOf(msg *service.Message) **part { return (**part)(unsafe.Add(unsafe.Pointer(msg), partOffset)) }
+func partOf(msg *service.Message) **part {
+	return (**part)(unsafe.Add(unsafe.Pointer(msg), partOffset))
+}
 
 // ContentOf makes neither form.
 func ContentOf(msg *service.Message) Content {

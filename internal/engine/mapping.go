@@ -11,11 +11,10 @@ import (
 
 var anExecutor = parsedBy(aBloblangEnv.NewMapping)
 
-func parsedBy[E any](func(string) (E, error)) (zero E) { return zero }
-
-// Run applies a mapping to source, and makes its assignments on result, which may be
-// source itself. It is for one goroutine at a time.
-type Run func(result, source *service.Message) (isDeleted bool, err error)
+func parsedBy[E any](func(string) (E, error)) (zero E)          { return zero }
+func contextsOf[Q, A any](func(Q, A) error) (query Q, assign A) { return query, assign }
+func emptyBatchOf[P any](*P) *batchOfOne[P]                     { return &batchOfOne[P]{} }
+func internalPart[P any](_ *P, msg *service.Message) *P         { return (*P)(unsafe.Pointer(*partOf(msg))) }
 
 // Mapping is parsed Bloblang.
 type Mapping struct{ executor any }
@@ -25,16 +24,49 @@ func MappingOf(parsed *bloblang.Executor) Mapping {
 	return Mapping{unwrap(anExecutor, parsed.XUnwrapper())}
 }
 
-// NewRun is Message.BloblangMutateFrom, with fewer allocations.
-func (m Mapping) NewRun() Run { return newRun(as(anExecutor, m.executor).MapOnto) }
+// Runner runs a mapping on source, which stands alone in its batch, and makes the assignments
+// to metadata on result. The two may be one message. It is for one goroutine at a time.
+type Runner struct {
+	// Mutate is Message.BloblangMutateFrom.
+	Mutate func(result, source *service.Message) (isDeleted bool, err error)
+	// Assign allocates nothing of its own. source must have a value. It returns what root has
+	// become. Its error is Mutate's, unless it comes from a mapping inside this one.
+	Assign func(result, source *service.Message, root any) (any, error)
+}
 
-func newRun[P, Batch any](mapOnto func(*P, int, Batch) (*P, error)) Run {
-	one := &batchOfOne[P]{}
-	batch := any(one).(Batch)
-	return func(result, source *service.Message) (bool, error) {
-		one.part = (*P)(unsafe.Pointer(*partOf(source)))
-		kept, err := mapOnto((*P)(unsafe.Pointer(*partOf(result))), 0, batch)
-		return kept == nil && err == nil, err
+// Nothing is a root that has not been assigned, and Deleted one that was deleted.
+var Nothing, Deleted = rootOf("root = if false { 1 }"), rootOf("root = deleted()")
+
+func rootOf(source string) any {
+	parsed, _ := bloblang.Parse(source)
+	query, _ := contextsOf(anExecutor.ExecOnto)
+	root, _ := as(anExecutor, MappingOf(parsed).executor).Exec(query)
+	return root
+}
+
+// NewRunner makes one.
+func (m Mapping) NewRunner() Runner {
+	executor, batch := as(anExecutor, m.executor), emptyBatchOf(aPart)
+	var this, root any
+	query, assign := contextsOf(executor.ExecOnto)
+	query = query.WithValueFunc(func() *any { return &this })
+	query.Maps, query.Vars, query.MsgBatch, query.NewValue = executor.Maps(), map[string]any{}, batch, &root
+	assign.Vars, assign.Value = query.Vars, &root
+	return Runner{
+		Mutate: func(result, source *service.Message) (bool, error) {
+			batch.part = internalPart(aPart, source)
+			kept, err := executor.MapOnto(internalPart(aPart, result), 0, batch)
+			return kept == nil && err == nil, err
+		},
+		Assign: func(result, source *service.Message, start any) (any, error) {
+			batch.part, query.NewMeta, assign.Meta = internalPart(aPart, source), internalPart(aPart, result), internalPart(aPart, result)
+			this, root = ContentOf(source).Value, start
+			err := executor.ExecOnto(query, assign)
+			end := root
+			this, root = nil, nil
+			clear(query.Vars)
+			return end, err
+		},
 	}
 }
 
@@ -73,6 +105,5 @@ func mappingProcessorOf(built any) *MappingProcessor {
 
 // Flag leaves err on msg and counts it, as the processor would.
 func (p *MappingProcessor) Flag(msg *service.Message, err error) {
-	internal := reflect.NewAt(reflect.TypeOf(aPart).Elem(), unsafe.Pointer(*partOf(msg)))
-	p.onError.Call([]reflect.Value{reflect.ValueOf(err), reflect.ValueOf(-1), internal})
+	p.onError.Call([]reflect.Value{reflect.ValueOf(err), reflect.ValueOf(-1), reflect.ValueOf(internalPart(aPart, msg))})
 }

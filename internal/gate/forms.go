@@ -48,7 +48,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 			stages[i] = s.stages[c.Path]
 		}
 	}
-	defer planMappings(chain, stages)
+	defer s.planMappings(chain, stages)
 	if len(chain) < 2 || stages[0] == nil {
 		return
 	}

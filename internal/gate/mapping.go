@@ -130,7 +130,7 @@ var noMetadata = service.NewMessage(nil)
 
 // mapShard builds a message only where it has to.
 func (s *mappingStage) mapShard(w *mapper.Worker, shard *shard) {
-	run, out := shard.run, draftOf(reading(s.nextReads.Load()))
+	run, out := shard.run, draftOf(shard.run, reading(s.nextReads.Load()))
 	defer out.release()
 	isBuilt := run.IsBuilt() || s.mapper.SetsMetadata
 	msg := noMetadata
@@ -147,11 +147,10 @@ func (s *mappingStage) mapShard(w *mapper.Worker, shard *shard) {
 			continue
 		}
 		var result *service.Message
-		switch {
-		case isBuilt:
+		if isBuilt {
 			result = w.Message()
 			shard.isFlagged = shard.isFlagged || result.GetError() != nil
-		case err != nil || out.reads != readsBytes:
+		} else if err != nil || s.Next != message.Runs && s.Next != message.Lines {
 			result = run.Message(i)
 		}
 		if err != nil {
@@ -159,7 +158,7 @@ func (s *mappingStage) mapShard(w *mapper.Worker, shard *shard) {
 		}
 		out.add(w, i, result)
 	}
-	shard.run = out.finish(run)
+	shard.run = out.finish()
 }
 
 func sameSubject(run message.Run, i, j int) bool {

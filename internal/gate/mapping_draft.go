@@ -13,6 +13,7 @@ import (
 
 // draft collects the results of a shard.
 type draft struct {
+	run      message.Run
 	reads    reading
 	text     []byte
 	rewrites []message.Rewrite
@@ -23,9 +24,9 @@ type draft struct {
 
 var drafts = sync.Pool{New: func() any { return new(draft) }}
 
-func draftOf(reads reading) *draft {
+func draftOf(run message.Run, reads reading) *draft {
 	d := drafts.Get().(*draft)
-	d.reads = reads
+	d.run, d.reads = run, reads
 	return d
 }
 
@@ -40,15 +41,17 @@ func (d *draft) release() {
 
 // add takes the worker's result, which was made from message index. msg, if it is built, is to hold it.
 func (d *draft) add(w *mapper.Worker, index int, msg *service.Message) {
-	start := len(d.text)
-	if msg == nil || d.reads != readsValue && len(w.Bytes()) == 0 {
-		d.text = w.Append(d.text)
+	start, content := len(d.text), engine.Content{Bytes: w.Bytes()}
+	if msg == nil || len(content.Bytes) == 0 {
+		d.text, content.Bytes = w.Append(d.text), nil
+	}
+	if d.reads == readsValue || d.reads == mayReadValue && (content.Bytes != nil || !w.IsPlain()) {
+		content = w.Content()
+	}
+	if msg == nil && content.Value != nil {
+		msg = d.run.Message(index)
 	}
 	if msg != nil {
-		content := engine.Content{Bytes: w.Bytes()}
-		if d.reads != readsBytes {
-			content = w.Content()
-		}
 		engine.SetContent(msg, content)
 		d.built++
 	}
@@ -56,17 +59,17 @@ func (d *draft) add(w *mapper.Worker, index int, msg *service.Message) {
 	d.text = append(d.text, '\n')
 }
 
-// finish returns what has become of run.
-func (d *draft) finish(run message.Run) message.Run {
+// finish returns what has become of the run.
+func (d *draft) finish() message.Run {
 	text := slices.Clone(d.text)
 	if d.built == 0 {
-		return run.Rewritten(text, slices.Clone(d.rewrites))
+		return d.run.Rewritten(text, slices.Clone(d.rewrites))
 	}
 	messages := slices.Clone(d.messages)
 	for n, at := range d.rewrites {
 		var content engine.Content
 		if messages[n] == nil {
-			messages[n] = run.Message(at.Index)
+			messages[n] = d.run.Message(at.Index)
 		} else {
 			content = engine.ContentOf(messages[n])
 		}

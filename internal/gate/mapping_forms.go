@@ -2,6 +2,8 @@ package gate
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/mapping"
@@ -14,9 +16,11 @@ import (
 type reading uint32
 
 const (
-	readsEither reading = iota
+	// readsValue is given both.
+	readsValue reading = iota
+	// mayReadValue is given the value only where it could not be parsed from the bytes.
+	mayReadValue
 	readsBytes
-	readsValue
 )
 
 func isMapping(c engine.Component) bool {
@@ -27,16 +31,14 @@ func isMapping(c engine.Component) bool {
 var byteReaders = []string{"archive", "drop", "file", "http_client", "stdout"}
 
 func readingOf(c engine.Component) reading {
+	takesBytes := c.Kind == engine.Output && safety.IsOurs(c) || slices.Contains(byteReaders, c.Name) && (c.Name != "archive" || c.Config["format"] == "lines")
 	switch {
-	case isMapping(c):
-		return readsValue
-	case c.Name == "archive" && c.Config["format"] != "lines", len(c.Children) > 0:
-	case c.Kind == engine.Output && safety.IsOurs(c), slices.Contains(byteReaders, c.Name):
-		if !slices.ContainsFunc(safety.Texts(c), interpolatesBody) {
-			return readsBytes
-		}
+	case takesBytes && len(c.Children) == 0 && !slices.ContainsFunc(safety.Texts(c), interpolatesBody):
+		return readsBytes
+	case isMapping(c), c.Kind == engine.Output && c.Name != "switch", safety.IsOurs(c):
+		return mayReadValue
 	}
-	return readsEither
+	return readsValue
 }
 
 func interpolatesBody(text string) bool {
@@ -45,16 +47,32 @@ func interpolatesBody(text string) bool {
 }
 
 // planMappings is the last step in choosing forms.
-func planMappings(chain []engine.Component, stages []*Stage) {
+func (s *Stream) planMappings(chain []engine.Component, stages []*Stage) {
+	s.planReadings(chain, readsValue)
 	for i := range len(chain) - 1 {
 		stage, next := stages[i], chain[i+1]
-		if stage == nil || !isMapping(chain[i]) {
-			continue
-		}
-		reads := readingOf(next)
-		stage.nextReads.Store(uint32(reads))
-		if stage.Next == message.Bundle && reads == readsBytes && isFileOutput(next) {
+		if isMapping(chain[i]) && stage != nil && stage.Next == message.Bundle &&
+			(isMapping(next) || isFileOutput(next) && readingOf(next) == readsBytes) {
 			stage.Next = message.Runs
+		}
+	}
+}
+
+// planReadings tells each mapping of a list what comes after it. last is what follows the list.
+func (s *Stream) planReadings(list []engine.Component, last reading) {
+	for i, c := range list {
+		next := last
+		if i+1 < len(list) {
+			next = readingOf(list[i+1])
+		}
+		if stage := s.stages[c.Path]; stage != nil && isMapping(c) {
+			stage.nextReads.Store(uint32(next))
+		}
+		for n := 0; c.Kind == engine.Processor && c.Name == switchName && n < len(c.List); n++ {
+			if entry, _ := c.List[n].(map[string]any); entry["fallthrough"] == nil {
+				isOther := func(child engine.Component) bool { return !strings.HasPrefix(child.Field, strconv.Itoa(n)+".") }
+				s.planReadings(slices.DeleteFunc(slices.Clone(c.Children), isOther), next)
+			}
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/mapper"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/safety"
 )
@@ -90,7 +91,7 @@ func (g *Processor) run(ctx context.Context, batch service.MessageBatch, next en
 }
 
 // Surround implements engine.ProcessorGate.
-func (g *Processor) Surround(inner engine.Process) { g.inner = inner }
+func (g *Processor) Surround(inner engine.Process) { g.inner = withOutlines(g.component, inner) }
 
 // Process implements engine.ProcessorGate.
 func (g *Processor) Process(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
@@ -104,6 +105,9 @@ func (g *Processor) process(ctx context.Context, batch service.MessageBatch) ([]
 	outer, a, next := scopeOf(ctx), message.AttemptOf(batch...), g.inner
 	if outer == nil && a == nil || len(batch) == 0 {
 		return g.run(ctx, batch, next)
+	}
+	if outer != nil && outer.owner == switchName {
+		mapper.DropOutlines(batch)
 	}
 	if outer == nil && !g.traits().IsPure() { // one inside another has that one's turn
 		g.awaitTurn(ctx, a)

@@ -65,6 +65,9 @@ func (d *Decoder) Decode(body []byte) (value any, ok bool) {
 	return value, end >= 0 && d.space(end) == len(d.text)
 }
 
+// Carries reports whether any of the last document was kept as text.
+func (d *Decoder) Carries() bool { return len(d.rests) > 0 }
+
 // Complete returns a value that was made from the last document, with all that it
 // carries built. It stays good after the next.
 func (d *Decoder) Complete(value any) any {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -20,6 +21,8 @@ type Encoder struct {
 	// values has those of the maps that are being written.
 	values []any
 	failed bool
+	// isLossy is set by a value that would be read back as another.
+	isLossy bool
 }
 
 // order is the keys that the last map at some place had. If the next has the same, they
@@ -30,6 +33,8 @@ type order struct {
 	labels []byte
 	ends   []int
 	inner  []order
+	// isLossy is set if a key is not UTF-8.
+	isLossy bool
 }
 
 // Append fails for a value that has no JSON, such as NaN, and for one that is nested very deep.
@@ -37,10 +42,13 @@ func (e *Encoder) Append(dst []byte, value any) (_ []byte, ok bool) {
 	if e.remembered > maxShapeBytes {
 		*e = Encoder{}
 	}
-	e.failed = false
+	e.failed, e.isLossy = false, false
 	dst = e.value(dst, value, &e.root, 0)
 	return dst, !e.failed
 }
+
+// WasPlain reports whether the last value is what a Decoder would make of its text.
+func (e *Encoder) WasPlain() bool { return !e.isLossy }
 
 func (e *Encoder) value(dst []byte, value any, o *order, depth int) []byte {
 	if depth > 2*maxDepth {
@@ -51,7 +59,9 @@ func (e *Encoder) value(dst []byte, value any, o *order, depth int) []byte {
 	case nil:
 		return append(dst, "null"...)
 	case string:
-		return appendString(dst, v)
+		if quoted, ok := appendUsual(dst, v); ok {
+			return quoted
+		}
 	case json.Number:
 		if jsonscan.IsNumber(string(v)) {
 			return append(dst, v...)
@@ -59,9 +69,11 @@ func (e *Encoder) value(dst []byte, value any, o *order, depth int) []byte {
 	case bool:
 		return strconv.AppendBool(dst, v)
 	case int64:
+		e.isLossy = true
 		return strconv.AppendInt(dst, v, 10)
 	case float64:
 		if size := math.Abs(v); size == 0 || size >= 1e-6 && size < 1e21 {
+			e.isLossy = true
 			return strconv.AppendFloat(dst, v, 'f', -1, 64)
 		}
 	case map[string]any:
@@ -78,7 +90,7 @@ func (e *Encoder) value(dst []byte, value any, o *order, depth int) []byte {
 		}
 	}
 	dst, ok := appendSlowly(dst, value)
-	e.failed = e.failed || !ok
+	e.failed, e.isLossy = e.failed || !ok, true
 	return dst
 }
 
@@ -106,6 +118,7 @@ func (e *Encoder) object(dst []byte, object map[string]any, o *order, depth int)
 	if carried != nil {
 		count, slots = count-1, carried.decoder.slots(carried.shape)
 	}
+	e.isLossy = e.isLossy || o.isLossy || count > 0 && o.keys[count-1] == restKey
 	dst = append(dst, '{')
 	start := 0
 	for n, key := range o.keys[:count] {
@@ -144,24 +157,18 @@ func (e *Encoder) gather(object map[string]any, o *order) bool {
 
 func (e *Encoder) learn(object map[string]any, o *order) {
 	clear(o.keys)
-	o.keys, o.labels, o.ends = o.keys[:0], o.labels[:0], o.ends[:0]
+	o.keys, o.labels, o.ends, o.isLossy = o.keys[:0], o.labels[:0], o.ends[:0], false
 	for key := range object {
 		o.keys = append(o.keys, strings.Clone(key))
 	}
 	slices.Sort(o.keys)
 	for _, key := range o.keys {
-		if key != restKey || !isRest(object[key]) {
-			o.labels = append(appendString(o.labels, key), ':')
-		}
+		o.labels = append(appendString(o.labels, key), ':')
 		o.ends = append(o.ends, len(o.labels))
+		o.isLossy = o.isLossy || key != restKey && !utf8.ValidString(key)
 	}
 	o.inner = append(o.inner, make([]order, max(0, len(o.keys)-len(o.inner)))...)
 	e.remembered += shapeBytes*len(o.keys) + len(o.labels)
-}
-
-func isRest(value any) bool {
-	_, ok := value.(*rest)
-	return ok
 }
 
 // appendMembers writes carried members, each with a comma after it.
@@ -208,9 +215,15 @@ func hasSeparators(text string) bool {
 	return strings.IndexByte(text, "\u2028"[0]) >= 0 && (strings.Contains(text, "\u2028") || strings.Contains(text, "\u2029"))
 }
 
+// appendUsual fails for text that encoding/json writes in a way of its own.
+func appendUsual(dst []byte, text string) (quoted []byte, ok bool) {
+	quoted, ok = jsonwrite.AppendUTF8(dst, unsafe.Slice(unsafe.StringData(text), len(text)))
+	return quoted, ok && !hasSeparators(text)
+}
+
 func appendString(dst []byte, text string) []byte {
-	quoted, isValid := jsonwrite.AppendUTF8(dst, unsafe.Slice(unsafe.StringData(text), len(text)))
-	if !isValid || hasSeparators(text) {
+	quoted, ok := appendUsual(dst, text)
+	if !ok {
 		quoted, _ = appendSlowly(dst, text)
 	}
 	return quoted

@@ -104,7 +104,11 @@ func requireSameAsBenthos(t *testing.T, source string, mutates bool, bodies ...s
 		if !isDeleted {
 			results[i] = w.Message()
 			written := w.Append(nil)
-			engine.SetContent(results[i], engine.Content{Bytes: written, Value: w.Content().Value})
+			content := engine.Content{Bytes: written}
+			if !w.IsPlain() || i%2 == 0 {
+				content.Value = w.Content().Value
+			}
+			engine.SetContent(results[i], content)
 		}
 		if errs[i] == nil {
 			successes++
@@ -162,6 +166,8 @@ var corners = []string{
 	"root.a = {}\nlet v = root.a\nroot.a.b = this.after\nroot.n = $v.b.x.j",
 	"map m {\n root = json(\"y\").keys()\n}\nroot.y = this.after\nroot.n = this.op.apply(\"m\")",
 	"root = this.after\nroot.\"\\xff\" = 1", "root = this.after\nroot.n = throw(\"no\")", "root = this.after\nroot.n = \"NaN\".number()",
+	"root.a = if false { this.op }", "root.a = deleted()\nlet v = this.op", "root.a = root\nroot.b = this.op", "if root.type() == \"object\" {\n root.a = this.op\n}",
+	"root.\"\\xff\" = this.op", "root.a = this.op\nroot = {}",
 	`root = this.after.assign({"x": {"j": 1}})`, `root = this.after.merge({"id": this.before})`, `root = this.after.with("x.j", "id")`,
 	`root = match { this.op == "delete" => this.before, _ => this.after }`, `root = ""`, "root = content()", "meta m = this.after\nroot = deleted()", "",
 }

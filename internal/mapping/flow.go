@@ -16,29 +16,50 @@ type Needs struct {
 	Want *jsontree.Want
 	// SetsMetadata may also be set for a mapping that sets none.
 	SetsMetadata bool
+	// TakesEmptyRoot is set if the result may start as an empty object, in place of nothing.
+	// One that is still empty at the end has then not been assigned to.
+	TakesEmptyRoot bool
 }
 
 // NeedsOf follows the parts of the document through a valid mapping. One that mutates
 // starts with the document as its result.
 func NeedsOf(source string, mutates bool) Needs {
-	f := flow{want: &jsontree.Want{}, mutates: mutates, variables: map[string]parts{}}
+	f := follow(source, mutates, &jsontree.Want{})
+	if f.isLost {
+		return Needs{Want: &jsontree.Want{Whole: true}, SetsMetadata: true}
+	}
+	for _, p := range f.root {
+		f.want.At(p.from).Carried = true
+	}
+	return Needs{f.want, f.setsMetadata, !mutates && !f.seesEmptyRoot}
+}
+
+// WantOfChecks is what some valid mappings read of a document, with nothing carried.
+func WantOfChecks(sources []string) *jsontree.Want {
+	want := &jsontree.Want{}
+	for _, source := range sources {
+		f := follow(source, false, want)
+		f.inspect(f.root)
+		want.Whole = want.Whole || f.isLost
+	}
+	return want
+}
+
+func follow(source string, mutates bool, want *jsontree.Want) *flow {
+	f := &flow{want: want, mutates: mutates, variables: map[string]parts{}}
 	if mutates {
 		f.root = parts{{}}
 	}
 	list, err := Tokenize(source)
 	if lines := list.lines(); len(lines) == 1 && list.targetLength() == 0 && !list.At(0).Is("if", "map") {
 		f.assign(nil, f.expression(list))
+		f.seesEmptyRoot = true
 	} else {
 		f.statements(list)
 	}
 	f.opaque(f.maps)
-	if err != nil || f.isLost || list.Reads().UsesBatch() {
-		return Needs{&jsontree.Want{Whole: true}, true}
-	}
-	for _, p := range f.root {
-		f.want.At(p.from).Carried = true
-	}
-	return Needs{f.want, f.setsMetadata}
+	f.isLost = f.isLost || err != nil || list.Reads().UsesBatch()
+	return f
 }
 
 // WantOfText is what the expressions of interpolated text read of a document.
@@ -77,6 +98,8 @@ type flow struct {
 	maps Tokens
 	// isAliased is set once a variable may hold an object of the result, and so see what is put in it later.
 	isAliased bool
+	// seesEmptyRoot is set by what reads the result, or may delete a member of it.
+	seesEmptyRoot bool
 	// isLost is set by Bloblang that could not be followed.
 	isLost bool
 }
@@ -105,11 +128,13 @@ func (f *flow) statements(list Tokens) {
 		switch {
 		case length > 1:
 			f.assignment(line[:length-1], f.expression(line[length:]))
+			f.seesEmptyRoot = f.seesEmptyRoot || line[length:].mentions("root") || line.mentions("deleted") && (length > 2 || !line[0].Is("root"))
 			f.isAliased = f.isAliased || line[0].Is("let") && (f.mutates || line.mentions("root"))
 		case len(line) == 3 && line.rebinds(2):
 			f.maps = append(append(f.maps, line...), Token{Text: "\n"})
 		case line[0].Is("if"):
 			rest, ok := f.branches(line, f.statements)
+			f.seesEmptyRoot = f.seesEmptyRoot || slices.ContainsFunc(line, func(t Token) bool { return !t.Is("{") && Tokens{t}.mentions("root") })
 			f.isLost = f.isLost || !ok || len(rest) > 0
 		default:
 			f.isLost = true

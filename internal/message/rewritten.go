@@ -21,8 +21,11 @@ func RunOf(batch service.MessageBatch) Run { return Run{count: len(batch), built
 func (r Run) IsBuilt() bool { return r.built != nil }
 
 // Rewritten returns the messages that have a rewrite, with those bodies. r must not be
-// built, or rewritten already.
+// built. It takes rewrites over.
 func (r Run) Rewritten(text []byte, rewrites []Rewrite) Run {
+	for i := 0; r.rewrites != nil && i < len(rewrites); i++ {
+		rewrites[i].Index = r.rewrites[rewrites[i].Index].Index
+	}
 	return Run{count: len(rewrites), first: r.first, text: text, rewrites: rewrites}
 }
 

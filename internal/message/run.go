@@ -41,7 +41,7 @@ func (r Run) Slice(start, end int) Run {
 		return Run{count: end - start, built: r.built[start:end]}
 	}
 	if r.rewrites != nil {
-		return r.Rewritten(r.text, r.rewrites[start:end])
+		return Run{count: end - start, first: r.first, text: r.text, rewrites: r.rewrites[start:end]}
 	}
 	return Run{count: end - start, first: r.stamp(start)}
 }

@@ -75,19 +75,26 @@ func TestMappingsGiveWhatTheStockProcessorsGive(t *testing.T) {
 		toFile   = "output: {file: {path: DIR/out}}"
 		pipeline = "pipeline: {processors: [FIRST]}\n"
 		// Only a value that has not been through JSON passes this.
-		typed = `{mapping: 'root = [this, @, this.at.type(), (this.big | 0).string()]'}`
+		typed = `{mapping: 'root = [this, @, this.at.type(), (this.big | 0).string()].catch(content())'}`
 	)
 	places := map[string]string{
 		"before a file":          changes + pipeline + toFile,
 		"before a path":          changes + pipeline + `output: {file: {path: 'DIR/${! @table }'}}`,
 		"before a typed path":    changes + pipeline + `output: {file: {path: 'DIR/${! this.at.type().catch("none") }'}}`,
 		"before another codec":   changes + pipeline + "output: {file: {path: DIR/out, codec: 'delim:;'}}",
-		"before another mapping": changes + "pipeline: {processors: [FIRST, " + strings.Replace(typed, "]'", "].catch(content())'", 1) + "]}\n" + toFile,
-		"in the input":           "input: {two_tables: {}, processors: [FIRST]}\n" + toFile,
-		"in the output":          changes + "output: {file: {path: DIR/out}, processors: [FIRST]}",
-		"in a switch":            changes + `pipeline: {processors: [{switch: [{check: '@table == "a"', processors: [FIRST]}]}]}` + "\n" + toFile,
-		"in a handler":           changes + "pipeline: {processors: [{handler: [FIRST]}]}\n" + toFile,
-		"behind a stock input":   `input: {generate: {count: 200, batch_size: 200, interval: "", mapping: 'root = {"after": {"id": counter()}}.string()'}}` + "\n" + pipeline + toFile,
+		"before another mapping": changes + "pipeline: {processors: [FIRST, " + typed + "]}\n" + toFile,
+		"between two filters": changes + "pipeline: {processors: [{mapping: 'root = if this.after.id % 5 == 0 { deleted() }'}, FIRST, " +
+			"{mapping: 'root = if content().length() % 4 == 0 { deleted() } else { [content().string(), @key] }'}]}\n" + toFile,
+		"in the input":  "input: {two_tables: {}, processors: [FIRST]}\n" + toFile,
+		"in the output": changes + "output: {file: {path: DIR/out}, processors: [FIRST]}",
+		"in a switch":   changes + `pipeline: {processors: [{switch: [{check: '@table == "a"', processors: [FIRST]}]}]}` + "\n" + toFile,
+		"in a switch by a field": changes + `pipeline: {processors: [{switch: [{check: 'this.after.id % 4 == 0', processors: [FIRST]}, {check: 'this.table == "a"', processors: [{noop: {}}]}]}, ` +
+			typed + "]}\n" + toFile,
+		"in a branch": changes + `pipeline: {processors: [{branch: {request_map: 'root.after = this.after', processors: [FIRST], result_map: 'root.r = content()'}}]}` + "\n" + toFile,
+		"in a case that falls through": changes + `pipeline: {processors: [{switch: [{processors: [FIRST], fallthrough: true}, {processors: [` +
+			typed + "]}]}]}\n" + toFile,
+		"in a handler":         changes + "pipeline: {processors: [{handler: [FIRST]}]}\n" + toFile,
+		"behind a stock input": `input: {generate: {count: 200, batch_size: 200, interval: "", mapping: 'root = {"after": {"id": counter()}}.string()'}}` + "\n" + pipeline + toFile,
 	}
 	mappings := map[string]string{
 		"carries":       "root = this.after.without(\"x\")\nroot.big = 1000000000000000000000.0 * root.id\nroot.at = root.id.ts_tz(\"UTC\")",
@@ -112,6 +119,9 @@ func TestMappingsGiveWhatTheStockProcessorsGive(t *testing.T) {
 	}
 	for placeName, place := range places {
 		for name, source := range mappings {
+			if placeName == "in a branch" && name == "filters" {
+				continue // a branch fails a whole batch for that, wherever the batch ends
+			}
 			t.Run(placeName+"/"+name, func(t *testing.T) {
 				compare(t, place, "mapping", source)
 				if placeName == "before a file" || placeName == "before another mapping" {
@@ -133,6 +143,12 @@ func TestMappingsGiveWhatTheStockProcessorsGive(t *testing.T) {
 			}
 		})
 	}
+	t.Run("a switch hands on whole documents", func(t *testing.T) {
+		const all = "{mapping: root = this}"
+		want, _ := resultsOf(t, changes+"pipeline: {processors: ["+all+"]}\n"+toFile)
+		got, _ := resultsOf(t, changes+"pipeline: {processors: [{switch: [{check: 'this.after.id < 700', processors: [{jq: {query: .}}]}]}, "+all+"]}\n"+toFile)
+		require.Equal(t, strings.Count(want["out"], `"note"`), strings.Count(got["out"], `"note"`))
+	})
 	t.Run("a reject", func(t *testing.T) {
 		source := `root = if this.after.id == 700 { throw("no") } else { this.after.id }`
 		files, _ := resultsOf(t, fmt.Sprintf("input: {two_tables: {on_reject: skip}}\npipeline: {processors: [{mapping: %q}]}\n%s", source, toFile))
