@@ -1,7 +1,6 @@
 package mysqlbinlog
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,9 +9,11 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/mysql/schema"
 )
@@ -205,21 +206,22 @@ func (ps *pointStore) saveBulk(ctx context.Context, next *record) error {
 			beneath = old[depth-1]
 		}
 		changes := next.bulk.since(&beneath.result)
-		text, err := json.Marshal(changes)
+		text, err := changes.encode()
 		if err != nil {
 			return err
 		}
 		next.layers = slices.Clip(old[:depth])
 		switch {
-		case depth > 0 && len(text) <= recentBytes:
-			if !bytes.Equal(text, []byte("{}")) {
-				next.point.Recent = text
+		case depth > 0 && text.Size() <= recentBytes:
+			if text.Size() > len("{}") {
+				next.point.Recent = slices.Concat(text...)
 			}
 			return nil
-		case depth == 0 || 2*len(text) <= beneath.size:
-			changes.Generation = nextGeneration(old, depth)
-			next.layers = append(next.layers, layer{changes.Generation, len(text), next.bulk})
-			return checkpoint.Save(ctx, ps.entries, layerEntry(depth, changes.Generation), inputName, changes)
+		case depth == 0 || 2*text.Size() <= beneath.size:
+			generation := nextGeneration(old, depth)
+			next.layers = append(next.layers, layer{generation, text.Size(), next.bulk})
+			text = text.With("generation", jsonwrite.Pieces{strconv.AppendUint(nil, generation, 10)})
+			return checkpoint.SaveJSON[storedLayer](ctx, ps.entries, layerEntry(depth, generation), inputName, text...)
 		}
 	}
 }
@@ -271,6 +273,18 @@ type storedLayer struct {
 	Waiting  []schema.Name `json:"snapshots_waiting,omitempty"`
 	Settled  []string      `json:"settled,omitempty"`
 	Prepared []*preparedXA `json:"prepared,omitempty"`
+}
+
+// encode is json.Marshal, with fewer copies of a whole catalog.
+func (l storedLayer) encode() (jsonwrite.Pieces, error) {
+	catalog := l.Catalog
+	l.Catalog = nil
+	text, err := json.Marshal(l)
+	if catalog == nil || err != nil {
+		return jsonwrite.Pieces{text}, err
+	}
+	tables, err := catalog.Encode()
+	return jsonwrite.Pieces{text}.With("catalog", tables), err
 }
 
 // since gives the same layer for the same two bulks.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/sluice/sluice/internal/failure"
 )
@@ -55,9 +56,17 @@ func Save[T any](ctx context.Context, store Store, entry, input string, state T)
 	if err != nil {
 		return failure.Stopf("encoding the checkpoint: %w", err)
 	}
-	data := fmt.Appendf(nil, `{"version":%d,"input":%q,"crc32":%d,"state":%s}`+"\n",
-		formatOf[T](), input, crc32.ChecksumIEEE(encoded), encoded)
-	return store.Put(ctx, entry, data)
+	return SaveJSON[T](ctx, store, entry, input, encoded)
+}
+
+// SaveJSON is Save for a T that is compact JSON already, in pieces.
+func SaveJSON[T any](ctx context.Context, store Store, entry, input string, state ...[]byte) error {
+	var sum uint32
+	for _, piece := range state {
+		sum = crc32.Update(sum, crc32.IEEETable, piece)
+	}
+	head := fmt.Appendf(nil, `{"version":%d,"input":%q,"crc32":%d,"state":`, formatOf[T](), input, sum)
+	return store.Put(ctx, entry, slices.Concat(slices.Concat([][]byte{head}, state, [][]byte{[]byte("}\n")})...))
 }
 
 // Load reads what Save wrote, and returns nil if there is nothing. A damaged

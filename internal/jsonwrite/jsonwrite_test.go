@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -51,4 +52,9 @@ func TestFloatsReadBack(t *testing.T) {
 	}
 	require.Equal(t, "0.1", string(AppendFloat(nil, float64(float32(0.1)), 32)))
 	require.Equal(t, `"-Infinity"`, string(AppendFloat(nil, math.Inf(-1), 64)))
+}
+
+func TestPieces(t *testing.T) {
+	object := Pieces{[]byte("{}")}.With("b", List(nil)).With("a", List([][]byte{[]byte("1"), []byte("{}")}))
+	require.Equal(t, `{"a":[1,{}],"b":[]}`, string(slices.Concat(object...)))
 }

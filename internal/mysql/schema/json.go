@@ -1,11 +1,13 @@
 package schema
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 const storedVersion = 1
@@ -36,11 +38,24 @@ type storedDatabase struct {
 
 // MarshalJSON gives the same bytes for the same content.
 func (c *Catalog) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedCatalog{storedVersion, c.dialect, c.complete, c.store(func(entry) bool { return true })})
+	pieces, err := c.Encode()
+	return slices.Concat(pieces...), err
 }
 
-func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries) {
-	numbers := map[[sha256.Size]byte]int{}
+// Encode is MarshalJSON for a caller that puts the result inside more JSON.
+func (c *Catalog) Encode() (jsonwrite.Pieces, error) {
+	stored, texts := c.store(func(entry) bool { return true })
+	stored.Definitions = nil
+	rest, err := json.Marshal(storedCatalog{storedVersion, c.dialect, c.complete, stored})
+	if err != nil || len(texts) == 0 {
+		return jsonwrite.Pieces{rest}, err
+	}
+	return jsonwrite.Pieces{rest}.With("definitions", jsonwrite.List(texts)), nil
+}
+
+// store also returns the JSON of each definition.
+func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries, texts [][]byte) {
+	numbers := map[string]int{}
 	for e := range c.all {
 		if !wanted(e) {
 			continue
@@ -59,17 +74,16 @@ func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries) {
 			database.Unknown = append(database.Unknown, e.name.Table)
 		default:
 			definition, _ := json.Marshal(e.table) // only strings, numbers and booleans
-			hash := sha256.Sum256(definition)
-			number, seen := numbers[hash]
+			number, seen := numbers[jsonscan.String(definition)]
 			if !seen {
 				number = len(numbers)
-				numbers[hash] = number
-				stored.Definitions = append(stored.Definitions, *e.table)
+				numbers[jsonscan.String(definition)] = number
+				stored.Definitions, texts = append(stored.Definitions, *e.table), append(texts, definition)
 			}
 			database.Tables[e.name.Table] = number
 		}
 	}
-	return stored
+	return stored, texts
 }
 
 // UnmarshalJSON replaces the content of c, which must not be in use.
@@ -152,7 +166,7 @@ func (c *Catalog) Since(old *Catalog) *Changes {
 			changes.Removed = append(changes.Removed, e.name)
 		}
 	}
-	changes.storedEntries = c.store(func(e entry) bool {
+	changes.storedEntries, _ = c.store(func(e entry) bool {
 		before, _ := old.entries.Get(c.key(e.name))
 		return before != e && !reflect.DeepEqual(before, e)
 	})
