@@ -33,6 +33,9 @@ type Batch struct {
 	events  []event
 	origins []Origin
 	tail    []byte // the current origin's text, up to the row's number
+	// While these are unset, a reader need not look at each event. isMixed is set once
+	// there are events of several tables, and hasGaps once one between others was dropped.
+	isMixed, hasGaps bool
 }
 
 // SetOrigin says where the next events come from.
@@ -103,6 +106,9 @@ func (b *Batch) AddStatement(op Op, name Name, sql string, effect *Effect, numbe
 
 // addEvent returns the event in its place, as copying one costs more than filling it.
 func (b *Batch) addEvent(table *Table, op Op, number int) *event {
+	if len(b.events) > 0 && b.events[len(b.events)-1].table != table {
+		b.isMixed = true
+	}
 	b.events = append(b.events, event{})
 	e := &b.events[len(b.events)-1]
 	e.table, e.op, e.row = table, op, uint32(number)
@@ -156,7 +162,7 @@ func (b *Batch) DropFunc(drop func(i int) bool) {
 			kept++
 		}
 	}
-	b.events = b.events[:kept]
+	b.events, b.hasGaps = b.events[:kept], b.hasGaps || kept < len(b.events)
 }
 
 // keptText is the most memory that Take keeps for the next events.
@@ -168,7 +174,8 @@ var recycled sync.Pool
 // Take returns the events, and empties b, which keeps its origin. They are copied to
 // memory of just their size, unless b can go on in the buffers of a recycled batch.
 func (b *Batch) Take() Batch {
-	taken := Batch{Zone: b.Zone, text: b.text, events: b.events, origins: slices.Clone(b.origins)}
+	taken := Batch{Zone: b.Zone, text: b.text, events: b.events, origins: slices.Clone(b.origins), isMixed: b.isMixed, hasGaps: b.hasGaps}
+	b.isMixed, b.hasGaps = false, false
 	b.origins = slices.Delete(b.origins, 0, max(len(b.origins)-1, 0))
 	if cap(b.text) > keptText {
 		taken.events, b.text, b.events = slices.Clone(b.events), nil, b.events[:0]
@@ -228,7 +235,7 @@ func (b *Batch) Lines(first, last int) []byte {
 // between them were dropped.
 func (b *Batch) WholeLines(first, count int) []byte {
 	events := b.events[first : first+count]
-	for i := 1; i < count; i++ {
+	for i := 1; b.hasGaps && i < count; i++ {
 		if events[i].start != events[i-1].end+1 {
 			return nil
 		}

@@ -53,3 +53,17 @@ func TestGBKTextKeepsEveryCharacter(t *testing.T) {
 		require.Error(t, err, "half a character")
 	}
 }
+
+func TestWholeLinesHoldNoDroppedEvent(t *testing.T) {
+	var b Batch
+	var row Row
+	b.SetOrigin(Origin{})
+	row.Reset(pairs)
+	for number := range 4 {
+		b.AddRow(Insert, nil, &row, number)
+	}
+	b.DropFunc(func(i int) bool { return i == 1 })
+	taken := b.Take()
+	require.Nil(t, taken.WholeLines(0, 2))
+	require.Equal(t, fmt.Sprintf("%s\n%s\n", taken.Body(1), taken.Body(2)), string(taken.WholeLines(1, 2)))
+}

@@ -24,6 +24,9 @@ func (s *ShapeSet) Admit(b *Batch, first, count int) int {
 		if shape != s.last && e.op != Truncate && !s.add(shape) {
 			return i
 		}
+		if !b.isMixed {
+			break
+		}
 	}
 	return count
 }
