@@ -41,7 +41,8 @@ type dstore struct {
 	leader  *kgo.Broker
 	cluster string
 	// patience is how long the store may answer with no records.
-	patience time.Duration
+	patience   time.Duration
+	fetchBytes int
 
 	// dials counts the connections made. Any of them may lead to another store.
 	dials atomic.Int64
@@ -63,7 +64,7 @@ func (s *settings) openClient(log *service.Logger, options ...kgo.Opt) (*kafkacl
 // connect tells apart a broker that is unreachable, a wrong password, and a node
 // that the broker names and is unreachable.
 func (s *settings) connect(ctx context.Context, log *service.Logger) (*dstore, error) {
-	d := &dstore{settings: s, log: log, patience: s.stallTimeout}
+	d := &dstore{settings: s, log: log, patience: s.stallTimeout, fetchBytes: leastFetchBytes}
 	var err error
 	d.client, err = s.openClient(log, kgo.WithHooks(d), kgo.RequestTimeoutOverhead(requestTimeout), kgo.BrokerMaxReadBytes(maxResponseBytes))
 	if err != nil {
@@ -183,8 +184,10 @@ const (
 	// The times that ListOffsets takes for the two ends of the log.
 	logStart, logEnd = -2, -1
 
-	fetchBytes = 1 << 20
-	fetchWait  = time.Second
+	// A fetch asks for more once a large answer has come in good time. On a slow link
+	// the most would never arrive within requestTimeout.
+	leastFetchBytes, mostFetchBytes = 1 << 20, 4 << 20
+	fetchWait                       = time.Second
 	// emptyFetchPause keeps a store that ignores fetchWait from being asked in a tight loop.
 	emptyFetchPause = 100 * time.Millisecond
 	// DTS sends heartbeats, so a store that is silent for this long may have
@@ -234,7 +237,8 @@ func (d *dstore) fetch(ctx context.Context, offset int64) (records []*kgo.Record
 }
 
 func (d *dstore) fetchUnverified(ctx context.Context, offset int64) ([]*kgo.Record, int64, error) {
-	for limit := fetchBytes; limit <= maxResponseBytes; limit *= 4 {
+	for limit := d.fetchBytes; limit <= maxResponseBytes; limit *= 4 {
+		asked := time.Now()
 		partition := kmsg.NewFetchRequestTopicPartition()
 		partition.FetchOffset, partition.PartitionMaxBytes = offset, int32(limit)
 		request := kmsg.NewPtrFetchRequest()
@@ -248,6 +252,9 @@ func (d *dstore) fetchUnverified(ctx context.Context, offset int64) ([]*kgo.Reco
 			return nil, 0, errors.Join(kerr.ErrorForCode(response.ErrorCode), errNoPartition)
 		}
 		answer := &response.Topics[0].Partitions[0]
+		if len(answer.RecordBatches) > d.fetchBytes/4 && time.Since(asked) < fetchWait {
+			d.fetchBytes = mostFetchBytes
+		}
 		parsed, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset}, answer, decompressor, nil)
 		// Kafka sends a first batch whole, whatever the limit. DTS is not known to.
 		if isCutShort := next == offset && len(answer.RecordBatches) >= limit; !isCutShort || parsed.Err != nil {

@@ -135,6 +135,7 @@ func BenchmarkDTS(b *testing.B) {
 		testbench.Shape(b, shape.name, shape.repeats, func(b *testing.B, repeats int) {
 			dts, texts := testdts.Start(b), sorted{}
 			want, records := fill(b, dts, shape.values(b), repeats, texts)
+			dts.ServeFromMemory()
 			contend := func(name string, command func(b *testing.B) *exec.Cmd) {
 				b.Run("by="+name, func(b *testing.B) {
 					testbench.Measure(b, want.events, func() (*exec.Cmd, func()) {
