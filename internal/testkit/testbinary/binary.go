@@ -252,8 +252,18 @@ func (p *Process) FailsWith(texts ...string) *Process {
 // Pid is the process's id.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
-// Signal sends sig.
-func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+// Signal sends sig. On Linux it waits for SIGSTOP to take hold: until one thread has
+// been scheduled to take the signal, the others run on.
+func (p *Process) Signal(sig syscall.Signal) {
+	_ = p.cmd.Process.Signal(sig)
+	for sig == syscall.SIGSTOP && !p.Exited() {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
+		if err != nil || bytes.Contains(status, []byte("State:\tT")) {
+			return
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // Stop sends SIGTERM and waits for exit code 0.
 func (p *Process) Stop() *Process {
