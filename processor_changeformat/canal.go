@@ -51,8 +51,8 @@ type canal struct {
 	row, other, key image
 }
 
-func (c *canal) begin(now time.Time) {
-	c.id, c.nowMS = c.id+1, now.UnixMilli()
+func (c *canal) begin(number int64, now time.Time) {
+	c.id, c.nowMS = number, now.UnixMilli()
 	c.msg, c.event, c.joined = nil, change.Event{}, nil
 }
 

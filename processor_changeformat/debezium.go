@@ -51,7 +51,7 @@ type sourceKey struct {
 	isSnapshot              bool
 }
 
-func (d *debezium) begin(now time.Time) {
+func (d *debezium) begin(_ int64, now time.Time) {
 	tail := strconv.AppendInt(append(d.tail[:0], `","ts_ms":`...), now.UnixMilli(), 10)
 	tail = strconv.AppendInt(append(tail, `,"ts_us":`...), now.UnixMicro(), 10)
 	tail = strconv.AppendInt(append(tail, `,"ts_ns":`...), now.UnixNano(), 10)

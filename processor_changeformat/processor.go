@@ -2,9 +2,8 @@ package changeformat
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -16,42 +15,27 @@ import (
 
 // format writes one batch at a time: begin, add for each change, end.
 type format interface {
-	begin(now time.Time)
+	begin(number int64, now time.Time)
 	add(out *output, msg *service.Message, e *change.Event) error
 	end(out *output)
 }
 
-// splitFrom is the size of batch that is worth a second goroutine.
-const splitFrom = 512
+// mostFormats bounds memory, since each format has its own plans and buffers.
+const mostFormats = 8
 
-// processor writes the halves of a large batch side by side, each as if it were
-// a batch. With one batch in flight, nothing else would use a second core.
+// processor lends a format to each batch, so that batches which overlap are written on several cores.
 type processor struct {
-	mu            sync.Mutex
-	first, second format
+	idle    chan format
+	batches atomic.Int64
 }
 
 var _ plugin.MetadataIgnorer = (*processor)(nil)
 
 func (p *processor) Process(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	p.first.begin(now)
-	p.second.begin(now)
-	if len(batch) < splitFrom {
-		return write(p.first, batch)
-	}
-	var rest service.MessageBatch
-	var restErr error
-	var writing sync.WaitGroup
-	writing.Go(func() { rest, restErr = write(p.second, batch[len(batch)/2:]) })
-	out, err := write(p.first, batch[:len(batch)/2])
-	writing.Wait()
-	if err := cmp.Or(err, restErr); err != nil {
-		return nil, err
-	}
-	return append(out, rest...), nil
+	f := <-p.idle
+	defer func() { p.idle <- f }()
+	f.begin(p.batches.Add(1), time.Now())
+	return write(f, batch)
 }
 
 func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
@@ -101,7 +85,7 @@ type output struct {
 // add copies body, since formats reuse their buffers. It returns the result's
 // message, for its metadata, or nil if it has none.
 func (o *output) add(source *service.Message, body []byte) *service.Message {
-	const mostReserved = 4 << 20
+	const mostReserved = 12 << 20 // a full batch, in the longer format
 	switch {
 	case o.lines != nil:
 		o.lines = append(append(o.lines, '\n'), body...)

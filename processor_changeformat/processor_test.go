@@ -174,7 +174,7 @@ func TestAnotherChangesShapeIsAStop(t *testing.T) {
 }
 
 func TestALargeBatchKeepsItsOrderAroundAReject(t *testing.T) {
-	const rows, bad = 10 * splitFrom, 9 * splitFrom
+	const rows, bad = 5000, 4500
 	table, source := orders(t), new(changes).event()
 	var want []string
 	for id := range rows {

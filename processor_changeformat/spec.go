@@ -3,6 +3,8 @@
 package changeformat
 
 import (
+	"runtime"
+
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/fields"
@@ -84,7 +86,11 @@ func newProcessor(conf *service.ParsedConfig, res *service.Resources) (plugin.Pr
 		}
 		return readCanal(f.Object(formatCanal))
 	}
-	return &processor{first: read(), second: read()}, f.Err()
+	p := &processor{idle: make(chan format, min(runtime.GOMAXPROCS(0), mostFormats))}
+	for range cap(p.idle) {
+		p.idle <- read()
+	}
+	return p, f.Err()
 }
 
 func readCanal(f fields.Reader) *canal {
