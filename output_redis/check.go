@@ -56,10 +56,11 @@ func (w *writer) checkUnfenced(ctx context.Context) error {
 	if err != nil || w.mode != modeHash || w.client.IsCluster() {
 		return err
 	}
-	commands := redisclient.NewCommands()
-	commands.Add("multi")
-	commands.Add("exec")
-	if _, err := w.onlyServer().ask(ctx, commands); !redisclient.IsDenied(err) {
+	_, err = w.onlyServer().ask(ctx, func(commands *redisclient.Commands) {
+		commands.Add("multi")
+		commands.Add("exec")
+	})
+	if !redisclient.IsDenied(err) {
 		return w.client.Classify(err)
 	}
 	return nil
@@ -77,16 +78,16 @@ var errSharded = errors.New("its keys are spread over shards, and a script reach
 // on and a write would not miss. Without HGET a write is refused for ever, and
 // without WATCH or MULTI it lands unchecked. Its errors are classified.
 func (f *fence) sendProbed(ctx context.Context, s server, of stream, command []string) (redisclient.Reply, error) {
-	commands := redisclient.NewCommands()
-	commands.Add(command...)
-	commands.Add("hget", s.fenceKey, of.name)
-	if !s.isNode {
-		commands.Add("watch", s.tripwire(of))
-		commands.Add("multi")
-		commands.Add("exec")
-		s.countStrays(commands)
-	}
-	replies, err := s.ask(ctx, commands)
+	replies, err := s.ask(ctx, func(commands *redisclient.Commands) {
+		commands.Add(command...)
+		commands.Add("hget", s.fenceKey, of.name)
+		if !s.isNode {
+			commands.Add("watch", s.tripwire(of))
+			commands.Add("multi")
+			commands.Add("exec")
+			s.countStrays(commands)
+		}
+	})
 	if err == nil && !s.isNode && !slices.Equal(replies[len(replies)-1].Numbers, []int{0}) {
 		err = errSharded
 	}

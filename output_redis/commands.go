@@ -36,8 +36,8 @@ type pipeline struct {
 	args []string
 }
 
-func (w *writer) newPipeline(to server) *pipeline {
-	return &pipeline{Commands: redisclient.NewCommands(), to: to, isHash: w.mode == modeHash, ttlMS: strconv.FormatInt(w.ttl.Milliseconds(), 10)}
+func (w *writer) newPipeline(commands *redisclient.Commands, to server) *pipeline {
+	return &pipeline{Commands: commands, to: to, isHash: w.mode == modeHash, ttlMS: strconv.FormatInt(w.ttl.Milliseconds(), 10)}
 }
 
 // queue adds plain commands. For a cluster's node, each write is one command.
@@ -94,23 +94,18 @@ func appendFields(args []string, row string) []string {
 // goes, and no reader sees the key missing or half written.
 func (p *pipeline) putHash(key, row string) {
 	p.args = appendFields(p.args[:0], row)
-	addWithFields := func(start ...string) {
-		p.Begin(len(start) + len(p.args))
-		p.Args(start...)
-		p.Args(p.args...)
-	}
 	switch {
 	case len(p.args) == 0:
 		p.Add("del", key)
 	case p.to.isNode:
-		addWithFields("eval", replaceHash, "1", key, p.ttlMS)
+		p.AddLong([]string{"eval", replaceHash, "1", key, p.ttlMS}, p.args)
 	default:
 		if !p.inTransaction {
 			p.Add("multi")
 			defer p.Add("exec")
 		}
 		p.Add("del", key)
-		addWithFields("hset", key)
+		p.AddLong([]string{"hset", key}, p.args)
 		if p.ttlMS != forEver {
 			p.Add("pexpire", key, p.ttlMS)
 		}
@@ -118,8 +113,8 @@ func (p *pipeline) putHash(key, row string) {
 }
 
 // ask sends commands, and returns their replies unless one is an error.
-func (s server) ask(ctx context.Context, commands *redisclient.Commands) ([]redisclient.Reply, error) {
-	replies, err := s.wire.Send(ctx, commands).Wait(ctx)
+func (s server) ask(ctx context.Context, add func(*redisclient.Commands)) ([]redisclient.Reply, error) {
+	replies, err := s.wire.Send(ctx, add).Wait(ctx)
 	for i := 0; err == nil && i < len(replies); i++ {
 		err = replies[i].Err
 	}

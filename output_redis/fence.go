@@ -172,18 +172,10 @@ type pass struct {
 	own      *session
 	session  string
 	issuedAt time.Time
-	// first is the number of the pipeline's first run.
-	first int64
+	// sequence is the number before that of the pipeline's next run.
+	sequence int64
 	// alone has the write refused if there is any other session.
 	alone bool
-}
-
-// blankSession is as long as those that open.lua makes.
-const blankSession = "0000000000000000"
-
-// stamp is the arguments of check.lua for one run. Their lengths never vary.
-func (p pass) stamp(run int) [3]string {
-	return [...]string{p.session, fmt.Sprintf("%014d", p.first+int64(run)), flag(p.alone)}
 }
 
 // admittedKey leads a context to when its batch came, which is when delivery last checked the lease.
@@ -204,7 +196,7 @@ func (f *fence) enter(ctx context.Context, own *session, s server, of stream, ru
 		return pass{}, failure.Retryf("the batch waited %v for a session on Redis %s, and another process may be leading by now",
 			waited.Round(time.Millisecond), f.client.Address)
 	}
-	p := pass{own: own, session: own.id, issuedAt: time.Now(), first: own.sequence + 1, alone: time.Since(own.ledAt) > handover}
+	p := pass{own: own, session: own.id, issuedAt: time.Now(), sequence: own.sequence, alone: time.Since(own.ledAt) > handover}
 	own.sequence += int64(runs)
 	return p, nil
 }
@@ -222,7 +214,7 @@ func (f *fence) open(ctx context.Context, own *session, s server, of stream) err
 		return err
 	}
 	own.id = opened.Text
-	if len(own.id) != len(blankSession) {
+	if own.id == "" {
 		// A group has no lease that delivery could check.
 		wait := failure.Retryf("another process has written this partition to Redis %s, so this one waits to hear whether it is still its own", f.client.Address)
 		wait.After = evictionNotice

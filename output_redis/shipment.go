@@ -43,17 +43,14 @@ type shipment struct {
 	runs      []run
 	elsewhere []rowsink.Write
 
-	// commands are set until they are sent, and call from then until its answer.
-	commands *redisclient.Commands
-	call     *redisclient.Call
-	pass     pass
+	// call is set from send until its answer.
+	call *redisclient.Call
+	pass pass
 }
 
 // run is writes that are checked together, and then land in one step.
 type run struct {
 	writes []rowsink.Write
-	// stamp is the place of the pass in the commands.
-	stamp int
 	// check is the script's reply, and commit is the last one.
 	check, commit int
 }
@@ -70,7 +67,6 @@ func (w *writer) newShipment(to server, of stream, writes []rowsink.Write) *ship
 	default:
 		s.form, s.runs = inTransaction, splitRuns(writes, runKeys)
 	}
-	s.encode()
 	return s
 }
 
@@ -93,33 +89,28 @@ func splitRuns(writes []rowsink.Write, most int) (runs []run) {
 	return append(runs, run{writes: writes[start:]})
 }
 
-// encode needs no session, so that it is not done in a batch's turn.
-func (s *shipment) encode() {
-	p := s.writer.newPipeline(s.to)
+func (s *shipment) encode(commands *redisclient.Commands) {
+	p := s.writer.newPipeline(commands, s.to)
 	for i := range s.runs {
 		switch r := &s.runs[i]; s.form {
 		case unfenced:
 			p.queue(r.writes)
 		case inScript:
-			p.addScript(s.of, r)
+			s.addScript(p, r)
 		case inTransaction:
-			p.addTransaction(s.of, r)
+			s.addTransaction(p, r)
 		}
 	}
-	s.commands = p.Commands
 }
 
-// addChecked calls a script that has check.lua in it.
-func (p *pipeline) addChecked(script string, of stream, r *run, rowKeys, rest []string) {
-	start, blank := p.to.eval(script, of, rowKeys...), pass{session: blankSession}.stamp(0)
-	r.check = p.Begin(len(start) + len(blank) + len(rest))
-	p.Args(start...)
-	r.stamp, r.commit = p.Args(blank[:]...), r.check
-	p.Args(rest...)
+// evalChecked starts the next call of a script that has check.lua in it.
+func (s *shipment) evalChecked(script string, onlyDeletes bool, rowKeys ...string) []string {
+	s.pass.sequence++
+	return append(s.to.eval(script, s.of, rowKeys...), s.pass.session, strconv.FormatInt(s.pass.sequence, 10), flag(s.pass.alone), flag(onlyDeletes))
 }
 
-func (p *pipeline) addScript(of stream, r *run) {
-	keys, rows, onlyDeletes := make([]string, len(r.writes)), append(p.args[:0], "", p.ttlMS), true
+func (s *shipment) addScript(p *pipeline, r *run) {
+	keys, rows, onlyDeletes := make([]string, len(r.writes)), append(p.args[:0], p.ttlMS), true
 	for i := range r.writes {
 		write := &r.writes[i]
 		keys[i] = write.Location[0]
@@ -134,16 +125,16 @@ func (p *pipeline) addScript(of stream, r *run) {
 			rows, onlyDeletes = append(rows, keys[i], "1", write.Value), false
 		}
 	}
-	rows[0], p.args = flag(onlyDeletes), rows
 	if p.to.asking {
 		p.Add("asking")
 	}
-	p.addChecked(writeScript, of, r, keys, rows)
+	r.check = p.AddLong(s.evalChecked(writeScript, onlyDeletes, keys...), rows)
+	r.commit, p.args = r.check, rows
 }
 
-func (p *pipeline) addTransaction(of stream, r *run) {
-	p.Add("watch", p.to.tripwire(of))
-	p.addChecked(checkScript, of, r, nil, []string{flag(false)})
+func (s *shipment) addTransaction(p *pipeline, r *run) {
+	p.Add("watch", s.to.tripwire(s.of))
+	r.check = p.Add(s.evalChecked(checkScript, false)...)
 	p.Add("multi")
 	p.inTransaction = true
 	p.queue(r.writes)
@@ -152,11 +143,6 @@ func (p *pipeline) addTransaction(of stream, r *run) {
 
 // send returns once the runs are on the wire.
 func (s *shipment) send(ctx context.Context) (err error) {
-	if s.commands == nil {
-		s.encode()
-	}
-	commands := s.commands
-	s.commands = nil
 	if s.form != unfenced {
 		own := s.writer.fence.sessionOf(s.of, s.to)
 		own.sending.Lock()
@@ -164,12 +150,8 @@ func (s *shipment) send(ctx context.Context) (err error) {
 		if s.pass, err = s.writer.fence.enter(ctx, own, s.to, s.of, len(s.runs)); err != nil {
 			return s.failed(ctx, err)
 		}
-		for i, r := range s.runs {
-			stamp := s.pass.stamp(i)
-			commands.Replace(r.stamp, stamp[:]...)
-		}
 	}
-	s.call = s.to.wire.Send(ctx, commands)
+	s.call = s.to.wire.Send(ctx, s.encode)
 	return nil
 }
 

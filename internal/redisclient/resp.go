@@ -7,52 +7,38 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"sync"
 )
 
-// Commands is a pipeline in the form in which it is sent.
+// pieceBytes is how much of a pipeline is written at once. The server starts on it
+// while the rest is made, and a batch in flight needs no second copy of its rows.
+const pieceBytes = 256 << 10
+
+// Commands writes a pipeline.
 type Commands struct {
-	text  []byte
-	count int
-}
-
-var spareCommands = sync.Pool{New: func() any { return new(Commands) }}
-
-// NewCommands returns an empty pipeline, which is good until it is sent.
-func NewCommands() *Commands { return spareCommands.Get().(*Commands) }
-
-// mostSpareBytes keeps the buffer of one huge row from staying for good.
-const mostSpareBytes = 8 << 20
-
-func (c *Commands) recycle() {
-	if cap(c.text) <= mostSpareBytes {
-		c.text, c.count = c.text[:0], 0
-		spareCommands.Put(c)
-	}
+	// text holds unsent commands, of count in all.
+	text          []byte
+	unsent, count int
+	send          func(text []byte, commands int, isLast bool)
 }
 
 // Add adds a command, and returns the index of its reply.
-func (c *Commands) Add(args ...string) (reply int) {
-	reply = c.Begin(len(args))
-	c.Args(args...)
-	return reply
-}
+func (c *Commands) Add(args ...string) (reply int) { return c.AddLong(args, nil) }
 
-// Begin is Add for a command whose arguments follow through Args.
-func (c *Commands) Begin(args int) (reply int) {
-	c.text = appendLength(c.text, '*', args)
+// AddLong is Add for arguments in two lists.
+func (c *Commands) AddLong(start, rest []string) (reply int) {
+	if len(c.text) >= pieceBytes {
+		c.flush(false)
+	}
+	c.text = appendArgs(appendArgs(appendLength(c.text, '*', len(start)+len(rest)), start), rest)
+	c.unsent++
 	c.count++
 	return c.count - 1
 }
 
-// Args adds arguments, and returns their place for Replace.
-func (c *Commands) Args(args ...string) (place int) {
-	place, c.text = len(c.text), appendArgs(c.text, args)
-	return place
+func (c *Commands) flush(isLast bool) {
+	c.send(c.text, c.unsent, isLast)
+	c.text, c.unsent = c.text[:0], 0
 }
-
-// Replace overwrites arguments with others of the same lengths.
-func (c *Commands) Replace(place int, args ...string) { appendArgs(c.text[:place], args) }
 
 func appendArgs(text []byte, args []string) []byte {
 	for _, arg := range args {

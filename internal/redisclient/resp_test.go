@@ -52,13 +52,11 @@ func FuzzReply(f *testing.F) {
 }
 
 func TestCommandsKeepTextAsText(t *testing.T) {
-	commands := NewCommands()
 	for _, length := range []int{0, 9, 10, 99, 100, 12345} {
+		var commands Commands
 		arg := strings.Repeat("\r\n*1", length)[:length]
-		start := len(commands.text)
-		commands.Begin(1)
-		commands.Replace(commands.Args(strings.Repeat("x", length)), arg)
-		reply, rest, err := readReply(string(commands.text[start:]))
+		commands.Add(arg)
+		reply, rest, err := readReply(string(commands.text))
 		require.NoError(t, err)
 		require.Equal(t, Reply{IsList: true, Text: arg}, reply)
 		require.Empty(t, rest)

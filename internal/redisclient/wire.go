@@ -1,7 +1,6 @@
 package redisclient
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -24,6 +23,8 @@ type Wire struct {
 
 	mu   sync.Mutex // guards all below, and is held while a pipeline is written
 	link *link
+	// buffer is kept from one pipeline for the next.
+	buffer []byte
 	// dialFailure is also the answer to all who were waiting at dialFailedAt.
 	dialFailure  error
 	dialFailedAt time.Time
@@ -51,11 +52,9 @@ func openForWire(o redis.Options) *redis.Client {
 
 // Call is a pipeline that has been sent.
 type Call struct {
-	// isWritten is guarded by the link's mutex.
-	isWritten bool
-	done      chan struct{}
-	replies   []Reply
-	err       error
+	done    chan struct{}
+	replies []Reply
+	err     error
 }
 
 // Wait returns a reply for each command. After an error, any of them may have run or may still run.
@@ -71,16 +70,26 @@ func (c *Call) Wait(ctx context.Context) ([]Reply, error) {
 	}
 }
 
-// Send returns once the commands, of which there must be one, are written. It uses them up.
-func (w *Wire) Send(ctx context.Context, commands *Commands) *Call {
-	defer commands.recycle()
-	call, came := &Call{done: make(chan struct{}), replies: make([]Reply, commands.count)}, time.Now()
+// mostKeptBytes keeps the buffer of one huge row from staying for good.
+const mostKeptBytes = 4 << 20
+
+// Send returns once the commands are written. add must add one at least, and is not
+// called if there is no connection.
+func (w *Wire) Send(ctx context.Context, add func(*Commands)) *Call {
+	call, came := &Call{done: make(chan struct{})}, time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if call.err = w.connect(ctx, came); call.err != nil {
 		close(call.done)
-	} else {
-		w.link.send(call, commands.text)
+		return call
+	}
+	commands := &Commands{text: w.buffer, send: func(text []byte, count int, isLast bool) {
+		w.link.send(&piece{call: call, commands: count, isLast: isLast}, text)
+	}}
+	add(commands)
+	commands.flush(true)
+	if cap(commands.text) <= mostKeptBytes {
+		w.buffer = commands.text
 	}
 	return call
 }
@@ -155,124 +164,4 @@ func (dialSpy) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return ne
 
 func (dialSpy) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
-}
-
-// link is one connection of a wire.
-type link struct {
-	owner *redis.Client
-	conn  net.Conn
-	// since is what Client.current was at the opening.
-	since   *redis.UniversalClient
-	timeout time.Duration
-	// These are guarded by the wire's mutex.
-	openedAt, usedAt time.Time
-	last             *Call
-
-	mu sync.Mutex // guards all below, and the deadline for reading
-	// pending are the calls with no answer yet, oldest first.
-	pending []*Call
-	err     error
-}
-
-func (l *link) isUsable(current *redis.UniversalClient) bool {
-	isPast := func(start time.Time, limit time.Duration) bool { return limit > 0 && time.Since(start) > limit }
-	options := l.owner.Options()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.err == nil && l.since == current && !isPast(l.openedAt, options.ConnMaxLifetime) && !isPast(l.usedAt, options.ConnMaxIdleTime)
-}
-
-// retire waits for all answers, or the next connection could overtake this one.
-func (l *link) retire() {
-	if l.last != nil {
-		<-l.last.done
-	}
-	l.fail(redis.ErrClosed)
-}
-
-func (l *link) send(call *Call, text []byte) {
-	l.last, l.usedAt = call, time.Now()
-	l.mu.Lock()
-	l.pending = append(l.pending, call)
-	err := l.err
-	l.mu.Unlock()
-	if err == nil {
-		_ = l.conn.SetWriteDeadline(l.usedAt.Add(cmp.Or(max(l.owner.Options().WriteTimeout, 0), l.timeout)))
-		_, err = l.conn.Write(text)
-	}
-	if err != nil {
-		l.fail(err)
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	call.isWritten = true
-	if len(l.pending) > 0 && l.pending[0] == call {
-		l.startTimer()
-	}
-}
-
-// startTimer gives the oldest call the whole timeout, however long it has queued. mu is held.
-func (l *link) startTimer() {
-	var deadline time.Time
-	if len(l.pending) > 0 && l.pending[0].isWritten {
-		deadline = time.Now().Add(l.timeout)
-	}
-	_ = l.conn.SetReadDeadline(deadline)
-}
-
-// receive reads while no call is pending too, and so notices a server that hangs up on an idle client.
-func (l *link) receive() error {
-	from := bufio.NewReaderSize(l.conn, 32<<10)
-	for {
-		if _, err := from.Peek(1); err != nil {
-			return err
-		}
-		call := l.oldest()
-		if call == nil {
-			return errNotRESP
-		}
-		for i := range call.replies {
-			if err := call.replies[i].read(from, 0); err != nil {
-				return err
-			}
-		}
-		l.answered()
-	}
-}
-
-func (l *link) oldest() *Call {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.pending) == 0 {
-		return nil
-	}
-	return l.pending[0]
-}
-
-func (l *link) answered() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.err == nil {
-		close(l.pending[0].done)
-		l.pending[0], l.pending = nil, l.pending[1:]
-		l.startTimer()
-	}
-}
-
-// fail ends the link, and gives its first cause to every pending call.
-func (l *link) fail(cause error) {
-	l.mu.Lock()
-	l.err = cmp.Or(l.err, cause)
-	for _, call := range l.pending {
-		call.err = l.err
-		close(call.done)
-	}
-	conn := l.conn
-	l.pending = nil
-	l.mu.Unlock()
-	if conn != nil {
-		_ = conn.Close() // first, since go-redis would wait for the read that is under way
-	}
-	_ = l.owner.Close()
 }
