@@ -175,7 +175,8 @@ func (m *machine[C]) overlapOrWait(now time.Time) action[C] {
 	}
 	m.fill()
 	t := m.upcoming.ticket
-	isFull := t.Count > 0 && t.end() < m.queue.tail
+	// Lanes share what the source reads ahead, so each has only its part of a full batch.
+	isFull := t.Count > 0 && t.end() < m.queue.tail || m.Lanes > 1 && m.upcoming.bytes >= maxBatchBytes/m.Lanes
 	hasRoom := len(m.inFlight) < m.pace.mostInFlight() && m.totals.overlapBytes.Load()+int64(m.upcoming.bytes) <= maxOverlapBytes
 	if isFull && hasRoom && !m.isOneOff && !now.Before(m.due()) {
 		return m.send(now)
