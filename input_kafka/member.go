@@ -27,6 +27,7 @@ type member struct {
 	in        *plugin.Input
 	client    *kafkaclient.Client
 	lease     groupLease
+	sizer     fetchSizer
 	fetchWait time.Duration
 	// opened is closed once client is set; callbacks can come sooner.
 	opened chan struct{}
@@ -67,11 +68,11 @@ func join(ctx context.Context, found *baseline, fetchWait time.Duration, in *plu
 	_ = m.saver.Save(ctx) // with no partition yet, this only starts the checkpoint's age
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
 	options := slices.Concat(fetchOptions(fetchWait), m.topics.options(), []kgo.Opt{
-		kgo.WithContext(life), kgo.MetadataMaxAge(m.topicRefresh),
+		kgo.WithContext(life), kgo.MetadataMaxAge(m.topicRefresh), kgo.FetchMaxBytes(firstFetchBytes),
 		kgo.ConsumerGroup(m.group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.SessionTimeout(m.sessionTimeout), kgo.HeartbeatInterval(min(m.sessionTimeout/10, 3*time.Second)),
 		kgo.OnPartitionsAssigned(m.assigned), kgo.AdjustFetchOffsetsFn(m.adopt),
-		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.lease),
+		kgo.OnPartitionsRevoked(m.revoked), kgo.OnPartitionsLost(m.lost), kgo.WithHooks(&m.lease, &m.sizer),
 		kgo.Balancers(balancer{kgo.CooperativeStickyBalancer(), m}),
 	})
 	if m.instanceID != "" {

@@ -29,6 +29,7 @@ var reserved = []string{
 var (
 	_ kafkaclient.Records = (*records)(nil)
 	_ message.Keyed       = (*records)(nil)
+	_ message.Headed      = (*records)(nil)
 	_ lane.Timed          = (*records)(nil)
 )
 
@@ -50,6 +51,8 @@ type records struct {
 	headers          []header
 	text             []byte
 	size             int
+	// surcharge is the memory that the pipeline adds to each record.
+	surcharge int
 	// end is the position after the last record, transaction markers included.
 	end kgo.EpochOffset
 }
@@ -62,11 +65,12 @@ func sizeOf(r *kgo.Record) (text, total int) {
 	return text, text + int(unsafe.Sizeof(record{})) + len(r.Headers)*int(unsafe.Sizeof(header{}))
 }
 
-// copyRecords copies from the start of fetched until it holds limit bytes, and
+// copyRecords copies from the start of fetched until its weight is limit, and
 // says how many it took: at least one.
-func copyRecords(fetched []*kgo.Record, limit int) (c records, taken int) {
+func copyRecords(fetched []*kgo.Record, limit, surcharge int) (c records, taken int) {
+	c.surcharge = surcharge
 	var textBytes, headers int
-	for ; taken < len(fetched) && (taken == 0 || c.size < limit); taken++ {
+	for ; taken < len(fetched) && (taken == 0 || c.size+surcharge*taken < limit); taken++ {
 		text, total := sizeOf(fetched[taken])
 		textBytes, c.size, headers = textBytes+text, c.size+total, headers+len(fetched[taken].Headers)
 	}
@@ -104,6 +108,11 @@ func (c *records) Len() int  { return len(c.list) }
 func (c *records) Size() int { return c.size }
 
 func (c *records) RecordKey(i int) []byte { return c.list[i].key }
+
+func (c *records) Topic() string { return c.topic.(string) }
+
+// weight is the memory that the records take on their way through the pipeline.
+func (c *records) weight() int64 { return int64(c.size + c.surcharge*len(c.list)) }
 
 func (c *records) Body(i int) []byte { return c.list[i].value }
 
@@ -167,7 +176,7 @@ type partition struct {
 	// The lane writes these.
 	delivered atomic.Pointer[kgo.EpochOffset]
 	movedAt   atomic.Pointer[time.Time]
-	queued    atomic.Int64 // bytes
+	queued    atomic.Int64 // the weight of its chunks
 
 	next      int64 // the offset to read; guarded by member.mu
 	paused    bool  // guarded by member.mu
@@ -187,7 +196,7 @@ func (m *member) newPartition(id partitionID, topicID kadm.TopicID, position kgo
 
 func (p *partition) add(r records) {
 	p.next = r.end.Offset
-	if p.queued.Add(int64(r.size)) == int64(r.size) {
+	if p.queued.Add(r.weight()) == r.weight() {
 		p.movedAt.Store(new(time.Now()))
 	}
 	p.lane.Add(&chunk{records: r, owner: p})
@@ -204,7 +213,7 @@ func (c *chunk) Delivered(n int) {
 	p.delivered.Store(new(c.after(n)))
 	p.movedAt.Store(new(time.Now()))
 	if n == c.Len() {
-		p.queued.Add(-int64(c.size))
+		p.queued.Add(-c.weight())
 		p.wake()
 	}
 }

@@ -22,8 +22,14 @@ import (
 // not hold up the rest. But a fetch can be far larger than a share, so once stuck
 // partitions hold tightBytes, each takes only its share of a fetch.
 const (
-	sharedBytes = 16 << 20
-	tightBytes  = 3 * sharedBytes
+	// sharedBytes is for all partitions, from the poll until delivery, so it bounds their batches in flight too.
+	sharedBytes = 12 << 20
+	tightBytes  = 2 * sharedBytes
+	// Each record counts with resultBytes for what components make of it, and with
+	// messageBytes if the pipeline holds it as a Benthos message with metadata.
+	resultBytes, messageBytes = 128, 512
+	// pollRecords leaves the rest of a fetch in the client, which asks that broker for no more meanwhile.
+	pollRecords = 4096
 	// pauseDelay spares a fast output the cost of pausing and resuming.
 	pauseDelay = 250 * time.Millisecond
 	// A partition that has not moved for stuckAfter is not waited for.
@@ -61,7 +67,8 @@ func (m *member) read(ctx context.Context) error {
 func (m *member) poll(ctx context.Context) error {
 	for ctx.Err() == nil {
 		m.awaitRoom(ctx)
-		fetches := m.client.PollFetches(ctx)
+		fetches := m.client.PollRecords(ctx, pollRecords)
+		m.client.UpdateFetchMaxBytes(m.sizer.next(), fetchBytes)
 		err := m.admit(fetches)
 		m.client.AllowRebalance()
 		if err != nil {
@@ -73,6 +80,10 @@ func (m *member) poll(ctx context.Context) error {
 
 // admit queues all that was fetched, also when it returns a failure.
 func (m *member) admit(fetches kgo.Fetches) (err error) {
+	surcharge := resultBytes
+	if m.in.BuildsMessages() {
+		surcharge += messageBytes
+	}
 	m.mu.Lock()
 	share, rewind := m.share(), map[string]map[int32]kgo.EpochOffset{}
 	total, _, _ := m.load()
@@ -91,7 +102,7 @@ func (m *member) admit(fetches kgo.Fetches) (err error) {
 				rewind[id.topic][id.number] = kgo.EpochOffset{Epoch: -1, Offset: p.next}
 				break
 			}
-			copied, taken := copyRecords(rest, int(min(limit, chunkBytes)))
+			copied, taken := copyRecords(rest, int(min(limit, chunkBytes)), surcharge)
 			p.add(copied)
 			rest = rest[taken:]
 		}

@@ -235,7 +235,7 @@ func (r *replay) run(ctx context.Context, id partitionID, next *int64, count int
 			return delivered, kafkaclient.Classify("reading topic "+id.topic, client.Explain(err, started))
 		}
 		for rest := fetches.Records(); len(rest) > 0; {
-			copied, taken := copyRecords(rest, chunkBytes)
+			copied, taken := copyRecords(rest, chunkBytes, 0)
 			sent, err := r.in.Send(ctx, &replayed{copied})
 			delivered += sent
 			if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -14,11 +15,16 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/preflight"
 )
 
 // maxBufferedBytes bounds what timed-out writes leave in the client.
 const maxBufferedBytes = mostBytes + 32<<20
+
+// mergedBytes is the most that a record batch holds before compression, unless it is one
+// record. A broker takes five of a partition at once, so this sets the rate across a network.
+const mergedBytes = 4 << 20
 
 // unknownTopicTries, 250 ms apart or more, outlast creationWait.
 const unknownTopicTries = 20
@@ -27,7 +33,7 @@ var errResized = errors.New("a topic's size limit has changed")
 
 // producer keeps its client for as long as that holds a record. A write that times
 // out may still be on its way, and only the client's one queue for each partition
-// keeps the resend behind it.
+// keeps the resend behind it. The same queue orders the batches that overlap.
 type producer struct {
 	connection kafkaclient.Connection
 	log        *service.Logger
@@ -39,14 +45,29 @@ type producer struct {
 
 	opening sync.Mutex // guards client
 	client  *kafkaclient.Client
-	// inUse is held exclusively to replace the client.
+	// inUse is held exclusively to replace the client. Neither it nor alone is held
+	// by a batch that waits for its turn.
 	inUse sync.RWMutex
 	// alone is held exclusively by a write that must share no batch with another.
 	alone sync.RWMutex
 	spare sync.Pool // of *[]kgo.Record
+	// endFlush is that of the batch that was queued last.
+	endFlush atomic.Pointer[context.CancelFunc]
+	// isMergingRefused is set once a broker has found a record batch too large.
+	isMergingRefused atomic.Bool
 }
 
-var _ preflight.Checker = (*producer)(nil)
+var (
+	_ preflight.Checker = (*producer)(nil)
+	_ plugin.Overlapper = (*producer)(nil)
+	_ plugin.RunReader  = (*producer)(nil)
+)
+
+// OverlapsBatches implements plugin.Overlapper.
+func (*producer) OverlapsBatches() {}
+
+// ReadsRuns implements plugin.RunReader.
+func (*producer) ReadsRuns() {}
 
 func (p *producer) open() (_ *kafkaclient.Client, err error) {
 	p.opening.Lock()
@@ -59,6 +80,9 @@ func (p *producer) open() (_ *kafkaclient.Client, err error) {
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(p.codec),
 		kgo.ProducerBatchMaxBytesFn(p.topics.batchBytes), kgo.UnknownTopicRetries(unknownTopicTries),
 		kgo.MaxBufferedBytes(maxBufferedBytes), kgo.MaxBufferedRecords(1 << 18),
+	}
+	if !p.isMergingRefused.Load() {
+		options = append(options, kgo.StreamingCompression(), kgo.MaxDecompressBatchBytes(mergedBytes))
 	}
 	if !p.idempotent {
 		options = append(options, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(1))
@@ -93,8 +117,12 @@ func (p *producer) retire(ctx context.Context) error {
 // Write starts over only if it finds, before it has sent anything, that the client
 // must be replaced. Every failure goes to the lane.
 func (p *producer) Write(ctx context.Context, batch service.MessageBatch) error {
+	turn := plugin.TurnOf(ctx)
 	for {
-		if err := p.writeOnce(ctx, batch); !errors.Is(err, errResized) {
+		if err := p.writeOnce(ctx, turn, batch); !errors.Is(err, errResized) {
+			return err
+		}
+		if err := turn.AwaitEarlier(ctx); err != nil {
 			return err
 		}
 		if err := p.retire(ctx); err != nil {
@@ -103,48 +131,85 @@ func (p *producer) Write(ctx context.Context, batch service.MessageBatch) error 
 	}
 }
 
-func (p *producer) writeOnce(ctx context.Context, batch service.MessageBatch) error {
-	p.inUse.RLock()
-	defer p.inUse.RUnlock()
-	client, err := p.open()
-	if err != nil {
+func (p *producer) writeOnce(ctx context.Context, turn plugin.Turn, batch service.MessageBatch) error {
+	if !message.HasOneSource(batch) {
+		_, err := p.write(ctx, turn, batch, p.alone.RLocker())
 		return err
 	}
-	refused, err := p.write(ctx, client, batch, p.alone.RLocker())
-	if refused && message.HasOneSource(batch) {
-		// A broker refuses a whole record batch, which other lanes add to. Only a
-		// lone failure proves that this message is the bad one.
-		_, err = p.write(ctx, client, batch, &p.alone)
+	// A broker refuses a whole record batch, which other batches add to. Only a lone
+	// failure proves that this message is the bad one. As it may go twice, it overlaps with none.
+	if err := turn.AwaitEarlier(ctx); err != nil {
+		return err
+	}
+	refused, err := p.write(ctx, plugin.Turn{}, batch, p.alone.RLocker())
+	if refused {
+		_, err = p.write(ctx, plugin.Turn{}, batch, &p.alone)
 	}
 	return err
 }
 
-func (p *producer) write(ctx context.Context, client *kafkaclient.Client, batch service.MessageBatch, access sync.Locker) (refused bool, err error) {
+func (p *producer) write(ctx context.Context, turn plugin.Turn, batch service.MessageBatch, access sync.Locker) (refused bool, err error) {
 	buffer, _ := p.spare.Get().(*[]kgo.Record)
-	if buffer == nil {
-		buffer = new(make([]kgo.Record, 0, len(batch)))
+	if count := message.Count(batch); buffer == nil || cap(*buffer) < count {
+		buffer = new(make([]kgo.Record, 0, count))
 	}
-	records, err := p.layout.appendRecords(*buffer, batch, func(name string, since time.Time) (*topic, error) {
-		return p.topics.lookUp(ctx, client, name, since)
-	})
+	records, err := p.recordsInTurn(ctx, turn, *buffer, batch)
 	if err != nil || len(records) == 0 {
 		return false, err
 	}
+	p.inUse.RLock()
+	defer p.inUse.RUnlock()
 	if p.topics.isResized.Load() {
 		return false, errResized
 	}
+	client, err := p.open()
+	if err != nil {
+		return false, err
+	}
 	access.Lock()
 	defer access.Unlock()
-	if err := p.send(ctx, client, records); err != nil {
+	if err := p.send(ctx, turn, client, records); err != nil {
+		message.Retain(batch) // the client may still hold the records
 		client.ForceMetadataRefresh()
 		p.topics.failedAt.Store(time.Now().UnixNano())
+		// A broker that stores a topic with another compression measures a batch again after that.
+		if errors.Is(err, kerr.MessageTooLarge) && !p.isMergingRefused.Swap(true) {
+			p.topics.isResized.Store(true)
+		}
 		return failure.ClassOf(err) == failure.Reject, err
 	}
-	// After a failure the client may still hold the records.
 	clear(records)
 	*buffer = records[:0]
 	p.spare.Put(buffer)
 	return false, nil
+}
+
+// recordsInTurn returns once it is the batch's turn. It makes the records before that if it can.
+func (p *producer) recordsInTurn(ctx context.Context, turn plugin.Turn, buffer []kgo.Record, batch service.MessageBatch) (records []kgo.Record, err error) {
+	lookUp := func(name string, since time.Time) (*topic, error) {
+		if known := p.topics.seenSince(name, since); known != nil {
+			return known, nil
+		}
+		p.inUse.RLock()
+		defer p.inUse.RUnlock()
+		client, err := p.open()
+		if err != nil {
+			return nil, err
+		}
+		return p.topics.lookUp(ctx, client, name)
+	}
+	changes := p.topics.changes.Load()
+	if !p.layout.dependsOnOrder {
+		records, err = p.layout.appendRecords(buffer, batch, lookUp)
+	}
+	if err == nil {
+		err = turn.Await(ctx)
+	}
+	// If an earlier batch has found more partitions, this one may not go back to fewer.
+	if err == nil && (p.layout.dependsOnOrder || p.topics.changes.Load() != changes) {
+		return p.layout.appendRecords(buffer, batch, lookUp)
+	}
+	return records, err
 }
 
 // Check reaches a broker, and looks up the topic if it is fixed.
@@ -173,14 +238,13 @@ func (p *producer) Close(context.Context) error {
 	return nil
 }
 
-// send returns when every record is acknowledged, one has failed or the time is
-// up. The client then drops those that it has not sent yet.
-func (p *producer) send(ctx context.Context, client *kafkaclient.Client, records []kgo.Record) error {
+// send returns when every record is acknowledged, one has failed, an earlier batch has
+// failed or the time is up. The client then drops those that it has not sent yet.
+func (p *producer) send(ctx context.Context, turn plugin.Turn, client *kafkaclient.Client, records []kgo.Record) error {
 	started := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, p.timeout)
-	defer cancel()
 	ctx, finish := context.WithCancelCause(ctx)
 	defer finish(nil)
+	go p.giveUpInTime(ctx, turn, finish)
 
 	left := len(records) // the client calls promises one at a time
 	promise := func(record *kgo.Record, err error) {
@@ -193,11 +257,24 @@ func (p *producer) send(ctx context.Context, client *kafkaclient.Client, records
 			finish(errAllWritten)
 		}
 	}
-	topic := records[0].Topic
+	// A flush ends the linger, and would have the next batch leave in many small pieces.
+	flushing, endFlush := context.WithCancel(ctx)
+	defer endFlush()
+	if earlier := p.endFlush.Swap(&endFlush); earlier != nil {
+		(*earlier)()
+	}
+	topic, now := records[0].Topic, started.Truncate(time.Millisecond)
 	for i := range records {
+		if ctx.Err() != nil {
+			break
+		}
+		records[i].Timestamp = now
 		client.Produce(ctx, &records[i], promise)
 	}
-	_ = client.Flush(ctx) // only to end the linger: it also waits for other lanes' records
+	if ctx.Err() == nil {
+		turn.Pass()
+		_ = client.Flush(flushing) // it also waits for the records of other batches
+	}
 	<-ctx.Done()
 
 	switch cause := context.Cause(ctx); {
@@ -207,6 +284,20 @@ func (p *producer) send(ctx context.Context, client *kafkaclient.Client, records
 		return kafkaclient.Classify("writing to topic "+topic, client.Explain(cause, started))
 	default:
 		return cause
+	}
+}
+
+// giveUpInTime leaves out of the timeout what a batch spends in the queue behind earlier ones.
+func (p *producer) giveUpInTime(ctx context.Context, turn plugin.Turn, giveUp context.CancelCauseFunc) {
+	// ctx ends with a success too, and a wait that is cut short fails the batch.
+	if err := turn.AwaitEarlier(context.WithoutCancel(ctx)); err != nil {
+		giveUp(err)
+		return
+	}
+	select {
+	case <-time.After(p.timeout):
+		giveUp(context.DeadlineExceeded)
+	case <-ctx.Done():
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/mapper"
 	"github.com/sluice/sluice/internal/message"
 )
 
@@ -24,49 +25,69 @@ const framingBytes = 96
 
 // layout says how a message becomes a record.
 type layout struct {
-	topic, key, partition *service.InterpolatedString
+	topic, key, partition *mapper.Text
 	canal                 *canalPartitioner // nil unless it is configured
 	headers               *service.MetadataFilter
 	tombstones            bool
+	// dependsOnOrder tells of the Bloblang in the fields, and isTopicBySubject of that in topic.
+	dependsOnOrder, isTopicBySubject bool
 }
 
 // appendRecords converts the whole batch before any of it is sent, so that a
 // reject leaves nothing written.
 func (l *layout) appendRecords(records []kgo.Record, batch service.MessageBatch, lookUp func(name string, since time.Time) (*topic, error)) ([]kgo.Record, error) {
-	started := time.Now()
-	now := started.Truncate(time.Millisecond)
+	started, names := time.Now(), map[change.Subject]string{}
 	var target *topic
-	for _, msg := range batch {
-		name, err := fields.Evaluate(fieldTopic, l.topic, msg)
+	for _, item := range message.Items(batch) {
+		name, err := l.topicOf(&item, names)
 		if err == nil && (target == nil || target.name != name) {
 			target, err = lookUp(name, started.Add(-topicMaxAge))
 		}
 		if err != nil {
-			return nil, message.Blame(msg, err)
+			return nil, message.Blame(item.Message(), err)
 		}
-		longer, err := l.appendRecord(records, msg, target, now)
+		longer, err := l.appendRecord(records, &item, target)
 		if err != nil && target.seen.Before(started) {
 			// The topic may have been given a higher limit or more partitions, as a reject advises.
 			target, err = lookUp(name, started)
 			if err == nil {
-				longer, err = l.appendRecord(records, msg, target, now)
+				longer, err = l.appendRecord(records, &item, target)
 			}
 		}
 		if err != nil {
-			return nil, message.Blame(msg, err)
+			return nil, message.Blame(item.Message(), err)
 		}
 		records = longer
 	}
 	return records, nil
 }
 
-func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target *topic, now time.Time) ([]kgo.Record, error) {
-	key, err := l.keyOf(msg)
+func (l *layout) topicOf(item *message.Item, known map[change.Subject]string) (name string, err error) {
+	if name, isStatic := l.topic.Static(); isStatic {
+		return name, nil
+	}
+	subject, hasSubject := item.Subject()
+	if name, isKnown := known[subject]; isKnown && hasSubject {
+		return name, nil
+	}
+	name, err = fields.Evaluate(fieldTopic, l.topic, item.Message())
+	if hasSubject && l.isTopicBySubject {
+		known[subject] = name
+	}
+	return name, err
+}
+
+func (l *layout) appendRecord(records []kgo.Record, item *message.Item, target *topic) ([]kgo.Record, error) {
+	key, err := l.keyOf(item)
 	if err != nil {
 		return nil, err
 	}
-	first, record := len(records), kgo.Record{Topic: target.name, Timestamp: now, Key: key, Value: kafkaclient.ValueOf(msg), Headers: l.headersOf(msg)}
-	records, err = l.assign(records, msg, record, target.partitions)
+	first, value := len(records), item.Body()
+	if len(value) == 0 {
+		value = kafkaclient.ValueOf(item.Message())
+	}
+	records = append(records, kgo.Record{Topic: target.name, Key: key, Value: value, Headers: l.headersOf(item)})
+	records, err = l.assign(records, item, target.partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -76,21 +97,28 @@ func (l *layout) appendRecord(records []kgo.Record, msg *service.Message, target
 				WithFix("raise the topic's max.message.bytes, and %s if it is set", fieldMaxRecordBytes)
 		}
 	}
-	if l.tombstones && record.Key != nil && record.Value != nil {
-		if op, _ := msg.MetaGet(change.MetaOp); op == change.OpNames[change.Delete] {
-			records = append(records, records[first])
-			records[len(records)-1].Value = nil
-		}
+	if l.tombstones && key != nil && value != nil && isDelete(item) {
+		records = append(records, records[first])
+		records[len(records)-1].Value = nil
 	}
 	return records, nil
 }
 
-func (l *layout) headersOf(msg *service.Message) []kgo.RecordHeader {
+func isDelete(item *message.Item) bool {
+	chunk, index, _ := item.Source()
+	if changes := message.ChangesIn(chunk); changes != nil {
+		return changes.Op(index) == change.Delete
+	}
+	op, _ := item.Message().MetaGet(change.MetaOp)
+	return op == change.OpNames[change.Delete]
+}
+
+func (l *layout) headersOf(item *message.Item) []kgo.RecordHeader {
 	if l.headers.IsEmpty() {
 		return nil
 	}
 	var headers []kgo.RecordHeader
-	_ = l.headers.Walk(msg, func(name, value string) error {
+	_ = l.headers.Walk(item.Message(), func(name, value string) error {
 		headers = append(headers, kgo.RecordHeader{Key: name, Value: bytesOf(value)})
 		return nil
 	})
@@ -106,14 +134,23 @@ func sizeOf(record *kgo.Record) int {
 	return size
 }
 
-func (l *layout) keyOf(msg *service.Message) ([]byte, error) {
+func (l *layout) keyOf(item *message.Item) ([]byte, error) {
 	if l.key != nil {
-		key, err := fields.Evaluate(fieldKey, l.key, msg)
+		key, err := fields.Evaluate(fieldKey, l.key, item.Message())
 		if key == "" {
 			return nil, err
 		}
 		return bytesOf(key), err
 	}
+	chunk, index, _ := item.Source()
+	if changes := message.ChangesIn(chunk); changes != nil {
+		if key := changes.Key(index); len(key) > len("null") {
+			return key, nil
+		}
+	} else if consumed, ok := chunk.(kafkaclient.Records); ok {
+		return consumed.RecordKey(index), nil
+	}
+	msg := item.Message()
 	key, found := msg.MetaGet(change.MetaKey)
 	if !found || isHeader(msg, key) {
 		key, found = msg.MetaGet(kafkaclient.MetaKey)
@@ -147,20 +184,18 @@ func bytesOf(text string) []byte {
 // javaHash keeps no state for a record that has a key.
 var javaHash = kgo.StickyKeyPartitioner(nil).ForTopic("")
 
-// assign appends a record to records, in one of the count partitions of its topic.
-// It must choose the same again on a retry, and is called by several lanes at once.
-func (l *layout) assign(records []kgo.Record, msg *service.Message, record kgo.Record, count int) (_ []kgo.Record, err error) {
-	if l.canal != nil {
-		return l.canal.assign(records, record, count)
-	}
-	records = append(records, record)
+// assign puts the last of records in one of the count partitions of its topic. It must
+// choose the same again on a retry, and is called by several lanes at once.
+func (l *layout) assign(records []kgo.Record, item *message.Item, count int) (_ []kgo.Record, err error) {
 	switch last := &records[len(records)-1]; {
+	case l.canal != nil:
+		return l.canal.assign(records[:len(records)-1], *last, count)
 	case l.partition != nil:
-		last.Partition, err = l.numberOf(msg, last.Topic, count)
+		last.Partition, err = l.numberOf(item.Message(), last.Topic, count)
 	case last.Key != nil:
 		last.Partition = int32(javaHash.Partition(last, count))
 	default:
-		last.Partition = int32(hashOrigin(msg) % uint32(count))
+		last.Partition = int32(hashOrigin(item.Message()) % uint32(count))
 	}
 	return records, err
 }

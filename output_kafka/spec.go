@@ -12,7 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -61,7 +63,7 @@ func init() {
 				Description("The largest record before compression; a larger one is a reject. By default it is the topic's `max.message.bytes`, or Kafka's default for that if the user may not read it.").
 				Optional().Advanced(),
 			fields.NewDuration(fieldTimeout).
-				Description("How long a batch may take before it is reported as failed and sent again.").
+				Description("How long a batch may take, once those before it are written, until it is reported as failed and sent again.").
 				Default("10s").Advanced(),
 			service.NewBoolField(fieldIdempotent).
 				Description("Turn this off only for brokers that refuse idempotent writes. One request is then sent to a broker at a time; a lost answer repeats records, and a request that was given up on can land after a later one.").
@@ -77,7 +79,7 @@ func init() {
 	})
 }
 
-func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Output, error) {
+func newProducer(conf *service.ParsedConfig, res *service.Resources) (*producer, error) {
 	connection, err := kafkaclient.ReadConnection(conf)
 	f := fields.Read(conf)
 	p := &producer{
@@ -87,14 +89,18 @@ func newProducer(conf *service.ParsedConfig, res *service.Resources) (plugin.Out
 		idempotent: f.Bool(fieldIdempotent),
 		topics:     topics{maxRecordBytes: f.IntAtLeast(fieldMaxRecordBytes, 1024)},
 		layout: layout{
-			topic:      f.Interpolated(fieldTopic),
-			key:        f.Interpolated(fieldKey),
-			partition:  f.Interpolated(fieldPartition),
+			topic:      f.Text(fieldTopic),
+			key:        f.Text(fieldKey),
+			partition:  f.Text(fieldPartition),
 			canal:      readCanal(f.Object(fieldCanal)),
 			headers:    fields.Get(f, fieldMetadata, (*service.ParsedConfig).FieldMetadataFilter),
 			tombstones: f.Bool(fieldTombstones),
 		},
 	}
+	p.layout.isTopicBySubject = gate.IsBySubject(f.String(fieldTopic))
+	p.layout.dependsOnOrder = slices.ContainsFunc([]string{fieldTopic, fieldKey, fieldPartition}, func(field string) bool {
+		return mapping.AnalyzeAny(f.String(field)).DependsOnOrder()
+	})
 	if p.layout.partition != nil && p.layout.canal != nil {
 		f.Check(fieldPartition, errors.New("cannot be combined with "+fieldCanal))
 	}

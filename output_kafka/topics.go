@@ -43,7 +43,9 @@ type topics struct {
 	failedAt atomic.Int64
 	// isResized is set while the client may have an old limit: it asks for each only once.
 	isResized atomic.Bool
-	storing   sync.Mutex
+	// changes counts the times that a topic was found with another number of partitions.
+	changes atomic.Int64
+	storing sync.Mutex
 }
 
 func (t *topics) stored(name string) *topic {
@@ -61,12 +63,16 @@ func (t *topics) batchBytes(name string) int32 {
 	return kafkaMaxBytes
 }
 
-// lookUp returns a topic as it was no earlier than since.
-func (t *topics) lookUp(ctx context.Context, client *kafkaclient.Client, name string, since time.Time) (*topic, error) {
-	known := t.stored(name)
-	if known != nil && !known.seen.Before(since) && known.seen.UnixNano() > t.failedAt.Load() {
-		return known, nil
+// seenSince returns a topic as it was no earlier than since, or nil.
+func (t *topics) seenSince(name string, since time.Time) *topic {
+	if known := t.stored(name); known != nil && !known.seen.Before(since) && known.seen.UnixNano() > t.failedAt.Load() {
+		return known
 	}
+	return nil
+}
+
+func (t *topics) lookUp(ctx context.Context, client *kafkaclient.Client, name string) (*topic, error) {
+	known := t.stored(name)
 	found, err := describe(ctx, client, name, true)
 	if err != nil {
 		return nil, err
@@ -87,7 +93,8 @@ func (t *topics) lookUp(ctx context.Context, client *kafkaclient.Client, name st
 func (t *topics) store(client *kafkaclient.Client, found *topic) *topic {
 	t.storing.Lock()
 	defer t.storing.Unlock()
-	switch known := t.stored(found.name); {
+	known := t.stored(found.name)
+	switch {
 	case known == nil:
 	case known.seen.After(found.seen):
 		return known
@@ -99,6 +106,9 @@ func (t *topics) store(client *kafkaclient.Client, found *topic) *topic {
 		t.isResized.Store(true)
 	}
 	t.known.Store(found.name, found)
+	if known != nil && known.partitions != found.partitions {
+		t.changes.Add(1)
+	}
 	return found
 }
 

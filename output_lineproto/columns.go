@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
@@ -46,8 +44,8 @@ func readColumns(f fields.Reader) *columns {
 	return c
 }
 
-func (e *encoder) readChange(msg *service.Message) (isPoint bool, err error) {
-	event, err := message.ReadChange(msg)
+func (e *encoder) readChange(item *message.Item) (isPoint bool, err error) {
+	event, err := item.ReadChange()
 	if err != nil {
 		return false, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -45,8 +46,8 @@ func newDataKit(f fields.Reader, res *service.Resources) *dataKit {
 	}
 }
 
-func (e *encoder) categoryOf(msg *service.Message) string {
-	written, _ := msg.MetaGet(point.MetaCategory)
+func (e *encoder) categoryOf(item *message.Item) string {
+	written := item.Extra(point.MetaCategory)
 	category := cmp.Or(strings.ToLower(written), e.dataKit.category)
 	switch {
 	case category == "metrics":

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
@@ -114,12 +115,13 @@ func TestDataKitKeepsAPointWholeOrItIsAReject(t *testing.T) {
 func TestWhatDataKitOnlyAddsToFlowsAndIsCounted(t *testing.T) {
 	o := build(t, "{target: datakit, url: 'http://127.0.0.1:1'}")
 	e := &encoder{output: o, stamper: &stamper{clock: o.clock}, hints: map[[2]string]hints{}, amendments: map[string]int64{}}
-	for _, msg := range slices.Concat(
+	e.awaitTurn = func() error { return nil }
+	for _, item := range message.Items(slices.Concat(
 		inCategory("logging", `{"measurement":"nginx","tags":{"source":"nginx"},"fields":{"message":"hi"}}`, `{"measurement":"m","fields":{"status":"error"}}`),
 		inCategory("object", `{"measurement":"m","fields":{"n":1}}`, `{"measurement":"m","fields":{"n":1,"name":null}}`),
 		inCategory("tracing", onePoint, onePoint, onePoint),
-	) {
-		require.NoError(t, e.add(msg, 0))
+	)) {
+		require.NoError(t, e.add(&item, 0))
 	}
 	require.Equal(t, map[string]int64{"status": 1, "name": 2, "time": 3}, e.amendments)
 }

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -24,14 +22,36 @@ type lines struct {
 	sources []int
 }
 
+// split keeps the order within each part.
+func (l *lines) split(isLate []bool) (early, late *lines) {
+	early, late = &lines{}, &lines{}
+	if !slices.Contains(isLate, true) {
+		return l, late
+	}
+	start := 0
+	for i, end := range l.ends {
+		part := early
+		if isLate[i] {
+			part = late
+		}
+		part.text = append(part.text, l.text[start:end]...)
+		part.ends, part.sources, start = append(part.ends, len(part.text)), append(part.sources, l.sources[i]), end
+	}
+	return early, late
+}
+
 // encoder holds the state of one write.
 type encoder struct {
 	*output
 	bounds  limits
 	stamper *stamper
-	hints   map[[2]string]hints // by the two lists of the metadata
-	point   point.Point
-	row     []point.Field
+	// awaitTurn comes before anything that depends on order.
+	awaitTurn func() error
+	// footprint is nil unless the batch may overlap with others.
+	footprint *footprint
+	hints     map[[2]string]hints // by the two lists of the metadata
+	point     point.Point
+	row       []point.Field
 	// fault is the first that the message at hand has, and ends the write.
 	fault error
 
@@ -41,11 +61,11 @@ type encoder struct {
 	skips, amendments map[string]int64 // by reason
 }
 
-func (e *encoder) add(msg *service.Message, index int) error {
-	if isPoint, err := e.read(msg); err != nil || !isPoint {
+func (e *encoder) add(item *message.Item, index int) error {
+	if isPoint, err := e.read(item); err != nil || !isPoint {
 		return err
 	}
-	hints, group := e.hintsOf(msg), e.groupOf(msg)
+	hints, group := e.hintsOf(item), e.groupOf(item)
 	group.text = e.appendLine(group.text, hints)
 	if e.dataKit != nil && e.fault == nil {
 		e.checkForDataKit(rulesByCategory[group.category])
@@ -60,30 +80,30 @@ func (e *encoder) fail(err error) {
 	}
 }
 
-func (e *encoder) read(msg *service.Message) (isPoint bool, err error) {
-	switch body := message.BodyOf(msg); {
+func (e *encoder) read(item *message.Item) (isPoint bool, err error) {
+	switch body := item.Body(); {
 	case len(body) == 0:
 		e.skips["empty"]++ // a tombstone too: points cannot be deleted by key
 	case e.columns != nil:
-		isPoint, err = e.readChange(msg)
+		isPoint, err = e.readChange(item)
 	default:
-		if err := e.point.ParseJSON(jsonscan.String(body), e.times.For(msg)); err != nil {
+		if err := e.point.ParseJSON(jsonscan.String(body), e.times.For(item.Extra(point.MetaTimeUnit))); err != nil {
 			return false, failure.Rejectf("the message is not a point: %w", err).WithFix(pointShape)
 		}
 		isPoint = true
 	}
 	if isPoint && e.measurement != nil {
-		e.point.Measurement, err = fields.Evaluate(fieldMeasurement, e.measurement, msg)
+		e.point.Measurement, err = fields.Evaluate(fieldMeasurement, e.measurement, item.Message())
 	}
 	return isPoint, err
 }
 
 const pointShape = "map it to {measurement, tags, fields, time}, or set " + fieldFieldColumns + " for a change event"
 
-func (e *encoder) groupOf(msg *service.Message) *lines {
+func (e *encoder) groupOf(item *message.Item) *lines {
 	var category string
 	if e.dataKit != nil {
-		category = e.categoryOf(msg)
+		category = e.categoryOf(item)
 	}
 	for _, group := range e.groups {
 		if group.category == category {
@@ -106,7 +126,13 @@ func (e *encoder) appendLine(dst []byte, hints hints) []byte {
 	e.fail(e.bounds.check(&e.point))
 	at := e.point.Time
 	if at == 0 && e.fault == nil {
+		e.fail(e.awaitTurn())
+	}
+	if at == 0 && e.fault == nil {
 		at = e.stamper.stamp(dst[start:seriesEnd], dst[start:])
+	}
+	if e.footprint != nil {
+		e.footprint.add(&e.point, dst[start:seriesEnd], at)
 	}
 	return append(strconv.AppendInt(append(dst, ' '), at, 10), '\n')
 }

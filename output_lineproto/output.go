@@ -1,6 +1,7 @@
 package lineproto
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mapper"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
@@ -19,14 +21,18 @@ type output struct {
 	target      target
 	times       point.TimeFormat
 	declared    map[string]point.Kind
-	measurement *service.InterpolatedString
+	measurement *mapper.Text
 	columns     *columns // nil when messages are points
+	// dependsOnOrder tells of the Bloblang in measurement.
+	dependsOnOrder bool
 
 	clock  *clock
 	server *server      // nil for stdout
 	limits *limitsProbe // nil if there are none to check
 	// dataKit is nil for the other targets.
 	dataKit *dataKit
+	// flights is nil for the targets that get one batch of a lane at a time.
+	flights *flights
 
 	stdout  io.Writer // a file, which keeps concurrent writes apart
 	res     *service.Resources
@@ -34,15 +40,37 @@ type output struct {
 	warned  sync.Map // the reasons for skips and amendments that have been logged
 }
 
+var (
+	_ plugin.Overlapper = (*output)(nil)
+	_ plugin.RunReader  = (*output)(nil)
+)
+
+// ReadsRuns implements plugin.RunReader.
+func (*output) ReadsRuns() {}
+
+// OverlapsBatches implements plugin.Overlapper.
+func (*output) OverlapsBatches() {}
+
 func (o *output) Write(ctx context.Context, batch service.MessageBatch) error {
 	if len(batch) == 0 {
 		return nil
 	}
+	turn := plugin.TurnOf(ctx)
 	e := &encoder{
-		output: o, stamper: &stamper{clock: o.clock}, messages: len(batch),
-		hints: map[[2]string]hints{}, skips: map[string]int64{}, amendments: map[string]int64{},
+		output: o, stamper: &stamper{clock: o.clock}, messages: message.Count(batch),
+		awaitTurn: sync.OnceValue(func() error { return turn.Await(ctx) }),
+		hints:     map[[2]string]hints{}, skips: map[string]int64{}, amendments: map[string]int64{},
 	}
-	if err := e.write(ctx, batch); err != nil {
+	// Batches of other inputs have no order to keep.
+	if o.flights != nil && turn != (plugin.Turn{}) {
+		e.footprint = newFootprint(o.clock, e.messages)
+	}
+	err := e.write(ctx, turn, batch)
+	if len(e.stamper.given) > 0 {
+		// A batch that is written goes again too if an earlier one fails, and must keep its times.
+		err = cmp.Or(turn.AwaitEarlier(ctx), err)
+	}
+	if err != nil {
 		// After a last attempt, a later point with the same text would take the
 		// time, and overwrite what this one stored.
 		if failure.ClassOf(err) != failure.Reject || !message.HasOneSource(batch) {
@@ -71,7 +99,12 @@ func (o *output) isFirst(reason string) bool {
 }
 
 // write sends nothing unless the whole batch can be encoded.
-func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
+func (e *encoder) write(ctx context.Context, turn plugin.Turn, batch service.MessageBatch) error {
+	if e.dependsOnOrder {
+		if err := e.awaitTurn(); err != nil {
+			return err
+		}
+	}
 	if e.limits != nil {
 		err := plugin.Persist(ctx, e.res, batch[0], func() (err error) {
 			e.bounds, err = e.limits.current(ctx)
@@ -82,14 +115,20 @@ func (e *encoder) write(ctx context.Context, batch service.MessageBatch) error {
 		}
 	}
 	if e.columns == nil {
-		for _, msg := range batch {
-			e.room += len(message.BodyOf(msg))
+		for _, item := range message.Items(batch) {
+			e.room += len(item.Body())
 		}
 	}
-	for i, msg := range batch {
-		if err := e.add(msg, i); err != nil {
+	for i, item := range message.Items(batch) {
+		if err := e.add(&item, i); err != nil {
 			return message.BlameAt(batch, i, err)
 		}
+	}
+	if err := turn.Await(ctx); err != nil {
+		return err
+	}
+	if e.footprint != nil && len(e.groups) > 0 {
+		return e.flights.write(ctx, turn, batch, e.groups[0], e.footprint)
 	}
 	for _, group := range e.groups {
 		if err := e.send(ctx, batch, group); err != nil {

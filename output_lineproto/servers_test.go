@@ -1,6 +1,7 @@
 package lineproto
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -82,7 +83,7 @@ func (*ticketKeeper) Policy() lane.Policy               { return lane.Policy{} }
 func (*ticketKeeper) Take(run lane.Run[blankChunk]) int { return run.Count }
 
 func (k *ticketKeeper) NewBatch(ticket *lane.Ticket) lane.Batch[blankChunk] {
-	k.ticket = ticket
+	k.ticket = cmp.Or(k.ticket, ticket) // the lane prepares another while the first is in flight
 	return k
 }
 
@@ -102,7 +103,7 @@ func repliesTo(t *testing.T, count int, bodies ...string) service.MessageBatch {
 	pack, _ := attempt.Messages()
 	points := batchOf(bodies...)
 	for i, msg := range points {
-		points[i] = msg.WithContext(message.MergedContext(pack))
+		points[i] = msg.WithContext(message.MergedContext(pack[0], len(pack)))
 	}
 	return points
 }
@@ -112,13 +113,13 @@ func repliesTo(t *testing.T, count int, bodies ...string) service.MessageBatch {
 func writeAccepted(t *testing.T, o *output, bodies []string) (accepted map[int]bool) {
 	accepted = map[int]bool{}
 	var good []string
-	for i, body := range bodies {
+	for i, item := range message.Items(batchOf(bodies...)) {
 		e := &encoder{output: o, hints: map[[2]string]hints{}}
-		if err := e.add(batchOf(body)[0], 0); err != nil {
+		if err := e.add(&item, 0); err != nil {
 			require.Equal(t, failure.Reject, failure.ClassOf(err))
 			continue
 		}
-		accepted[i], good = true, append(good, body)
+		accepted[i], good = true, append(good, bodies[i])
 	}
 	require.Greater(t, len(good), len(bodies)/3)
 	require.NoError(t, o.Write(t.Context(), batchOf(good...)))

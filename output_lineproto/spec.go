@@ -10,6 +10,8 @@ import (
 
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
 )
@@ -95,9 +97,10 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, err
 		clock: newClock(max(t.tick, time.Nanosecond)), stdout: os.Stdout,
 		times:       point.ReadTimeFormat(f),
 		declared:    readDeclared(f),
-		measurement: f.Interpolated(fieldMeasurement),
+		measurement: f.Text(fieldMeasurement),
 		columns:     readColumns(f),
 	}
+	o.dependsOnOrder = mapping.AnalyzeAny(f.String(fieldMeasurement)).DependsOnOrder()
 	query := t.readQuery(f)
 	if t.path == "" {
 		return o, f.Err()
@@ -109,7 +112,10 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, err
 	o.server.maxBytes.Store(int64(f.IntAtLeast(fieldMaxBodyBytes, 1)))
 	o.limits = newLimitsProbe(f, o.server)
 	if t.byCategory {
+		// DataKit can give a point the time of its arrival, and keeps the last of an object.
 		o.dataKit = newDataKit(f, res)
+	} else {
+		o.flights = &flights{server: o.server, lanes: map[lane.ID][]*flight{}}
 	}
 	return o, f.Err()
 }

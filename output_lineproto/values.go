@@ -5,10 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/point"
 )
 
@@ -16,10 +15,8 @@ import (
 type hints map[string]point.Kind
 
 // hintsOf parses each distinct metadata once.
-func (e *encoder) hintsOf(msg *service.Message) hints {
-	var lists [2]string
-	lists[0], _ = msg.MetaGet(point.MetaIntegers)
-	lists[1], _ = msg.MetaGet(point.MetaUnsigned)
+func (e *encoder) hintsOf(item *message.Item) hints {
+	lists := [2]string{item.Extra(point.MetaIntegers), item.Extra(point.MetaUnsigned)}
 	if known, ok := e.hints[lists]; ok || lists == [2]string{} {
 		return known
 	}

@@ -38,18 +38,24 @@ type handle struct {
 	warnedOfReply atomic.Int64
 }
 
-var _ preflight.Checker = (*handle)(nil)
+var (
+	_ preflight.Checker = (*handle)(nil)
+	_ plugin.RunReader  = (*handle)(nil)
+)
+
+// ReadsRuns implements plugin.RunReader.
+func (*handle) ReadsRuns() {}
 
 func (h *handle) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	all := h.gather(batch)
 	if threads := cap(h.slots); threads > 1 && !h.raw && len(batch) > 0 {
 		message.PreferBatchesOf(batch[0], threads*h.maxCount)
 	}
-	if len(all.items) == 0 {
+	if len(all) == 0 {
 		message.Untried(batch)
 	}
 	points, err := h.sendAll(ctx, h.split(all))
-	if left := len(batch) - len(all.items); err == nil && left > 0 {
+	if left := message.Count(batch) - len(all); err == nil && left > 0 {
 		h.skipped.Incr(int64(left), fieldHeaderCheck)
 	}
 	return points, err
@@ -64,7 +70,7 @@ func (h *handle) sendAll(ctx context.Context, packs []pack) (service.MessageBatc
 	running.SetLimit(cap(h.slots))
 	results := make([]service.MessageBatch, len(packs))
 	for i, p := range packs {
-		body := h.body(p.items) // ready while the packs before it are out
+		body := h.body(p) // ready while the packs before it are out
 		running.Go(func() error {
 			err := retrying.Err()
 			if err == nil {
@@ -107,15 +113,15 @@ func (e exchange) send(p pack, body []byte) (service.MessageBatch, error) {
 	switch {
 	case failure.ClassOf(err) != failure.Reject:
 		return points, err
-	case len(p.items) == 1:
-		return nil, message.Blame(p.messages[0], err)
+	case len(p) == 1:
+		return nil, message.Blame(p.first(), err)
 	}
-	head, tail := p.cut(len(p.items) / 2)
-	points, err = e.send(head, e.body(head.items))
+	head, tail := p[:len(p)/2], p[len(p)/2:]
+	points, err = e.send(head, e.body(head))
 	if err != nil {
 		return nil, err
 	}
-	rest, err := e.send(tail, e.body(tail.items))
+	rest, err := e.send(tail, e.body(tail))
 	return append(points, rest...), err
 }
 
@@ -123,7 +129,7 @@ func (e exchange) send(p pack, body []byte) (service.MessageBatch, error) {
 // handle other packs, and again those that it has answered.
 func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err error) {
 	var crashes int // answers of 500 in a row
-	err = plugin.Persist(e.retrying, e.res, p.messages[0], func() error {
+	err = plugin.Persist(e.retrying, e.res, p.first(), func() error {
 		reply, err := e.post(body)
 		if reply.Status == http.StatusInternalServerError {
 			crashes++
@@ -136,7 +142,7 @@ func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err
 		case !reply.OK():
 			return e.client.Failure(reply)
 		case e.readsReplies:
-			points, err = e.readPoints(reply, p.messages)
+			points, err = e.readPoints(reply, p)
 		}
 		return err
 	})
@@ -146,12 +152,12 @@ func (e exchange) persist(p pack, body []byte) (points service.MessageBatch, err
 // judgeCrash classes a 500, which can mean a bad message or a broken handle.
 func (e exchange) judgeCrash(p pack, reply httpclient.Reply, crashes int) error {
 	fault := e.client.Failure(reply)
-	if len(p.items) > 1 {
+	if len(p) > 1 {
 		fault.Class = failure.Reject // only so that it is halved
 		return fault
 	}
 	fault.Err = fmt.Errorf("sent alone, attempt %d: %w", crashes, fault.Err)
-	if !message.SetsRejectsAside(p.messages[0]) {
+	if !message.SetsRejectsAside(p.first()) {
 		fault.Fix = "repair the handle, or set dead_letter or on_reject: skip on the input to go on without the message"
 	} else if crashes >= e.attemptsOn500 {
 		fault.Class = failure.Reject

@@ -9,38 +9,39 @@ import (
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // item is a message as the handle sees it.
 type item struct {
-	topic string // a JSON string
-	value []byte // nil for a tombstone
+	source message.Item
+	topic  string // a JSON string
+	value  []byte // nil for a tombstone
 }
 
-// pack is a run of messages, and their items.
-type pack struct {
-	messages service.MessageBatch
-	items    []item
-}
+// pack is the items of one request.
+type pack []item
 
-func (p pack) cut(at int) (head, tail pack) {
-	return pack{p.messages[:at], p.items[:at]}, pack{p.messages[at:], p.items[at:]}
-}
+// first stands for the pack, in failures and as the origin of its points.
+func (p pack) first() *service.Message { return p[0].source.Message() }
 
 // gather reads the messages that the handle is to see.
 func (h *handle) gather(batch service.MessageBatch) pack {
-	all := pack{make(service.MessageBatch, 0, len(batch)), make([]item, 0, len(batch))}
+	all := make(pack, 0, message.Count(batch))
 	var last origin
 	topic := `""`
-	for _, msg := range batch {
-		value := kafkaclient.ValueOf(msg)
+	for _, source := range message.Items(batch) {
+		value := source.Body()
+		if len(value) == 0 {
+			value = kafkaclient.ValueOf(source.Message())
+		}
 		if h.headerCheck && !hasSpanHeader(value) {
 			continue
 		}
-		if from := originOf(msg); from != last {
+		if from := originOf(&source); from != last {
 			last, topic = from, string(jsonwrite.AppendString(nil, from.topic()))
 		}
-		all.messages, all.items = append(all.messages, msg), append(all.items, item{topic, value})
+		all = append(all, item{source, topic, value})
 	}
 	return all
 }
@@ -54,7 +55,15 @@ func hasSpanHeader(b []byte) bool {
 // origin is a Kafka topic, or a database and table.
 type origin struct{ name, table string }
 
-func originOf(msg *service.Message) origin {
+func originOf(source *message.Item) origin {
+	chunk, index, _ := source.Source()
+	if changes := message.ChangesIn(chunk); changes != nil {
+		return origin{changes.Table(index).Database, changes.Table(index).Name}
+	}
+	if consumed, ok := chunk.(kafkaclient.Records); ok {
+		return origin{name: consumed.Topic()}
+	}
+	msg := source.Message()
 	if topic, fromKafka := msg.MetaGet(kafkaclient.MetaTopic); fromKafka {
 		return origin{name: topic}
 	}
@@ -71,17 +80,15 @@ func (o origin) topic() string {
 }
 
 func (h *handle) split(all pack) (packs []pack) {
-	for len(all.items) > 0 {
-		count, size := 1, len("[")+all.items[0].size()
-		for ; !h.raw && count < min(len(all.items), h.maxCount); count++ {
-			size += all.items[count].size()
+	for len(all) > 0 {
+		count, size := 1, len("[")+all[0].size()
+		for ; !h.raw && count < min(len(all), h.maxCount); count++ {
+			size += all[count].size()
 			if size > h.maxBytes {
 				break
 			}
 		}
-		var next pack
-		next, all = all.cut(count)
-		packs = append(packs, next)
+		packs, all = append(packs, all[:count]), all[count:]
 	}
 	return packs
 }
@@ -95,7 +102,7 @@ func (i item) size() int {
 	return len(`{"topic":,"value":},`) + len(i.topic) + value
 }
 
-func (h *handle) body(items []item) []byte {
+func (h *handle) body(items pack) []byte {
 	if h.raw {
 		return items[0].value
 	}

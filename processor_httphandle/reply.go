@@ -26,7 +26,7 @@ const (
 	defaultMeasurement = "__default"
 )
 
-func (h *handle) readPoints(reply httpclient.Reply, sources service.MessageBatch) (service.MessageBatch, error) {
+func (h *handle) readPoints(reply httpclient.Reply, sources pack) (service.MessageBatch, error) {
 	points, err := h.decode(reply, sources)
 	switch {
 	case err == nil:
@@ -42,7 +42,7 @@ func (h *handle) readPoints(reply httpclient.Reply, sources service.MessageBatch
 	return nil, nil
 }
 
-func (h *handle) decode(reply httpclient.Reply, sources service.MessageBatch) (service.MessageBatch, error) {
+func (h *handle) decode(reply httpclient.Reply, sources pack) (service.MessageBatch, error) {
 	text := jsonscan.String(reply.Body)
 	each, format, fix := point.EachJSON, "JSON points", "answer with an array of {measurement, tags, fields, time}"
 	switch label := strings.ToLower(reply.Header.Get("Content-Type")); {
@@ -53,7 +53,7 @@ func (h *handle) decode(reply httpclient.Reply, sources service.MessageBatch) (s
 		each, format, fix = point.EachLine, "line protocol", "if it is JSON, send it with Content-Type: application/json"
 	}
 	m := messageMaker{
-		ctx: message.MergedContext(sources), category: cmp.Or(reply.Header.Get("X-Category"), defaultCategory),
+		ctx: message.MergedContext(sources.first(), len(sources)), category: cmp.Or(reply.Header.Get("X-Category"), defaultCategory),
 		text: make([]byte, 0, len(text)+len(text)/8), made: make(service.MessageBatch, 0, len(sources)),
 	}
 	if err := each(text, h.times, m.add); err != nil {

@@ -24,8 +24,8 @@ var (
 	subjectFunctions = []string{"meta", "metadata", "json", "env", "hostname"}
 	// pathMethods give the same result for the same arguments.
 	pathMethods = []string{
-		"catch", "encode", "format", "hash", "lowercase", "or", "re_replace_all", "replace_all", "slice", "string",
-		"trim_prefix", "trim_suffix", "ts_format", "ts_strftime", "ts_tz", "uppercase",
+		"catch", "encode", "escape_topic", "format", "hash", "lowercase", "not_empty", "or", "re_replace_all", "replace_all",
+		"slice", "string", "trim_prefix", "trim_suffix", "ts_format", "ts_strftime", "ts_tz", "uppercase",
 	}
 )
 
@@ -41,6 +41,12 @@ func newFilePath(expression *service.InterpolatedString, text string) filePath {
 		}
 	}
 	return p
+}
+
+// IsBySubject reports whether an interpolated text is always the same for changes with one change.Subject.
+func IsBySubject(text string) bool {
+	p := newFilePath(nil, text)
+	return p.isBySubject && !p.readsClock
 }
 
 func readsOnlySubject(reads mapping.Reads) bool {

@@ -15,7 +15,9 @@ import (
 type Stage struct {
 	// Next is the form in which it hands a batch on. It is set once, as the last step
 	// of building the stream, and no batch of Sluice's moves before that.
-	Next            message.Form
+	Next message.Form
+	// ReadsRuns is set as the component is built, if it can take the form Runs.
+	ReadsRuns       bool
 	ignoresMetadata bool
 	// nextReads is a reading, for a mapping.
 	nextReads atomic.Uint32
@@ -62,7 +64,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 		}
 	}
 	input, first := stages[0], stages[1]
-	if input.Next == message.Bundle && (isFileOutput(chain[1]) || isMapping(chain[1])) {
+	if input.Next == message.Bundle && (isFileOutput(chain[1]) || isMapping(chain[1]) || first.ReadsRuns) {
 		input.Next = message.Runs
 	}
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {

@@ -52,7 +52,7 @@ func (s *Stream) planMappings(chain []engine.Component, stages []*Stage) {
 	for i := range len(chain) - 1 {
 		stage, next := stages[i], chain[i+1]
 		if isMapping(chain[i]) && stage != nil && stage.Next == message.Bundle &&
-			(isMapping(next) || isFileOutput(next) && readingOf(next) == readsBytes) {
+			(isMapping(next) || (isFileOutput(next) || stages[i+1].ReadsRuns) && readingOf(next) == readsBytes) {
 			stage.Next = message.Runs
 		}
 	}

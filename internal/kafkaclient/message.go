@@ -16,6 +16,9 @@ const (
 
 // Records is a chunk of consumed records.
 type Records interface {
+	Topic() string
+	// RecordKey is nil for a null key.
+	RecordKey(i int) []byte
 	// Header returns the header that gave record i's message its metadata of that name.
 	Header(i int, name string) (value string, found bool)
 }

@@ -34,6 +34,13 @@ func Blame(msg *service.Message, err error) error {
 // place among them. A wrong guess only lengthens the search, since a message is
 // rejected only when it has failed alone.
 func BlameAt(batch service.MessageBatch, index int, err error) error {
+	if asRuns(batch) {
+		for i, item := range Items(batch) {
+			if i == index {
+				return Blame(item.Message(), err)
+			}
+		}
+	}
 	first := StampOf(batch[index])
 	if first == nil || !first.isMerged {
 		return Blame(batch[index], err)

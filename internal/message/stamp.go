@@ -106,12 +106,12 @@ func Writable(msg *service.Message) *service.Message {
 	return msg.Copy()
 }
 
-// MergedContext is the context for results that come from all of sources together.
-func MergedContext(sources service.MessageBatch) context.Context {
-	if len(sources) == 1 {
-		return sources[0].Context()
+// MergedContext is the context for results that come from count messages together.
+func MergedContext(first *service.Message, count int) context.Context {
+	if count == 1 {
+		return first.Context()
 	}
-	return AsMerged(sources[0])
+	return AsMerged(first)
 }
 
 // AsMerged returns msg's context, with a stamp which says that msg was made from several.
@@ -128,6 +128,9 @@ func AsMerged(msg *service.Message) context.Context {
 // HasOneSource reports whether all of the batch was made from one source
 // message, so that a reject is that message's last attempt.
 func HasOneSource(batch service.MessageBatch) bool {
+	if asRuns(batch) {
+		return Count(batch) == 1
+	}
 	for _, msg := range batch {
 		if s := StampOf(msg); s != StampOf(batch[0]) || s != nil && s.isMerged {
 			return false

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -86,6 +87,11 @@ func (in *Input) sourceState() status.Source {
 // component gets a batch while the lease fails. With nil, the lease is that of the Term.
 func (in *Input) NewLane(lease *standby.Lease) *Lane {
 	return in.lanes.Start(cmp.Or(lease, in.term.Load().lease))
+}
+
+// BuildsMessages reports whether a batch holds a Benthos message for each of its source's.
+func (in *Input) BuildsMessages() bool {
+	return slices.Contains([]message.Form{message.Plain, message.Bundle, message.BareBundle}, in.pipeline.stage.Next)
 }
 
 // StopAtEnd reports whether Run should return once it has caught up.

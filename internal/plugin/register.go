@@ -71,7 +71,8 @@ type processor struct {
 }
 
 func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	batch, hidden := message.Unpack(batch)
+	_, hidden := message.RunsOf(batch)
+	batch, _ = message.Unpack(batch)
 	p.received.Incr(hidden)
 	var result service.MessageBatch
 	hasTicket, err := p.runner.run(ctx, batch, func() error {
@@ -150,7 +151,8 @@ type output struct {
 func (*output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	batch, hidden := message.Unpack(batch)
+	_, hidden := message.RunsOf(batch)
+	batch, _ = message.Unpack(batch)
 	if a := message.AttemptOf(batch...); a != nil {
 		turn := Turn{a.Ticket, &o.points}
 		defer turn.finish()
@@ -170,9 +172,15 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 // Processor makes its first result from message.WithMetadata.
 type MetadataIgnorer interface{ IgnoresMetadata() bool }
 
+// RunReader is a Processor or an Output that reads a batch only through package message,
+// as with Items, and so may get the form Runs.
+type RunReader interface{ ReadsRuns() }
+
 func newStage(res *service.Resources, built service.Closer) *gate.Stage {
 	ignorer, ok := built.(MetadataIgnorer)
-	return gate.NewStage(res, ok && ignorer.IgnoresMetadata())
+	stage := gate.NewStage(res, ok && ignorer.IgnoresMetadata())
+	_, stage.ReadsRuns = built.(RunReader)
+	return stage
 }
 
 // LocationOf is where the component that was built with res is.

@@ -53,10 +53,10 @@ func ReadTimeFormat(f fields.Reader) TimeFormat {
 	return TimeFormat{Unit: units[f.Enum(fieldTimeUnit, unitNames...)], Zone: zone}
 }
 
-// For returns the format of one message, whose MetaTimeUnit has the last word.
-func (f TimeFormat) For(msg *service.Message) TimeFormat {
-	if name, ok := msg.MetaGet(MetaTimeUnit); ok && units[name] != 0 {
-		f.Unit = units[name]
+// For returns the format of one message, whose MetaTimeUnit, if it has one, has the last word.
+func (f TimeFormat) For(unit string) TimeFormat {
+	if units[unit] != 0 {
+		f.Unit = units[unit]
 	}
 	return f
 }

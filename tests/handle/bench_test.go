@@ -23,6 +23,7 @@ import (
 	"github.com/sluice/sluice/internal/point"
 	"github.com/sluice/sluice/internal/testkit/testbench"
 	"github.com/sluice/sluice/internal/testkit/testbinary"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {
@@ -34,7 +35,9 @@ type shape struct {
 	name                     string
 	rows, partitions, fields int
 	textBytes                int
-	sinkDelay                time.Duration
+	sinkDelay, roundTrip     time.Duration
+	// repeatEvery is how often a point has the series and time of the first, or 0.
+	repeatEvery int
 }
 
 // job is a topic of points, a handle that decodes and returns them, and a sink.
@@ -55,7 +58,11 @@ func newJob(b *testing.B, s shape, rows int, handleDelay time.Duration) *job {
 	records := make([]*kgo.Record, j.rows)
 	text := strings.Repeat(`GET "/a" 温 `, s.textBytes/13+1)
 	for n := range records {
-		value := fmt.Appendf(nil, `{"measurement":"cpu","tags":{"host":"web %d","region":"eu-%d"},"time":%d,"fields":{"note":%q`, n%1000, n%3, 1_700_000_000_000_000_000+n, text)
+		id := n
+		if s.repeatEvery > 0 && n%s.repeatEvery == 0 {
+			id = 0
+		}
+		value := fmt.Appendf(nil, `{"measurement":"cpu","tags":{"host":"web %d","region":"eu-%d"},"time":%d,"fields":{"note":%q`, id%1000, id%3, 1_700_000_000_000_000_000+id, text)
 		for f := range s.fields {
 			value = fmt.Appendf(value, `,"f%d":%d.25`, f, n+f)
 		}
@@ -72,6 +79,9 @@ func newJob(b *testing.B, s shape, rows int, handleDelay time.Duration) *job {
 		j.bodies = append(j.bodies, body)
 		w.WriteHeader(http.StatusNoContent)
 	})
+	if s.roundTrip > 0 {
+		j.sink = "http://" + testserver.StartDistantProxy(b, strings.TrimPrefix(j.sink, "http://"), s.roundTrip)
+	}
 	return j
 }
 
@@ -189,6 +199,25 @@ func BenchmarkHandleThreads(b *testing.B) {
 			j := newJob(b, s, rows, 20*time.Millisecond)
 			j.measure(b, "sluice", testbench.Binary, fmt.Sprintf(ours, 16, 8, 100))
 			j.measure(b, "one-thread", testbench.Binary, fmt.Sprintf(ours, 16, 1, 100))
+		})
+	}
+}
+
+// BenchmarkLineProtocol has no handle. A point that is repeated must wait for the batches before it.
+func BenchmarkLineProtocol(b *testing.B) {
+	const away = 20 * time.Millisecond
+	for _, s := range []shape{
+		{name: "points"},
+		{name: "points-20ms-away", roundTrip: away},
+		{name: "repeated-point", repeatEvery: 100},
+		{name: "repeated-point-20ms-away", repeatEvery: 100, roundTrip: away},
+	} {
+		s.partitions, s.fields = 1, 2
+		testbench.Shape(b, s.name, 100_000, func(b *testing.B, rows int) {
+			j := newJob(b, s, rows, 0)
+			for _, by := range testbench.Interfaces {
+				j.measure(b, string(by), by, "output: {line_protocol: {target: influxdb_v1, url: SINK, database: d}}")
+			}
 		})
 	}
 }

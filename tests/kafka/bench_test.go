@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
@@ -113,17 +114,23 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 		table                testbench.Table
 		rows, perTransaction int
 		partitions           int32
+		roundTrip            time.Duration
 	}{
-		{"1-partition", testbench.Orders, 100_000, 100, 1},
-		{"64-partitions", testbench.Orders, 100_000, 100, 64},
-		{"3-columns", narrow, 200_000, 1000, 8},
-		{"200-columns", wideTable(), 8_000, 100, 8},
-		{"single-row-transactions", testbench.Orders, 20_000, 1, 8},
+		{"1-partition", testbench.Orders, 100_000, 100, 1, 0},
+		{"1-partition-20ms-away", testbench.Orders, 100_000, 100, 1, 20 * time.Millisecond},
+		{"64-partitions", testbench.Orders, 100_000, 100, 64, 0},
+		{"64-partitions-20ms-away", testbench.Orders, 100_000, 100, 64, 20 * time.Millisecond},
+		{"3-columns", narrow, 200_000, 1000, 8, 0},
+		{"200-columns", wideTable(), 8_000, 100, 8, 0},
+		{"single-row-transactions", testbench.Orders, 20_000, 1, 8, 0},
 	} {
 		testbench.Shape(b, shape.name, shape.rows, func(b *testing.B, rows int) {
-			cluster := testserver.StartKafka(b)
+			cluster, contenders := testserver.StartKafka(b), append(testbench.Interfaces, "go-mysql")
+			if shape.roundTrip > 0 {
+				cluster, contenders = testserver.StartDistantKafka(b, shape.roundTrip), testbench.Interfaces
+			}
 			backlog := testbench.WriteBacklog(b, testserver.SharedMySQL(b, testserver.MySQL84), shape.table, 1, rows, shape.perTransaction)
-			for _, by := range append(testbench.Interfaces, "go-mysql") {
+			for _, by := range contenders {
 				b.Run("by="+string(by), func(b *testing.B) {
 					testbench.Measure(b, backlog.Rows, func() (*exec.Cmd, func()) {
 						out := newTopic(b, cluster, shape.partitions)
@@ -135,7 +142,9 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 					})
 				})
 			}
-			backlog.MeasureReading(b)
+			if shape.roundTrip == 0 {
+				backlog.MeasureReading(b)
+			}
 		})
 	}
 }

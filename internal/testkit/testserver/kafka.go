@@ -41,10 +41,23 @@ func StartKafka(tb testing.TB) *Kafka {
 // that has to configure or break them.
 func StartFakeKafka(tb testing.TB, options ...kfake.Opt) *Kafka {
 	tb.Helper()
+	return StartDistantKafka(tb, 0, options...)
+}
+
+// StartDistantKafka is StartFakeKafka with each broker so far away.
+func StartDistantKafka(tb testing.TB, roundTrip time.Duration, options ...kfake.Opt) *Kafka {
+	tb.Helper()
 	k := &Kafka{}
 	listen := func(network, address string) (net.Listener, error) {
 		listener, err := net.Listen(network, address)
-		return gatedListener{listener, k}, err
+		if err != nil {
+			return nil, err
+		}
+		advertised := listener.Addr()
+		if roundTrip > 0 {
+			advertised, err = net.ResolveTCPAddr(network, StartDistantProxy(tb, advertised.String(), roundTrip))
+		}
+		return gatedListener{listener, k, advertised}, err
 	}
 	var err error
 	k.Fake, err = kfake.NewCluster(append([]kfake.Opt{kfake.ListenFn(listen), kfake.GroupMinSessionTimeout(time.Second)}, options...)...)
@@ -67,8 +80,12 @@ func (k *Kafka) SetDown(down bool) {
 
 type gatedListener struct {
 	net.Listener
-	cluster *Kafka
+	cluster    *Kafka
+	advertised net.Addr
 }
+
+// Addr is what the broker tells its clients to connect to.
+func (l gatedListener) Addr() net.Addr { return l.advertised }
 
 func (l gatedListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
