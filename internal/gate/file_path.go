@@ -7,13 +7,14 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/mapper"
 	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/message"
 )
 
 // filePath is the path of a file output. It is worked out for as few messages as it can be.
 type filePath struct {
-	expression *service.InterpolatedString
+	expression *mapper.Text
 	// isBySubject is set if, at any one moment, changes with one change.Subject have one path.
 	isBySubject, readsClock bool
 }
@@ -30,7 +31,7 @@ var (
 )
 
 func newFilePath(expression *service.InterpolatedString, text string) filePath {
-	p := filePath{expression: expression}
+	p := filePath{expression: mapper.NewText(expression, text)}
 	parts, err := mapping.Split(text)
 	p.isBySubject = err == nil
 	for _, part := range parts {

@@ -52,7 +52,8 @@ type Worker struct {
 	result                   *service.Message
 	// isPartial is set if the result's value may lack what the decoder carries.
 	isPartial bool
-	isPlain   bool
+	// isPlain is for IsPlain.
+	isPlain bool
 	// root saves growing a map for each result. isRootLent is set while it is the result's value.
 	root       map[string]any
 	isRootLent bool

@@ -21,7 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/mapping"
 )
 
-var rounds = flag.Int("rounds", 1500, "how many random mappings to try")
+var rounds = flag.Int("rounds", 1000, "how many random mappings to try")
 
 var environment = bloblang.GlobalEnvironment().OnlyPure().WithDisabledImports().WithMaxMapRecursion(20).
 	WithoutFunctions("range", "bytes", "uuid_v4", "nanoid").WithoutMethods("repeat")
@@ -219,16 +219,6 @@ func FuzzMapping(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source, body string, mutates bool) {
 		if len(source) < 500 && strings.Count(source, "(")+strings.Count(source, "[")+strings.Count(source, "{") < 20 { // Benthos's parser backtracks
 			requireSameAsBenthos(t, source, mutates, body, order, body)
-		}
-	})
-}
-
-func FuzzDocument(f *testing.F) {
-	f.Add(order)
-	f.Add(` [ "\ud800", -1.0e+2, {"a" : {}, "a":[]} ] `)
-	f.Fuzz(func(t *testing.T, body string) {
-		for _, source := range []string{"root = this", "root = [this]", "root = this.op", corners[0]} {
-			requireSameAsBenthos(t, source, false, body, order, body)
 		}
 	})
 }

@@ -249,3 +249,15 @@ func FuzzSplit(f *testing.F) {
 		require.Equal(t, []rune(want), []rune(got))
 	})
 }
+
+func TestMergingIntoAConstantDependsOnOrder(t *testing.T) {
+	for source, depends := range map[string]bool{
+		`root = {"tags": {"a": 1}}.assign(this)`:                      true,
+		"let v = {\"tags\": {\"a\": 1}}\nroot = $v.merge(this.after)": true,
+		`root = this.assign({"x": {"a": {"b": 1}}.merge(this)})`:      true,
+		`root = this.assign({"tags": {"a": 1}})`:                      false,
+		`root = {"tags": {"a": this.a}}`:                              false,
+	} {
+		require.Equal(t, depends, mapping.Analyze(source).DependsOnOrder(), source)
+	}
+}
