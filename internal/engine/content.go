@@ -25,11 +25,11 @@ type (
 	}
 	partData struct {
 		rawBytes           []byte
-		err                error
+		err                error //nolint:unused // copied with the rest
 		readOnlyStructured bool
 		structured         any
 		readOnlyMeta       bool
-		metadata           map[string]any
+		metadata           map[string]any //nolint:unused // copied with the rest
 	}
 )
 

@@ -49,6 +49,7 @@ func interpolatesBody(text string) bool {
 // planMappings is the last step in choosing forms.
 func (s *Stream) planMappings(chain []engine.Component, stages []*Stage) {
 	s.planReadings(chain, readsValue)
+	s.swells.Store(slices.ContainsFunc(s.roots, s.maySwell))
 	for i := range len(chain) - 1 {
 		stage, next := stages[i], chain[i+1]
 		if isMapping(chain[i]) && stage != nil && stage.Next == message.Bundle &&

@@ -78,7 +78,11 @@ func (s *Stream) Policy() (policy lane.Policy, ok bool) {
 		return policy, false
 	}
 	plan := s.Plan()
-	return lane.Policy{OneAtATime: plan.OneAtATime, InFlight: plan.InFlight(), Linger: plan.Linger}, true
+	policy = lane.Policy{OneAtATime: plan.OneAtATime, InFlight: plan.InFlight(), Linger: plan.Linger}
+	if s.swells.Load() {
+		policy = forSwollen(policy, plan)
+	}
+	return policy, true
 }
 
 // letIn fails the ticket of a batch that the stream's plan does not allow. Its input

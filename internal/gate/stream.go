@@ -66,8 +66,10 @@ type Stream struct {
 	*process
 	log *service.Logger
 	// built closes when the last component is built, or one has failed.
-	built   chan struct{}
-	isGone  atomic.Bool
+	built  chan struct{}
+	isGone atomic.Bool
+	// swells is set if its messages may keep parsed values.
+	swells  atomic.Bool
 	planned atomic.Pointer[versionedPlan]
 
 	// roots are the input, the buffer, the pipeline's processors and the output.

@@ -200,7 +200,7 @@ func (m *machine[C]) fill() {
 		}
 		m.upcoming = &attempt[C]{ticket: t, batch: m.Pipeline.NewBatch(t)}
 	}
-	m.queue.fill(m.upcoming, m.pace.next())
+	m.queue.fill(m.upcoming, m.pace.next(), cmp.Or(m.pace.policy.BatchBytes, maxBatchBytes))
 }
 
 func (m *machine[C]) send(now time.Time) action[C] {

@@ -92,13 +92,13 @@ func (q *queue[C]) undecodable() error {
 	return q.shares[0].undecodable
 }
 
-// fill adds the messages that follow a's last, until it holds limit of them.
-func (q *queue[C]) fill(a *attempt[C], limit int) {
+// fill adds the messages that follow a's last, until it holds limit of them, or mostBytes.
+func (q *queue[C]) fill(a *attempt[C], limit, mostBytes int) {
 	t := a.ticket
 	i := sort.Search(len(q.shares), func(i int) bool { return q.shares[i].end > t.end() })
 	for i < len(q.shares) && q.shares[i].undecodable == nil {
 		s := &q.shares[i]
-		room := min(limit-t.Count, (maxBatchBytes-a.bytes+s.bytesEach-1)/s.bytesEach)
+		room := min(limit-t.Count, (mostBytes-a.bytes+s.bytesEach-1)/s.bytesEach)
 		if room <= 0 {
 			return
 		}

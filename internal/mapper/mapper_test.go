@@ -99,8 +99,9 @@ func requireSameAsBenthos(t *testing.T, source string, mutates bool, bodies ...s
 	defer w.Release()
 	results, errs := make(service.MessageBatch, len(bodies)), make([]error, len(bodies))
 	for i, body := range bodies {
-		msg, isDeleted := messageOf(body), false
-		isDeleted, errs[i] = w.Map(msg, engine.ContentOf(msg))
+		msg := messageOf(body)
+		isDeleted, err := w.Map(msg, engine.ContentOf(msg))
+		errs[i] = err
 		if !isDeleted {
 			results[i] = w.Message()
 			written := w.Append(nil)

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -124,6 +125,7 @@ func (s *Sender) Policy() (all lane.Policy) {
 		if !isKnown || policy.InFlight < all.InFlight {
 			all.InFlight = policy.InFlight
 		}
+		all.BatchBytes = cmp.Or(all.BatchBytes, policy.BatchBytes)
 		isKnown, all.OneAtATime = true, all.OneAtATime || policy.OneAtATime
 		if policy.Linger.Period > all.Linger.Period {
 			all.Linger = policy.Linger

@@ -156,3 +156,19 @@ func TestMappingsGiveWhatTheStockProcessorsGive(t *testing.T) {
 		require.Equal(t, 1499, strings.Count(files["out"], "\n"))
 	})
 }
+
+func TestBatchesAreSmallerWhereMessagesKeepTheirValues(t *testing.T) {
+	largest := func(first string) (most int) {
+		r := &rig{}
+		r.process = func(batch service.MessageBatch) error {
+			most = max(most, len(batch))
+			return nil
+		}
+		replayed = &replay{chunk: newInserts(), chunks: 40}
+		r.run(t, "input: {replay: {}}\npipeline: {processors: ["+first+"{ours: {}}]}\noutput: {drop: {}}")
+		return most
+	}
+	small := (512<<10)*changesInChunk/newInserts().Size() + 10
+	require.Greater(t, largest(""), small)
+	require.LessOrEqual(t, largest("{noop: {}}, "), small)
+}

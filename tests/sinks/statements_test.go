@@ -94,6 +94,7 @@ func TestRedisKeysAndValuesSeeTheMetadataOfEveryRow(t *testing.T) {
 	cache := testserver.StartRedis(t)
 	for _, c := range []struct{ settings, prefix string }{
 		{`key: '${! @table }:${! this.key.id }'`, "t0:"},
+		{`key: '${! @table.uppercase() }:${! this.after.id + 0 }', value: 'root = if @table != "t0" { deleted() }'`, "T0:"},
 		{`key: '${! @op }:${! this.key.id }'`, "insert:"},
 		{`key: 'v:${! this.key.id }', value: 'root = @key'`, "v:"},
 	} {

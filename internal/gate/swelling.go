@@ -1,0 +1,34 @@
+package gate
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/safety"
+)
+
+// A message that has been parsed takes about seven times its size, which a lane does
+// not count. So a stream whose messages may keep their values gets less at a time.
+const swollenBatchBytes, swollenInFlight = 512 << 10, 8
+
+// maySwell is called with mu held, once the mappings know what follows them.
+func (s *Stream) maySwell(c engine.Component) bool {
+	switch stage := s.stages[c.Path]; {
+	case isMapping(c):
+		return stage == nil || reading(stage.nextReads.Load()) != readsBytes
+	case c.Name == switchName, c.Kind == engine.Processor && !safety.IsOurs(c) && c.Name != "archive":
+		return true
+	}
+	return slices.ContainsFunc(c.Children, s.maySwell) || slices.ContainsFunc(c.Processors, s.maySwell)
+}
+
+// forSwollen keeps the size of batches where the config makes use of it.
+func forSwollen(policy lane.Policy, plan *safety.Plan) lane.Policy {
+	if plan.Traits.Has(safety.Batchwise) || plan.Linger.Period > 0 {
+		policy.InFlight = min(policy.InFlight, 2)
+	} else {
+		policy.InFlight, policy.BatchBytes = min(policy.InFlight, swollenInFlight), swollenBatchBytes
+	}
+	return policy
+}
