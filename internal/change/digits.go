@@ -2,7 +2,6 @@ package change
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"strconv"
 )
 
@@ -31,44 +30,39 @@ var twoDigits = func() (all [100][2]byte) {
 	return all
 }()
 
-const eightZeros = 0x3030303030303030
-
-// eightDigits has the digits of n, which is below 1e8, one in each byte and the first in the lowest.
-// Each step divides all the parts of the word at once, by multiplying.
-func eightDigits(n uint64) uint64 {
-	fours := n/1e4 | n%1e4<<32
-	hundreds := fours * 10486 >> 20 & 0x0000007f0000007f
-	twos := hundreds | (fours-100*hundreds)<<16
-	tens := twos * 103 >> 10 & 0x000f000f000f000f
-	return tens | (twos-10*tens)<<8
-}
-
-// appendLast appends the last count, at most eight, of some eightDigits.
-func appendLast(dst []byte, digits uint64, count int) []byte {
-	return binary.LittleEndian.AppendUint64(dst, (digits|eightZeros)>>(64-8*uint(count)))[:len(dst)+count]
-}
-
-// smallNumbers has the text of each in its low bytes, and the length of that in the highest.
-var smallNumbers = func() (all [1000]uint32) {
+// thousand has the three digits of each number in its low bytes, and in the highest how
+// many of them are leading zeros.
+var thousand = func() (all [1000]uint32) {
 	for n := range all {
-		var text [4]byte
-		text[3] = byte(copy(text[:], strconv.Itoa(n)))
-		all[n] = binary.LittleEndian.Uint32(text[:])
+		zeros := 3 - len(strconv.Itoa(n))
+		all[n] = binary.LittleEndian.Uint32([]byte{byte('0' + n/100), byte('0' + n/10%10), byte('0' + n%10), byte(zeros)})
 	}
 	return all
 }()
 
+func appendThree(dst []byte, n uint64) []byte {
+	return binary.LittleEndian.AppendUint32(dst, thousand[n])[:len(dst)+3]
+}
+
+func appendLeading(dst []byte, n uint64) []byte {
+	digits := thousand[n]
+	zeros := digits >> 24
+	return binary.LittleEndian.AppendUint32(dst, digits>>(8*zeros&31))[:len(dst)+3-int(zeros)]
+}
+
 // AppendUint is strconv's in base 10, but faster. It may overwrite dst's spare capacity.
 func AppendUint(dst []byte, n uint64) []byte {
-	if n < uint64(len(smallNumbers)) {
-		small := smallNumbers[n]
-		return binary.LittleEndian.AppendUint32(dst, small)[:len(dst)+int(small>>24)]
+	switch {
+	case n < 1e3:
+		return appendLeading(dst, n)
+	case n < 1e6:
+		return appendThree(appendLeading(dst, n/1e3), n%1e3)
+	case n < 1e9:
+		dst = appendLeading(dst, n/1e6)
+	default:
+		dst = AppendUint(dst, n/1e6)
 	}
-	if n >= 1e8 {
-		return appendLast(AppendUint(dst, n/1e8), eightDigits(n%1e8), 8)
-	}
-	digits := eightDigits(n)
-	return appendLast(dst, digits, 8-bits.TrailingZeros64(digits|1<<56)/8)
+	return appendThree(appendThree(dst, n/1e3%1e3), n%1e3)
 }
 
 // AppendInt is AppendUint with a sign.
@@ -80,13 +74,19 @@ func AppendInt(dst []byte, n int64) []byte {
 }
 
 // AppendDigits appends the last width digits of n, with leading zeros. width is
-// at most 9.
+// from 1 to 9.
 func AppendDigits(dst []byte, n uint32, width int) []byte {
-	switch width {
-	case 2: // the scale of money
-		return append(dst, twoDigits[n%100][0], twoDigits[n%100][1])
-	case 9:
-		dst, width = append(dst, byte('0'+n/1e8%10)), 8
+	count := uint32(width-1)%3 + 1 // of the first group
+	if width > 6 {
+		dst, count = appendLast(dst, n/1e6, count), 3
 	}
-	return appendLast(dst, eightDigits(uint64(n%1e8)), width)
+	if width > 3 {
+		dst, count = appendLast(dst, n/1e3, count), 3
+	}
+	return appendLast(dst, n, count)
+}
+
+// appendLast appends the last one, two or three digits of n.
+func appendLast(dst []byte, n, count uint32) []byte {
+	return binary.LittleEndian.AppendUint32(dst, thousand[n%1e3]>>(8*(3-count)&31))[:len(dst)+int(count)]
 }
