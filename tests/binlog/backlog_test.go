@@ -121,11 +121,17 @@ func TestLinesAreTheSameInEveryFormAndOverLanes(t *testing.T) {
 		}
 		return byKey
 	}
-	want := linesByKey(1, "output: {stdout: {}, processors: [{noop: {}}]}")
-	require.Len(t, want, rows+rows/1000)
-	for _, output := range []string{"output: {stdout: {}}", "output: {file: {path: out}}", testbench.ToStdout, `output: {file: {path: out, codec: "delim:\n"}, processors: [{archive: {format: lines}}]}`} {
-		for _, lanes := range []int{1, 8} {
-			require.True(t, maps.EqualFunc(want, linesByKey(lanes, output), slices.Equal), "%d lanes into %s", lanes, output)
+	outputs := []string{
+		"output: {stdout: {}}", "output: {file: {path: out}}", testbench.ToStdout,
+		`output: {file: {path: out, codec: "delim:\n"}, processors: [{archive: {format: lines}}]}`,
+	}
+	for _, pipeline := range []string{"", "pipeline: {processors: [{mapping: 'root = this.without(\"ts_ms\")'}]}\n"} {
+		want := linesByKey(1, pipeline+"output: {stdout: {}, processors: [{noop: {}}]}")
+		require.Len(t, want, rows+rows/1000)
+		for _, output := range outputs {
+			for _, lanes := range []int{1, 8} {
+				require.True(t, maps.EqualFunc(want, linesByKey(lanes, pipeline+output), slices.Equal), "%d lanes into %s%s", lanes, pipeline, output)
+			}
 		}
 	}
 }

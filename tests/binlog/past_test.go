@@ -140,3 +140,15 @@ func TestDDLThatAReplicaAppliedDoesNotEscapeAStartInThePast(t *testing.T) {
 	p.awaitReplica()
 	require.Empty(t, p.configure("start_from: '"+start+"'").catchUp().FailsWith("cannot be known").Lines())
 }
+
+func TestFullMetadataCarriesAStartInThePastAcrossDDL(t *testing.T) {
+	onSetups(t, []setup{mysqlOffsets, mariaDB}, func(t *testing.T, s setup) {
+		d := newDatabase(t, s.start(t, "--binlog-row-metadata=FULL"), "CREATE TABLE t (a INT, b INT, e ENUM('x', 'y'))")
+		start := d.server.Position(t)
+		outlastMargin()
+		d.exec("INSERT INTO t VALUES (1, 2, 'x')", "ALTER TABLE t CHANGE a b INT, CHANGE b a INT, MODIFY e ENUM('y', 'x')")
+		outlastMargin()
+		d.exec("INSERT INTO t VALUES (3, 4, 'y')")
+		require.Equal(t, []string{`insert {"a":1,"b":2,"e":"x"}`, "ddl t", `insert {"b":3,"a":4,"e":"y"}`}, d.configure("start_from: '"+start+"'").changes())
+	})
+}
