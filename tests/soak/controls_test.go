@@ -1,6 +1,8 @@
 package soak_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -19,45 +21,109 @@ func (r *rig) awaitViolation() (violation error) {
 	return violation
 }
 
-func TestAnEarlyCheckpointIsCaught(t *testing.T) {
+func newControl(t *testing.T, l layout) *rig {
 	t.Parallel()
+	return newRig(t, rand.New(rand.NewPCG(0, 0)), l)
+}
+
+func TestAnEarlyCheckpointIsCaught(t *testing.T) {
 	server := testcanal.Start(t)
-	r := newRig(t, rand.New(rand.NewPCG(0, 0)), func(t *testing.T, _ *rand.Rand) source { return canalSourceOn(t, server) })
+	r := newControl(t, layout{source: func(t *testing.T, _ *rand.Rand) source { return canalSourceOn(t, server) }})
 	// A buffer acknowledges what the sink does not have yet.
 	r.source.fields, r.sections = r.source.fields+", allow_unsafe: true", "buffer: {memory: {}}"
-	r.sink.setMood(refusing)
-	r.start(wholeBatches)
+	r.sink.temper.setMood(refusing)
+	r.start()
 	r.await("the acknowledgements", server.AllAcked)
 	r.kill()
 
 	r.sections = ""
-	r.start(wholeBatches)
-	r.sink.setMood(healthy)
+	r.start()
+	r.sink.temper.setMood(healthy)
 	r.write(r.load.transaction)
 	require.ErrorIs(t, r.awaitViolation(), errSkipped)
 	require.ErrorIs(t, r.checker.compare(r.load.rows), errStale)
 }
 
-func TestAReorderIsCaught(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, rand.New(rand.NewPCG(0, 0)), canalSource)
-	// Every change arrives, and every key ends right.
-	r.start(wholeBatches + `, {mapping: 'root = content().string().split("\n").sort_by(line -> -1 * line.parse_json().after.n).join("\n")'}`)
+// With more lanes than it is told of, every change arrives and every key ends right.
+func TestAReorderBetweenKeysIsCaught(t *testing.T) {
+	r := newControl(t, layout{source: canalSource})
+	r.layout.hasLanes = true
+	r.start()
 	require.ErrorIs(t, r.awaitViolation(), errSkipped)
+}
+
+// twoVersions are changes 1001 to 1003: two of one key, and one of another.
+func (l *load) twoVersions() []change { return []change{l.put(0), l.put(0), l.put(2)} }
+
+func TestEachSinkShowsALossAndAReorder(t *testing.T) {
+	for name, start := range map[string]sinkStarter{
+		"http_client": nil, "redis": redisSink, "kafka": kafkaSink, "search": searchSink, "line-protocol": lineProtocolSink,
+	} {
+		run := func(t *testing.T, mapping string) *rig {
+			r := newControl(t, layout{canalSource, start, start == nil})
+			r.processors = fmt.Sprintf("{mapping: %q},", mapping)
+			r.start()
+			r.write(r.load.twoVersions)
+			return r
+		}
+		t.Run(name+"/swap", func(t *testing.T) {
+			r := run(t, `root = this
+				root.after = if this.after.n == 1001 { `+rowOf(0, 1002).json()+` } else if this.after.n == 1002 { `+rowOf(0, 1001).json()+` }
+				root.before = if this.after.n == 1001 { `+rowOf(0, 1001).json()+` }`)
+			require.ErrorIs(t, r.awaitViolation(), errSkipped)
+		})
+		t.Run(name+"/lost-end", func(t *testing.T) {
+			r := run(t, "root = if this.after.n == 1002 { deleted() }")
+			r.await("all other changes", func() bool {
+				events, _ := r.checker.progress()
+				return events == r.load.count-1
+			})
+			require.False(t, r.checker.mark()())
+			require.ErrorContains(t, r.checker.compare(r.load.rows), "key 0 ")
+			if r.sink.rows != nil {
+				stored := r.sink.rows()
+				require.ErrorIs(t, compareRows(stored, r.load.rows), errStale)
+				require.NoError(t, r.checker.compare(stored))
+			}
+		})
+	}
+}
+
+func (r *row) json() string {
+	text, _ := json.Marshal(r) // its types cannot fail
+	return string(text)
+}
+
+// verdict is the first violation, or else whether the sink ends equal to the source.
+func verdict(c *checker, l *load, history []change, events []event) error {
+	c.expect(history)
+	c.receive(events)
+	if _, err := c.progress(); err != nil {
+		return err
+	}
+	return c.compare(l.rows)
+}
+
+// eventsOf is indexed by the changes' numbers.
+func eventsOf(history []change) []event {
+	events := make([]event, 1)
+	for _, c := range history {
+		events = append(events, c.event())
+	}
+	return events
 }
 
 func TestChecker(t *testing.T) {
 	l := newLoad(nil)
-	history := []change{l.put(0), l.put(2), l.put(0), l.remove(2, false)}
-	var e [5]event
-	for _, c := range history {
-		e[c.n] = event{c.op(), c.before, c.after}
-	}
-	snapshotOf := func(n int) event { return event{"snapshot", nil, e[n].After} }
+	history := []change{l.put(0), l.put(2), l.put(0), l.remove(2)}
+	e := eventsOf(history)
+	snapshotOf := func(n int) event { return event{Op: "snapshot", After: e[n].After} }
+	setOf := func(n int) event { return event{Op: set, After: e[n].After} }
+	unsetOf := func(id int) event { return event{Op: unset, Before: &row{ID: id}} }
 	for name, c := range map[string]struct {
-		partitions int
-		events     []event
-		want       error
+		streams int
+		events  []event
+		want    error
 	}{
 		"in order":                    {1, []event{e[1], e[2], e[3], e[4]}, nil},
 		"a repeat":                    {1, []event{e[1], e[2], e[3], e[1], e[2], e[3], e[4]}, nil},
@@ -70,19 +136,53 @@ func TestChecker(t *testing.T) {
 		"a snapshot row from ahead":   {1, []event{e[1], snapshotOf(3), e[2], e[3], e[4]}, errSkipped},
 		"a lost end":                  {1, []event{e[1], e[2], e[3]}, errStale},
 		"a deleted row that returns":  {1, []event{e[1], e[2], e[3], e[4], snapshotOf(2)}, errStale},
-		"a wrong value":               {1, []event{{"insert", nil, &row{0, 1, "other"}}}, errUnwritten},
-		"a row that was rolled back":  {1, []event{{"insert", nil, &row{-1, -1, "undone"}}}, errUnwritten},
-		"an update with no old image": {1, []event{e[1], e[2], {"update", nil, e[3].After}}, errUnwritten},
+		"a wrong value":               {1, []event{{Op: "insert", After: &row{0, 1, "other"}}}, errUnwritten},
+		"a row that was rolled back":  {1, []event{{Op: "insert", After: &row{-1, -1, "undone"}}}, errUnwritten},
+		"an update with no old image": {1, []event{e[1], e[2], {Op: "update", After: e[3].After}}, errUnwritten},
+		"a store, with a repeat":      {eachKey, []event{setOf(2), unsetOf(2), setOf(1), unsetOf(2), setOf(3)}, nil},
+		"a swap within a key":         {eachKey, []event{setOf(3), setOf(1)}, errSkipped},
+		"a delete that overtakes":     {eachKey, []event{unsetOf(2), setOf(2)}, errSkipped},
+		"a delete that was not made":  {eachKey, []event{setOf(1), unsetOf(0)}, errUnwritten},
+		"a late write":                {eachKey, []event{setOf(1), setOf(2), setOf(3), unsetOf(2), setOf(1)}, errStale},
 	} {
 		t.Run(name, func(t *testing.T) {
-			checker := newChecker(c.partitions)
-			checker.expect(history)
-			checker.receive(c.events)
-			_, err := checker.progress()
-			if err == nil {
-				err = checker.compare(l.rows)
+			require.ErrorIs(t, verdict(newChecker(order{streams: c.streams}), l, history, c.events), c.want)
+		})
+	}
+	t.Run("an early write has to come again", func(t *testing.T) {
+		c := newChecker(order{streams: eachKey})
+		c.allowEarly(true)
+		require.NoError(t, verdict(c, l, history, []event{unsetOf(2), setOf(1), setOf(2), unsetOf(2), setOf(1), setOf(3)}))
+		c = newChecker(order{streams: eachKey})
+		c.allowEarly(true)
+		require.ErrorIs(t, verdict(c, l, history, []event{setOf(3), setOf(1), setOf(2), unsetOf(2)}), errStale)
+		require.False(t, c.mark()())
+	})
+}
+
+func TestCheckerOfBarriers(t *testing.T) {
+	l := newLoad(nil)
+	history := append([]change{l.put(2), l.put(4), l.truncate(), l.put(6), l.alter(), l.put(8)}, l.move(6, 10)...)
+	e := eventsOf(history)
+	for name, c := range map[string]struct {
+		numbers []int
+		want    error
+	}{
+		"keys apart between barriers":     {[]int{2, 1, 3, 4, 5, 7, 6, 8}, nil},
+		"a repeat":                        {[]int{1, 2, 3, 4, 2, 3, 4, 5, 6, 7, 8}, nil},
+		"a truncate that overtakes":       {[]int{1, 3, 2}, errSkipped},
+		"a row that overtakes a truncate": {[]int{1, 2, 4, 3}, errSkipped},
+		"a row that overtakes DDL":        {[]int{1, 2, 3, 4, 6, 5}, errSkipped},
+		"a new key that overtakes":        {[]int{1, 2, 3, 4, 5, 6, 8, 7}, errSkipped},
+		"a repeat that skips a barrier":   {[]int{1, 2, 3, 2, 4}, errSkipped},
+		"a truncate repeated alone":       {[]int{1, 2, 3, 4, 3, 5}, errSkipped},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var events []event
+			for _, n := range c.numbers {
+				events = append(events, e[n])
 			}
-			require.ErrorIs(t, err, c.want)
+			require.ErrorIs(t, verdict(newChecker(order{eachKey, true}), l, history, events), c.want)
 		})
 	}
 }

@@ -26,14 +26,17 @@ func dtsImage(r *row) []testdts.Value {
 func dtsSecond(n int) int64 { return 1718000000 + int64(n/100) }
 
 func dtsRecords(changes []change) []testdts.Record {
+	if c := changes[0]; c.sql != "" {
+		return []testdts.Record{{Op: testdts.DDL, Seconds: dtsSecond(c.n), Object: "shop.orders", SQL: c.sql}}
+	}
 	records := []testdts.Record{{Op: testdts.Begin, Seconds: dtsSecond(changes[0].n)}}
-	for _, c := range changes {
+	for _, c := range asLogged(changes) {
 		records = append(records, testdts.Record{
 			Op: dtsOperations[c.op()], Seconds: dtsSecond(c.n), Object: "shop.orders", Key: []string{"id"},
 			Fields: dtsFields, Before: dtsImage(c.before), After: dtsImage(c.after),
 		})
 	}
-	return append(records, testdts.Record{Op: testdts.Commit, Seconds: records[len(changes)].Seconds})
+	return append(records, testdts.Record{Op: testdts.Commit, Seconds: records[len(records)-1].Seconds})
 }
 
 func dtsSource(t *testing.T, random *rand.Rand) source {

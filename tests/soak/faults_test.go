@@ -27,16 +27,26 @@ type fault struct {
 	begin func() (end func())
 }
 
-// quickFaults are those that apply to the source, and are over in a moment.
+// quickFaults are those that apply to the source and the sink, and are over in a moment.
 func (r *rig) quickFaults() []fault {
+	cutSource := func() { cut(r.source.proxies) }
 	faults := []fault{
 		{"SIGSTOP", r.freeze},
-		{"cut", func() func() { r.cut(); return r.cut }},
-		{"stall", func() func() { r.silence(); return r.cut }},
+		{"cut", func() func() { cutSource(); return cutSource }},
+		{"stall", func() func() { silence(r.source.proxies); return cutSource }},
 		{"server restart", r.restartServer},
-		{"refusing sink", r.upsetSink(refusing)},
-		{"erratic sink", r.upsetSink(erratic)},
-		{"slow sink", r.upsetSink(slow)},
+	}
+	if r.sink.temper != nil {
+		faults = append(faults, fault{"refusing sink", r.upsetSink(refusing)}, fault{"erratic sink", r.upsetSink(erratic)}, fault{"slow sink", r.upsetSink(slow)})
+	}
+	if r.sink.proxies != nil {
+		cutSink := func() { cut(r.sink.proxies) }
+		faults = append(faults,
+			fault{"sink cut", func() func() { r.awaitOverlap(); cutSink(); return cutSink }},
+			fault{"sink stall", func() func() { r.awaitOverlap(); silence(r.sink.proxies); return cutSink }})
+	}
+	if r.sink.faults != nil {
+		faults = append(faults, r.sink.faults(r)...)
 	}
 	if r.disk != nil {
 		faults = append(faults, fault{"full disk", r.fillDisk})
@@ -51,7 +61,7 @@ func (r *rig) quickFaults() []fault {
 func (r *rig) slowFaults() []fault {
 	const pastTimeouts = 4 * time.Second
 	return []fault{
-		{"half-open", func() func() { r.silence(); return func() {} }},
+		{"half-open", func() func() { silence(r.source.proxies); return func() {} }},
 		{"long SIGSTOP", func() func() {
 			defer time.Sleep(pastTimeouts)
 			return r.freeze()
@@ -83,14 +93,14 @@ func (r *rig) freeze() func() {
 	return func() { process.Signal(syscall.SIGCONT) }
 }
 
-func (r *rig) cut() {
-	for _, p := range r.source.proxies {
+func cut(proxies []proxy) {
+	for _, p := range proxies {
 		p.Cut()
 	}
 }
 
-func (r *rig) silence() {
-	for _, p := range r.source.proxies {
+func silence(proxies []proxy) {
+	for _, p := range proxies {
 		p.Silence()
 	}
 }
@@ -111,9 +121,10 @@ func (r *rig) restartServer() func() {
 
 func (r *rig) upsetSink(m mood) func() func() {
 	return func() func() {
-		r.sink.setMood(m)
-		r.await("a write meet the sink's fault", r.sink.hadMishap)
-		return func() { r.sink.setMood(healthy) }
+		r.awaitOverlap()
+		r.sink.temper.setMood(m)
+		r.await("a write meet the sink's fault", r.sink.temper.hadMishap)
+		return func() { r.sink.temper.setMood(healthy) }
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,29 +27,46 @@ type proxiedListener struct {
 
 func (l proxiedListener) Addr() net.Addr { return l.advertised }
 
-func kafkaSource(t *testing.T, _ *rand.Rand) source {
-	const topic, partitions = "orders", 4
-	var proxies []proxy
-	behind := map[string]string{}
-	cluster := testserver.StartFakeKafka(t, kfake.SeedTopics(partitions, topic), kfake.ListenFn(func(network, address string) (net.Listener, error) {
+const topic, partitions = "orders", 4
+
+// proxiedKafka is a cluster with one topic, whose clients are sent through proxies.
+type proxiedKafka struct {
+	*testserver.Kafka
+	proxies []proxy
+	// direct has a client go round them.
+	direct kgo.Opt
+}
+
+func startKafka(t *testing.T, roundTrip time.Duration) *proxiedKafka {
+	k, behind := &proxiedKafka{}, map[string]string{}
+	k.Kafka = testserver.StartFakeKafka(t, kfake.SeedTopics(partitions, topic), kfake.ListenFn(func(network, address string) (net.Listener, error) {
 		listener, err := net.Listen(network, address)
 		require.NoError(t, err)
-		p := startProxy(t, listener.Addr().String())
-		proxies, behind[p.Addr] = append(proxies, p), p.target
+		target := listener.Addr().String()
+		if roundTrip > 0 {
+			target = testserver.StartDistantProxy(t, target, roundTrip)
+		}
+		p := startProxy(t, target)
+		k.proxies, behind[p.Addr] = append(k.proxies, p), listener.Addr().String()
 		return proxiedListener{listener, p.address(t)}, nil
 	}))
-	producer := cluster.Client(t, kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, behind[address])
-		}))
+	k.direct = kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, behind[address])
+	})
+	return k
+}
+
+func kafkaSource(t *testing.T, _ *rand.Rand) source {
+	cluster := startKafka(t, 0)
+	producer := cluster.Client(t, kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()), cluster.direct)
 	return source{
-		input: "kafka_consumer", partitions: partitions, proxies: proxies, refuseCommits: commitRefuser(cluster.Fake),
+		input: "kafka_consumer", partitions: partitions, proxies: cluster.proxies, refuseCommits: commitRefuser(cluster.Fake),
 		fields: fmt.Sprintf("brokers: [%q], topics: [%s], group: soak, instance_id: one, session_timeout: 3s, commit_period: 200ms", cluster.Brokers, topic),
 		write: func(changes []change) {
 			records := make([]*kgo.Record, len(changes))
 			for i, c := range changes {
-				value, _ := json.Marshal(event{c.op(), c.before, c.after}) // these types cannot fail
-				records[i] = &kgo.Record{Partition: int32(c.partition(partitions)), Value: value}
+				value, _ := json.Marshal(c.event()) // these types cannot fail
+				records[i] = &kgo.Record{Partition: int32(c.partition(partitions)), Key: fmt.Append(nil, c.id()), Value: value}
 			}
 			require.NoError(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 		},
@@ -83,4 +101,45 @@ func commitRefuser(cluster *kfake.Cluster) func(bool) int64 {
 		refusing.Store(refuse)
 		return refused.Load()
 	}
+}
+
+func kafkaSink(t *testing.T, c *checker, random *rand.Rand) sink {
+	cluster := startKafka(t, distance)
+	consumer := cluster.Client(t, kgo.ConsumeTopics(topic), cluster.direct)
+	go func() {
+		for t.Context().Err() == nil {
+			for record := range consumer.PollFetches(t.Context()).RecordsAll() {
+				c.receive([]event{parseEvent(record.Value)})
+			}
+		}
+	}()
+	s := sink{isOwn: true, proxies: cluster.proxies, temper: &temper{random: random}}
+	s.output = func() string {
+		return fmt.Sprintf("kafka_producer: {brokers: [%q], topic: %s}", cluster.Brokers, topic)
+	}
+	s.faults = func(*rig) []fault {
+		return []fault{{"new leaders", func() func() { cluster.Fake.ShufflePartitionLeaders(); return func() {} }}}
+	}
+	cluster.Fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.Fake.KeepControl()
+		if !s.temper.nextFate().refused {
+			return nil, nil, false
+		}
+		return refuseRecords(request.(*kmsg.ProduceRequest)), nil, true
+	})
+	return s
+}
+
+func refuseRecords(request *kmsg.ProduceRequest) kmsg.Response {
+	response := request.ResponseKind().(*kmsg.ProduceResponse)
+	for _, topic := range request.Topics {
+		answer := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+		for _, p := range topic.Partitions {
+			refusal := kmsg.NewProduceResponseTopicPartition()
+			refusal.Partition, refusal.ErrorCode = p.Partition, kerr.NotEnoughReplicas.Code
+			answer.Partitions = append(answer.Partitions, refusal)
+		}
+		response.Topics = append(response.Topics, answer)
+	}
+	return response
 }

@@ -24,7 +24,6 @@ type database struct {
 	random   *rand.Rand
 	server   *testserver.MySQL
 	writer   *sql.DB
-	hasExtra bool
 	restarts int
 }
 
@@ -63,17 +62,14 @@ func (d *database) exec(statements string) {
 }
 
 func (d *database) write(changes []change) {
+	if changes[0].sql != "" {
+		d.exec(changes[0].sql)
+		return
+	}
 	body := statementsOf(changes)
 	switch choice := d.random.IntN(200); {
 	case choice == 0:
 		d.exec("FLUSH BINARY LOGS")
-	case choice == 1 && d.hasExtra:
-		d.exec("ALTER TABLE orders DROP extra")
-		d.hasExtra = false
-	case choice == 1:
-		// Under the wrong definition, this column would be taken for n.
-		d.exec("ALTER TABLE orders ADD extra INT DEFAULT -1 AFTER id")
-		d.hasExtra = true
 	case choice < 6:
 		d.exec("XA START 'x';" + decoy + "XA END 'x'; XA PREPARE 'x'; XA ROLLBACK 'x'")
 	case choice < 10:

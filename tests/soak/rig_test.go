@@ -8,15 +8,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/testkit/testbinary"
 	"github.com/sluice/sluice/internal/testkit/testserver"
-)
-
-// The processors of the output, which decide what a request holds.
-const (
-	wholeBatches = "{archive: {format: lines}}"
-	singleEvents = "{noop: {}}"
 )
 
 const (
@@ -25,37 +20,53 @@ const (
 	patience = 4 * time.Minute
 	// maxBacklog keeps the load from outrunning the pipeline on a busy machine.
 	maxBacklog = 1500
+	manyLanes  = 8
+	// cores is what each process takes the machine to have.
+	cores = 3
 )
 
 // rig is one source, pipeline and sink.
 type rig struct {
 	t        *testing.T
+	layout   layout
 	random   *rand.Rand
 	source   source
 	checker  *checker
-	sink     *sink
+	sink     sink
 	pipeline *testbinary.Pipeline
 	process  *testbinary.Process
 	// disk is nil unless the checkpoint is on one that can be filled.
 	disk        *disk
 	httpAddress string
-	// sections are further top-level sections of the config.
-	sections string
-	faults   tally
+	// starts counts the processes, and lanes is the present one's setting.
+	starts, lanes int
+	// processors and sections are further parts of the config.
+	processors, sections string
+	faults               tally
 
 	writing sync.Mutex // guards load, and the source's write and restart
 	load    *load
 }
 
-func newRig(t *testing.T, random *rand.Rand, start sourceStarter) *rig {
+func newRig(t *testing.T, random *rand.Rand, l layout) *rig {
 	// Each goroutine has its own, so that a seed repeats whatever the timing.
 	fork := func() *rand.Rand { return rand.New(rand.NewPCG(random.Uint64(), 0)) }
 	r := &rig{
-		t: t, random: fork(), source: start(t, fork()), load: newLoad(fork()), faults: tally{},
+		t: t, layout: l, random: fork(), source: l.source(t, fork()), load: newLoad(fork()), faults: tally{},
 		pipeline: testbinary.New(t, ""), httpAddress: fmt.Sprint("127.0.0.1:", testserver.FreePort(t)),
 	}
-	r.pipeline.Env = []string{"GORACE=halt_on_error=1"}
-	r.checker = newChecker(r.source.partitions)
+	r.pipeline.Env = []string{"GORACE=halt_on_error=1", fmt.Sprint("GOMAXPROCS=", cores)}
+	isLog := r.source.partitions == 1
+	o := order{streams: eachKey, hasBarriers: isLog && l.ownSink == nil}
+	if l.ownSink == nil && !l.hasLanes {
+		o.streams = r.source.partitions
+	}
+	r.checker = newChecker(o)
+	r.load.alters, r.load.truncates = isLog, o.hasBarriers && !r.source.snapshots
+	startSink := l.ownSink
+	if startSink == nil {
+		startSink = stockSink
+	}
 	r.sink = startSink(t, r.checker, fork())
 	if r.source.usesDisk {
 		r.disk = mountDisk(t, r.pipeline.Dir)
@@ -96,24 +107,46 @@ func (r *rig) startLoad() (stop func()) {
 	})
 }
 
-func (r *rig) start(outputProcessors string) {
+// start gives each process other settings. Batches are mostly short, since only full ones overlap.
+func (r *rig) start() {
+	r.starts, r.lanes = r.starts+1, 1
+	if r.layout.hasLanes && (!r.sink.isOwn || r.starts%3 != 2) {
+		r.lanes = manyLanes
+	}
+	mapping := r.sink.mapping
+	if !r.sink.isOwn {
+		mapping = `root = this.without("ts_ms")`
+	}
+	processors := r.processors
+	if mapping != "" {
+		processors += fmt.Sprintf("{mapping: %q}", mapping)
+	}
 	r.pipeline.Configure(`
-input: {%s: {%s}}
-output:
-  http_client: {url: %q, retries: 0, timeout: 2m}
-  processors: [%s]
+input: {%s: {%s, lanes: %d, max_batch_count: %d}}
+pipeline: {processors: [%s]}
+output: {%s}
 http: {address: %q, debug_endpoints: true}
-%s`, r.source.input, r.source.fields, r.sink.nextURL(), outputProcessors, r.httpAddress, r.sections)
+%s`, r.source.input, r.source.fields, r.lanes, 4+r.random.IntN(12), processors, r.sink.output(), r.httpAddress, r.sections)
 	r.process = r.pipeline.Start()
 }
 
-// startAnyWay seldom sends single events, which are slow to catch up.
-func (r *rig) startAnyWay() {
-	if r.random.IntN(8) == 0 {
-		r.start(singleEvents)
-	} else {
-		r.start(wholeBatches)
+// awaitOverlap writes bursts until several batches are in flight. One lane has at most one
+// for each core and one more, unless its output writes them at once.
+func (r *rig) awaitOverlap() {
+	most := 1
+	switch {
+	case r.lanes > 1 && r.sink.isOwn:
+		most = r.lanes
+	case r.lanes > 1 || r.sink.isOwn:
+		most = (cores + 1) * r.source.partitions
 	}
+	r.await("the process listen", r.isListening)
+	r.await(fmt.Sprintf("over %d batches in flight", most), func() bool {
+		if r.checker.backlog() < maxBacklog/4 {
+			r.write(r.load.burst)
+		}
+		return int(gjson.Get(r.get("/status"), "streams.0.totals.batches_in_flight").Int()) > most
+	})
 }
 
 func (r *rig) logTail() string {
@@ -125,7 +158,11 @@ func (r *rig) kill() {
 	r.process.Kill()
 	require.Equal(r.t, -1, r.process.Wait(), "it had exited by itself:\n%s", r.logTail())
 	require.NotContains(r.t, r.process.Log(), "DATA RACE")
+	require.NotContains(r.t, r.process.Log(), "Not using lanes")
 	r.faults["kill -9"]++
+	if r.lanes > 1 {
+		r.faults["kill -9 with lanes"]++
+	}
 }
 
 // await fails as soon as the checker has seen a violation.
@@ -183,4 +220,7 @@ func (r *rig) requireEqual() {
 	r.process.Stop()
 	_, violation := r.checker.progress()
 	require.NoError(r.t, violation)
+	if r.sink.rows != nil {
+		require.NoError(r.t, compareRows(r.sink.rows(), rows))
+	}
 }

@@ -1,17 +1,37 @@
 package soak_test
 
 import (
-	"bytes"
-	"encoding/json"
-	"io"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
 )
+
+// distance is the round trip to a sink, during which further batches can set out.
+const distance = 8 * time.Millisecond
+
+// sink is an output, and a server that tells a checker of each write that it makes.
+type sink struct {
+	// output is called for each new process, and gives YAML in flow style.
+	output func() string
+	// mapping stands before the output, if the output needs one.
+	mapping string
+	// isOwn is set for an output of Sluice's, which overlaps batches.
+	isOwn bool
+
+	// The rest are optional.
+
+	temper *temper
+	// proxies carry all of the output's connections.
+	proxies []proxy
+	faults  func(*rig) []fault
+	// rows reads back what the server holds.
+	rows func() map[int]*row
+	// hangUp closes the connections, of which a client keeps as many as it has ever needed.
+	hangUp func()
+}
+
+type sinkStarter func(t *testing.T, c *checker, random *rand.Rand) sink
 
 type mood int
 
@@ -23,94 +43,48 @@ const (
 	slow
 )
 
-// sink passes what it accepts over HTTP to a checker.
-type sink struct {
-	url     string
-	checker *checker
-
+// temper decides what becomes of each write.
+type temper struct {
 	mu     sync.Mutex // guards all below
 	random *rand.Rand
 	mood   mood
 	// mishaps counts the requests that met another mood than healthy.
 	mishaps int
-	// writer numbers the one process whose writes count. A killed one's request
-	// could otherwise land after its successor's.
-	writer int
 }
 
-func startSink(t *testing.T, c *checker, random *rand.Rand) *sink {
-	s := &sink{checker: c, random: random}
-	server := httptest.NewServer(s)
-	t.Cleanup(server.Close)
-	s.url = server.URL
-	return s
+func (t *temper) setMood(m mood) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.mood, t.mishaps = m, 0
 }
 
-// nextURL is the address for a new process, and ends the writes of the last.
-func (s *sink) nextURL() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.writer++
-	return s.url + "/" + strconv.Itoa(s.writer)
-}
-
-func (s *sink) setMood(m mood) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.mood, s.mishaps = m, 0
-}
-
-func (s *sink) hadMishap() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.mishaps > 0
+func (t *temper) hadMishap() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.mishaps > 0
 }
 
 // fate is what becomes of one request.
 type fate struct {
+	// delay differs from one request to the next, so that they overtake each other.
 	delay               time.Duration
 	refused, unanswered bool
 }
 
-func (s *sink) nextFate() (f fate) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch choice := s.random.IntN(6); {
-	case s.mood == refusing || s.mood == erratic && choice == 0:
+func (t *temper) nextFate() fate {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := fate{delay: time.Duration(t.random.Int64N(int64(distance)))}
+	switch choice := t.random.IntN(6); {
+	case t.mood == refusing || t.mood == erratic && choice == 0:
 		f.refused = true
-	case s.mood == erratic && choice == 1:
+	case t.mood == erratic && choice == 1:
 		f.unanswered = true
-	case s.mood == slow:
-		f.delay = time.Duration(s.random.IntN(400)) * time.Millisecond
+	case t.mood == slow:
+		f.delay *= 50
 	default:
 		return f
 	}
-	s.mishaps++
+	t.mishaps++
 	return f
-}
-
-func (s *sink) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	body, err := io.ReadAll(request.Body)
-	f := s.nextFate()
-	if err != nil || f.refused {
-		w.WriteHeader(http.StatusServiceUnavailable)
-		return
-	}
-	var events []event
-	for line := range bytes.Lines(body) {
-		var e event
-		if json.Unmarshal(line, &e) != nil {
-			e = event{Op: string(line)} // which the checker will not know
-		}
-		events = append(events, e)
-	}
-	time.Sleep(f.delay)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if request.URL.Path == "/"+strconv.Itoa(s.writer) {
-		s.checker.receive(events)
-	}
-	if f.unanswered {
-		panic(http.ErrAbortHandler)
-	}
 }

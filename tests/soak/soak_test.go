@@ -15,23 +15,52 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
+func TestMain(m *testing.M) {
+	defer testserver.StopSharedOpenSearch()
+	m.Run()
+}
+
+// layout is a pipeline's parts.
+type layout struct {
+	source sourceStarter
+	// ownSink is nil for the stock `http_client`.
+	ownSink sinkStarter
+	// hasLanes gives `http_client` several always, and an output of Sluice's at two starts in three.
+	hasLanes bool
+}
+
+var (
+	withOffsets = mysqlSource(testserver.MySQL84)
+	withGTIDs   = mysqlSource(testserver.MySQL84, gtidFlags...)
+	mariaDB     = mysqlSource(testserver.MariaDB)
+)
+
 var pipelines = []struct {
-	name  string
-	start sourceStarter
+	name string
+	layout
 	// onlyLong keeps the short run to two database servers.
 	onlyLong bool
 }{
-	{"mysql-offsets", mysqlSource(testserver.MySQL84), true},
-	{"mysql-gtid", mysqlSource(testserver.MySQL84, gtidFlags...), true},
-	{"mysql-snapshot", withSnapshot(mysqlSource(testserver.MySQL84, gtidFlags...)), false},
-	{"mariadb", mysqlSource(testserver.MariaDB), false},
-	{"canal", canalSource, false},
-	{"dts", dtsSource, false},
-	{"kafka", kafkaSource, false},
+	{"mysql", layout{withOffsets, nil, false}, true},
+	{"snapshot", layout{withSnapshot(withGTIDs), nil, false}, false},
+	{"canal", layout{canalSource, nil, false}, false},
+	{"dts", layout{dtsSource, nil, false}, false},
+	{"kafka", layout{kafkaSource, nil, false}, true},
+	{"snapshot-in-lanes", layout{withSnapshot(withOffsets), nil, true}, true},
+	{"mariadb-in-lanes", layout{mariaDB, nil, true}, false},
+	{"dts-in-lanes", layout{dtsSource, nil, true}, true},
+	{"kafka-in-lanes", layout{kafkaSource, nil, true}, false},
+	{"mysql-to-search", layout{withGTIDs, searchSink, true}, true},
+	{"mysql-to-redis", layout{withGTIDs, redisSink, true}, true},
+	{"mariadb-to-kafka", layout{mariaDB, kafkaSink, true}, true},
+	{"dts-to-search", layout{dtsSource, searchSink, true}, false},
+	{"canal-to-redis", layout{canalSource, redisSink, true}, false},
+	{"canal-to-kafka", layout{canalSource, kafkaSink, true}, false},
+	{"kafka-to-line-protocol", layout{kafkaSource, lineProtocolSink, false}, false},
 }
 
 // shortKills is each pipeline's share unless SLUICE_SOAK_KILLS asks for more.
-const shortKills = 2
+const shortKills = 4
 
 // killsPerRound sizes the rounds of faults that one process must outlive.
 const killsPerRound = 20
@@ -59,7 +88,7 @@ func TestSoak(t *testing.T) {
 		}
 		running.Go(func() {
 			t.Run(p.name, func(t *testing.T) {
-				r := newRig(t, rand.New(rand.NewPCG(uint64(seed), uint64(i))), p.start)
+				r := newRig(t, rand.New(rand.NewPCG(uint64(seed), uint64(i))), p.layout)
 				defer func() {
 					events, _ := r.checker.progress()
 					t.Logf("%d changes, %d events checked; %v", r.load.count, events, r.faults)
@@ -78,12 +107,14 @@ func TestSoak(t *testing.T) {
 }
 
 func (r *rig) soak(kills int) {
-	r.start(wholeBatches)
+	r.start()
 	r.process.AwaitReady() // a snapshot has to know where the changes begin
 	stopLoad := r.startLoad()
 	defer stopLoad()
 	r.awaitDelivery()
 	r.outlive(kills / killsPerRound)
+	r.killAmidOverlap()
+	r.killAmidOverlap() // an output of Sluice's has one lane this time
 	for r.faults["kill -9"] < kills {
 		r.crash()
 	}
@@ -119,7 +150,7 @@ func (r *rig) outlive(furtherRounds int) {
 func (r *rig) crash() {
 	replace := func() {
 		r.kill()
-		r.startAnyWay()
+		r.start()
 	}
 	// Longer than a checkpoint takes to come round.
 	const lifetime = 800 * time.Millisecond
@@ -133,15 +164,25 @@ func (r *rig) crash() {
 	case choice < 4:
 		r.process.Stop()
 		r.faults["SIGTERM"]++
-		r.startAnyWay()
+		r.start()
 	case choice < 8:
 		replace()
 		r.linger(300 * time.Millisecond) // the next one dies while it starts, or repeats
 		replace()
+	case choice < 14:
+		r.killAmidOverlap()
 	default:
 		replace()
 	}
 	r.awaitDelivery()
 	r.linger(lifetime)
 	r.reloadIfLoaded()
+}
+
+func (r *rig) killAmidOverlap() {
+	r.awaitOverlap()
+	r.kill()
+	r.faults["kill -9 amid overlap"]++
+	r.start()
+	r.awaitDelivery()
 }

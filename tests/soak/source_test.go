@@ -14,7 +14,8 @@ import (
 type source struct {
 	// input is the input's name, and fields its settings in YAML's flow style.
 	input, fields string
-	partitions    int
+	// partitions is 1 for a log, which also has statements and changes of key.
+	partitions int
 	// proxies carry all of the pipeline's connections, and none of the load.
 	proxies []proxy
 	// write and restart never overlap.

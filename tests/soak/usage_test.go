@@ -3,6 +3,7 @@ package soak_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -23,6 +24,11 @@ func (u usage) isNear(before usage) bool {
 	return u.goroutines <= before.goroutines+6 && u.files <= before.files+6 && u.heapMB <= before.heapMB+12
 }
 
+func (r *rig) isListening() bool {
+	conn, err := net.Dial("tcp", r.httpAddress)
+	return err == nil && conn.Close() == nil
+}
+
 func (r *rig) get(path string) string {
 	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodGet, "http://"+r.httpAddress+path, nil)
 	require.NoError(r.t, err)
@@ -37,6 +43,9 @@ func (r *rig) get(path string) string {
 }
 
 func (r *rig) usage() usage {
+	if r.sink.hangUp != nil {
+		r.sink.hangUp()
+	}
 	for range 2 { // the second collection empties the pools
 		r.get("/debug/pprof/heap?gc=1")
 	}
