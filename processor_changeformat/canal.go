@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/message"
 )
 
 // groupBytes ends a message of several rows well under Kafka's default limit.
@@ -32,12 +33,14 @@ type canal struct {
 	// id numbers the batches, as canal's does.
 	id, nowMS int64
 
-	// The open message began with msg and event, or msg is nil. kind is its `type`.
-	msg   *service.Message
-	event change.Event
-	kind  string
-	// joined is the last change that went into it after its first, or nil.
-	joined *service.Message
+	// The open message began with msg and event. kind is its `type`.
+	isOpen bool
+	msg    message.Item
+	event  change.Event
+	kind   string
+	// joined is the last change that went into it after its first, if hasJoined.
+	joined    message.Item
+	hasJoined bool
 	// data and old hold its rows, each after a comma. last has each column's latest
 	// value, which decides its sqlType.
 	rows      int
@@ -53,11 +56,11 @@ type canal struct {
 
 func (c *canal) begin(number int64, now time.Time) {
 	c.id, c.nowMS = number, now.UnixMilli()
-	c.msg, c.event, c.joined = nil, change.Event{}, nil
+	c.forget()
 }
 
-func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
-	sameEvent := c.msg != nil && e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
+func (c *canal) add(out *output, msg message.Item, e *change.Event) error {
+	sameEvent := c.isOpen && e.Origin != nil && e.Origin == c.event.Origin && e.Op == c.event.Op
 	if !e.Op.IsRow() {
 		c.addStatement(out, msg, e, sameEvent)
 		return nil
@@ -68,10 +71,10 @@ func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
 	}
 	isFull := c.rows >= c.maxRows || len(c.data)+len(c.old) >= groupBytes
 	if sameEvent && !isFull && p == c.plan && e.Table == c.event.Table && e.Database == c.event.Database {
-		c.joined = msg
+		c.joined, c.hasJoined = msg, true
 	} else {
 		c.end(out)
-		c.msg, c.event, c.kind, c.plan = msg, *e, canalOps[e.Op], p
+		c.isOpen, c.msg, c.event, c.kind, c.plan = true, msg, *e, canalOps[e.Op], p
 		c.rows, c.data, c.old, c.last = 0, emptied(c.data), emptied(c.old), c.last[:0]
 	}
 	c.rows++
@@ -80,17 +83,17 @@ func (c *canal) add(out *output, msg *service.Message, e *change.Event) error {
 
 // addStatement waits for the other tables of the SQL. A statement comes once for
 // each table that it names, and canal sends it once.
-func (c *canal) addStatement(out *output, msg *service.Message, e *change.Event, sameEvent bool) {
+func (c *canal) addStatement(out *output, msg message.Item, e *change.Event, sameEvent bool) {
 	if sameEvent && e.SQL == c.event.SQL {
 		if c.kind == canalRename && !c.isNamed && strings.EqualFold(e.Table, c.event.Table) {
 			c.event.Database, c.event.Table, c.isNamed = e.Database, e.Table, true
 		}
-		c.joined = msg
+		c.joined, c.hasJoined = msg, true
 		return
 	}
 	c.end(out)
 	kind, renamedTo := describeStatement(e)
-	c.msg, c.event, c.kind, c.isNamed = msg, *e, kind, renamedTo.Database != ""
+	c.isOpen, c.msg, c.event, c.kind, c.isNamed = true, msg, *e, kind, renamedTo.Database != ""
 	c.event.Database, c.event.Table = cmp.Or(renamedTo.Database, e.Database), cmp.Or(renamedTo.Table, e.Table)
 }
 
@@ -142,7 +145,7 @@ func (c *canal) addRow(e *change.Event) (err error) {
 
 // end closes the open message, if there is one.
 func (c *canal) end(out *output) {
-	if c.msg == nil {
+	if !c.isOpen {
 		return
 	}
 	body := append(emptied(c.body), `{"data":`...)
@@ -158,12 +161,17 @@ func (c *canal) end(out *output) {
 	if result := out.add(c.msg, c.body); result != nil {
 		c.setMetadata(result)
 	}
-	c.msg, c.joined = nil, nil
+	c.forget()
+}
+
+func (c *canal) forget() {
+	c.isOpen, c.hasJoined = false, false
+	c.msg, c.joined, c.event = message.Item{}, message.Item{}, change.Event{}
 }
 
 func (c *canal) setMetadata(result *service.Message) {
-	if c.joined != nil { // a message ends a transaction if its last change does
-		if ends, ok := c.joined.MetaGetMut(change.MetaTransactionEnd); ok {
+	if c.hasJoined { // a message ends a transaction if its last change does
+		if ends, ok := c.joined.Message().MetaGetMut(change.MetaTransactionEnd); ok {
 			result.MetaSetMut(change.MetaTransactionEnd, ends)
 		}
 	}

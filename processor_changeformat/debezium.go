@@ -9,7 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/jsonwrite"
-	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/message"
 )
 
 const (
@@ -60,7 +60,7 @@ func (d *debezium) begin(_ int64, now time.Time) {
 
 func (*debezium) end(*output) {}
 
-func (d *debezium) add(out *output, msg *service.Message, e *change.Event) error {
+func (d *debezium) add(out *output, msg message.Item, e *change.Event) error {
 	switch {
 	case e.Op == change.Truncate && d.truncates:
 		out.add(msg, d.finish(append(emptied(d.body), `{"before":null,"after":null`...), e))
@@ -85,12 +85,10 @@ func (d *debezium) add(out *output, msg *service.Message, e *change.Event) error
 		return err
 	}
 	if result := out.add(msg, d.finish(body, e)); result != nil {
-		msg, err = result, d.setKeys(result, p, e)
+		err = d.setKeys(result, p, e)
 	}
 	if e.Op == change.Delete && d.tombstones && e.Key != "" {
-		if tombstone := out.add(msg.Copy(), nil); tombstone != nil {
-			tombstone.MetaSetMut(kafkaclient.MetaTombstone, true)
-		}
+		out.addTombstone()
 	}
 	return err
 }

@@ -3,12 +3,14 @@ package changeformat
 import (
 	"bytes"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -16,7 +18,7 @@ import (
 // format writes one batch at a time: begin, add for each change, end.
 type format interface {
 	begin(number int64, now time.Time)
-	add(out *output, msg *service.Message, e *change.Event) error
+	add(out *output, msg message.Item, e *change.Event) error
 	end(out *output)
 }
 
@@ -29,26 +31,36 @@ type processor struct {
 	batches atomic.Int64
 }
 
-var _ plugin.MetadataIgnorer = (*processor)(nil)
+var (
+	_ plugin.RunReader  = (*processor)(nil)
+	_ plugin.LineJoiner = (*processor)(nil)
+)
+
+// ReadsRuns implements plugin.RunReader.
+func (*processor) ReadsRuns() {}
 
 func (p *processor) Process(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+	return p.write(batch, &output{expected: message.Count(batch)})
+}
+
+// ProcessToLines implements plugin.LineJoiner.
+func (p *processor) ProcessToLines(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+	return p.write(batch, &output{expected: message.Count(batch), joins: true})
+}
+
+func (p *processor) write(batch service.MessageBatch, out *output) (service.MessageBatch, error) {
 	f := <-p.idle
 	defer func() { p.idle <- f }()
 	f.begin(p.batches.Add(1), time.Now())
-	return write(f, batch)
-}
-
-func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
-	out := &output{expected: len(batch)}
 	var event change.Event
-	for _, msg := range batch {
+	for _, item := range message.Items(batch) {
 		var err error
-		event, err = message.ReadChange(msg)
+		event, err = item.ReadChange()
 		if err == nil {
-			err = f.add(out, msg, &event)
+			err = f.add(out, item, &event)
 		}
 		if err != nil {
-			return nil, message.Blame(msg, err)
+			return nil, message.Blame(item.Message(), err)
 		}
 	}
 	f.end(out)
@@ -57,9 +69,6 @@ func write(f format, batch service.MessageBatch) (service.MessageBatch, error) {
 	}
 	return out.messages, nil
 }
-
-// IgnoresMetadata implements plugin.MetadataIgnorer.
-func (*processor) IgnoresMetadata() bool { return true }
 
 func (*processor) Close(context.Context) error { return nil }
 
@@ -75,8 +84,8 @@ func emptied(buffer []byte) []byte {
 // output gathers what a format makes of a batch.
 type output struct {
 	messages service.MessageBatch
-	// Bare messages are bound for an archive of lines. If the first is one, it is
-	// the only result, and lines takes all the bodies.
+	// joins makes the first result the only one, and lines takes all the bodies.
+	joins bool
 	lines []byte
 	// expected is about how many results there will be.
 	expected int
@@ -84,22 +93,31 @@ type output struct {
 
 // add copies body, since formats reuse their buffers. It returns the result's
 // message, for its metadata, or nil if it has none.
-func (o *output) add(source *service.Message, body []byte) *service.Message {
+func (o *output) add(source message.Item, body []byte) *service.Message {
 	const mostReserved = 12 << 20 // a full batch, in the longer format
-	switch {
-	case o.lines != nil:
+	if o.lines != nil {
 		o.lines = append(append(o.lines, '\n'), body...)
 		return nil
-	case o.messages == nil && message.IsBare(source):
-		source = message.WithMetadata(source)
-		o.lines = append(make([]byte, 0, min(o.expected*len(body)*9/8, mostReserved)), body...)
-	default:
-		source = message.Writable(source)
-		source.SetBytes(bytes.Clone(body))
-		if o.messages == nil {
-			o.messages = make(service.MessageBatch, 0, o.expected)
-		}
 	}
-	o.messages = append(o.messages, source)
-	return source
+	result := message.Writable(source.Message())
+	if o.joins {
+		o.lines = append(make([]byte, 0, min(o.expected*len(body)*9/8, mostReserved)), body...)
+	} else {
+		result.SetBytes(bytes.Clone(body))
+		o.messages = slices.Grow(o.messages, max(o.expected-len(o.messages), 0))
+	}
+	o.messages = append(o.messages, result)
+	return result
+}
+
+// addTombstone follows the last result with an empty copy of it.
+func (o *output) addTombstone() {
+	if o.joins {
+		o.lines = append(o.lines, '\n')
+		return
+	}
+	tombstone := o.messages[len(o.messages)-1].Copy()
+	tombstone.SetBytes(nil)
+	tombstone.MetaSetMut(kafkaclient.MetaTombstone, true)
+	o.messages = append(o.messages, tombstone)
 }

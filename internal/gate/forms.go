@@ -70,7 +70,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {
 		input.Next = message.ArchivedRuns
 	}
-	if input.Next == message.Bundle && first.ignoresMetadata && (len(chain) == 2 || first.Next == message.Lines) {
+	if input.Next == message.Bundle && first.ignoresMetadata && len(chain) == 2 {
 		input.Next = message.BareBundle
 	}
 }

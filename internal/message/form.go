@@ -73,17 +73,10 @@ func Unpack(batch service.MessageBatch) (whole service.MessageBatch, hidden int6
 	return batch, 0
 }
 
-// IsBare reports whether msg came in a BareBundle. A processor's results then go to an
-// archive of lines.
+// IsBare reports whether msg came in a BareBundle.
 func IsBare(msg *service.Message) bool {
 	s := StampOf(msg)
 	return s != nil && s.changes != nil && s.attempt.form == BareBundle
-}
-
-// WithMetadata builds a bare message again, whole.
-func WithMetadata(msg *service.Message) *service.Message {
-	chunk, index, _ := SourceOf(msg)
-	return chunk.Message(msg.Context(), index)
 }
 
 // BodyOf is AsBytes, which never fails.

@@ -70,6 +70,13 @@ type processor struct {
 	received, sent *service.MetricCounter // Benthos's own
 }
 
+func (p *processor) process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+	if joiner, ok := p.Processor.(LineJoiner); ok && p.stage.Next == message.Lines {
+		return joiner.ProcessToLines(ctx, batch)
+	}
+	return p.Process(ctx, batch)
+}
+
 func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	_, hidden := message.RunsOf(batch)
 	batch, _ = message.Unpack(batch)
@@ -79,7 +86,7 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 		// Behind a stock input, no gate has kept a failed message away.
 		err := gate.FirstFailure(ctx, batch)
 		if err == nil {
-			result, err = p.Process(ctx, batch)
+			result, err = p.process(ctx, batch)
 		}
 		return err
 	})
@@ -168,9 +175,14 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 	return err
 }
 
-// MetadataIgnorer is a Processor or an Output that may get a message.BareBundle. Such a
-// Processor makes its first result from message.WithMetadata.
+// MetadataIgnorer is an Output that may get a message.BareBundle.
 type MetadataIgnorer interface{ IgnoresMetadata() bool }
+
+// LineJoiner is a Processor that can do the work of an archive of lines that follows it.
+type LineJoiner interface {
+	// ProcessToLines gives the first result, with the bodies of all.
+	ProcessToLines(context.Context, service.MessageBatch) (service.MessageBatch, error)
+}
 
 // RunReader is a Processor or an Output that reads a batch only through package message,
 // as with Items, and so may get the form Runs.
