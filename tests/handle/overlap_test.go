@@ -182,9 +182,10 @@ func TestTheFirstValueOfAFieldSetsItsType(t *testing.T) {
 			// A series is new in one batch, and has a text in the next.
 			series := fmt.Sprint("s", n/300)
 			point, _ := reading("other", n, 1_700_000_000+int64(n))
-			if n%300 == 250 {
+			switch n % 300 {
+			case 250:
 				point, _ = reading(series, n, 1_700_000_001)
-			} else if n%300 == 271 {
+			case 271:
 				point = conflicting(series)
 			}
 			points = append(points, point)
