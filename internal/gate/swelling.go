@@ -10,7 +10,7 @@ import (
 
 // A message that has been parsed takes about seven times its size, which a lane does
 // not count. So a stream whose messages may keep their values gets less at a time.
-const swollenBatchBytes, swollenInFlight = 512 << 10, 8
+const swollenBatchBytes, swollenOverlapBytes = 512 << 10, 3584 << 10
 
 // maySwell is called with mu held, once the mappings know what follows them.
 func (s *Stream) maySwell(c engine.Component) bool {
@@ -25,10 +25,9 @@ func (s *Stream) maySwell(c engine.Component) bool {
 
 // forSwollen keeps the size of batches where the config makes use of it.
 func forSwollen(policy lane.Policy, plan *safety.Plan) lane.Policy {
-	if plan.Traits.Has(safety.Batchwise) || plan.Linger.Period > 0 {
-		policy.InFlight = min(policy.InFlight, 2)
-	} else {
-		policy.InFlight, policy.BatchBytes = min(policy.InFlight, swollenInFlight), swollenBatchBytes
+	policy.OverlapBytes = swollenOverlapBytes
+	if !plan.Traits.Has(safety.Batchwise) && plan.Linger.Period == 0 {
+		policy.BatchBytes = swollenBatchBytes
 	}
 	return policy
 }

@@ -63,9 +63,9 @@ type Policy struct {
 	OneAtATime bool
 	// InFlight is the most batches that a lane may have in flight. One always may be.
 	InFlight int
-	// BatchBytes, unless it is 0, ends a batch sooner than the lane would.
-	BatchBytes int
-	Linger     Linger
+	// These, unless they are 0, lower the lane's limits on a batch, and on all that overlap.
+	BatchBytes, OverlapBytes int
+	Linger                   Linger
 }
 
 // Linger has a batch wait until Period has passed since the last one was sent, unless it

@@ -177,7 +177,8 @@ func (m *machine[C]) overlapOrWait(now time.Time) action[C] {
 	t := m.upcoming.ticket
 	// Lanes share what the source reads ahead, so each has only its part of a full batch.
 	isFull := t.Count > 0 && t.end() < m.queue.tail || m.Lanes > 1 && m.upcoming.bytes >= maxBatchBytes/m.Lanes
-	hasRoom := len(m.inFlight) < m.pace.mostInFlight() && m.totals.overlapBytes.Load()+int64(m.upcoming.bytes) <= maxOverlapBytes
+	room := cmp.Or(m.pace.policy.OverlapBytes, maxOverlapBytes) - int(m.totals.overlapBytes.Load())
+	hasRoom := len(m.inFlight) < m.pace.mostInFlight() && m.upcoming.bytes <= room
 	if isFull && hasRoom && !m.isOneOff && !now.Before(m.due()) {
 		return m.send(now)
 	}

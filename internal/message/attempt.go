@@ -125,7 +125,7 @@ func (s *Sender) Policy() (all lane.Policy) {
 		if !isKnown || policy.InFlight < all.InFlight {
 			all.InFlight = policy.InFlight
 		}
-		all.BatchBytes = cmp.Or(all.BatchBytes, policy.BatchBytes)
+		all.BatchBytes, all.OverlapBytes = cmp.Or(all.BatchBytes, policy.BatchBytes), cmp.Or(all.OverlapBytes, policy.OverlapBytes)
 		isKnown, all.OneAtATime = true, all.OneAtATime || policy.OneAtATime
 		if policy.Linger.Period > all.Linger.Period {
 			all.Linger = policy.Linger
