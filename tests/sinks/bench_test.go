@@ -118,20 +118,23 @@ type shape struct {
 	lanes int
 	load  func(int) load
 	rows  int
-	// hasTwin runs it across a network too. hasPeer adds the peer and the Go API.
-	hasTwin, hasPeer bool
+	// hasTwin runs it across a network too. The other two add the peer and the Go API.
+	hasTwin, hasPeer, twinHasPeer bool
 }
 
 // run gives work the server's address, and then that of a distant proxy.
-func (s shape) run(b *testing.B, near, far string, work func(b *testing.B, l load, address string, interfaces []testbench.Interface)) {
-	interfaces := testbench.Interfaces[:1]
-	if s.hasPeer {
-		interfaces = testbench.Interfaces
-	}
-	testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) { work(b, s.load(rows), near, interfaces) })
+func (s shape) run(b *testing.B, near, far string, work func(b *testing.B, l load, address string, hasPeer bool)) {
+	testbench.Shape(b, s.name, s.rows, func(b *testing.B, rows int) { work(b, s.load(rows), near, s.hasPeer) })
 	if s.hasTwin {
-		testbench.Shape(b, s.name+"-20ms-away", s.rows, func(b *testing.B, rows int) { work(b, s.load(rows), far, interfaces) })
+		testbench.Shape(b, s.name+"-20ms-away", s.rows, func(b *testing.B, rows int) { work(b, s.load(rows), far, s.twinHasPeer) })
 	}
+}
+
+func interfaces(hasPeer bool) []testbench.Interface {
+	if hasPeer {
+		return testbench.Interfaces
+	}
+	return []testbench.Interface{testbench.Binary}
 }
 
 // measure also reports the server's CPU, which sets the pace of a peer that only sends.
@@ -164,7 +167,7 @@ func BenchmarkRedis(b *testing.B) {
 		},
 	}
 	for _, s := range []shape{
-		{name: "set", settings: "mode: set", load: orders, rows: 100_000, hasTwin: true, hasPeer: true},
+		{name: "set", settings: "mode: set", load: orders, rows: 100_000, hasTwin: true, hasPeer: true, twinHasPeer: true},
 		{name: "set-hot-keys", settings: "mode: set", layout: layout{column: hotColumn}, load: orders, rows: 100_000, hasTwin: true},
 		{name: "set-mapped", settings: "mode: set", layout: layout{isMapped: true}, load: orders, rows: 30_000, hasTwin: true},
 		{name: "set-32-lanes", settings: "mode: set", lanes: 32, load: orders, rows: 100_000, hasTwin: true},
@@ -173,7 +176,7 @@ func BenchmarkRedis(b *testing.B) {
 		{name: "invalidate", settings: "mode: invalidate", load: orders, rows: 100_000, hasTwin: true, hasPeer: true},
 		{name: "hash", settings: "mode: hash", load: orders, rows: 30_000, hasTwin: true, hasPeer: true},
 	} {
-		s.run(b, server.Addr, far, func(b *testing.B, l load, address string, interfaces []testbench.Interface) {
+		s.run(b, server.Addr, far, func(b *testing.B, l load, address string, hasPeer bool) {
 			prepare := func(b *testing.B) (check func()) {
 				require.NoError(b, server.Client.Do(b.Context(), "flushall", "sync").Err())
 				switch s.name {
@@ -191,19 +194,19 @@ func BenchmarkRedis(b *testing.B) {
 				measure(b, name, l.Rows, func() float64 { return redisCPU(b, server) },
 					func(b *testing.B) (*exec.Cmd, func()) { return command(b), prepare(b) })
 			}
-			for _, by := range interfaces {
+			for _, by := range interfaces(hasPeer) {
 				contend(string(by), func(b *testing.B) *exec.Cmd {
 					return l.connect(b, by, s.lanes, "redis_writer: {url: 'redis://%s', key: 'order:%s', %s %s}", address, s.layout.name(), s.mapping("value"), s.settings)
 				})
 			}
-			if s.hasPeer {
+			if hasPeer {
 				contend("redis-cli", func(b *testing.B) *exec.Cmd {
 					cmd := exec.Command(cli, "-u", "redis://"+address, "--pipe")
 					cmd.Stdin = l.commandFile(b, commands[s.settings])
 					return cmd
 				})
 			}
-			if s.hasPeer && address == server.Addr {
+			if hasPeer && address == server.Addr {
 				l.MeasureReading(b)
 			}
 		})
@@ -302,20 +305,20 @@ func BenchmarkSearch(b *testing.B) {
 		check()
 	}
 	for _, s := range []shape{
-		{name: "orders", load: orders, rows: 10_000, hasTwin: true, hasPeer: true},
+		{name: "orders", load: orders, rows: 10_000, hasTwin: true, hasPeer: true, twinHasPeer: true},
 		{name: "hot-documents", layout: layout{column: hotColumn}, load: orders, rows: 10_000, hasTwin: true},
 		{name: "mapped", layout: layout{isMapped: true}, load: orders, rows: 10_000, hasTwin: true},
 		{name: "32-lanes", lanes: 32, load: orders, rows: 10_000, hasTwin: true},
 		{name: "14kB", load: large, rows: 500, hasPeer: true},
 	} {
-		s.run(b, server.Addr, far, func(b *testing.B, l load, address string, interfaces []testbench.Interface) {
-			for _, by := range interfaces {
+		s.run(b, server.Addr, far, func(b *testing.B, l load, address string, hasPeer bool) {
+			for _, by := range interfaces(hasPeer) {
 				measure(b, string(by), l.Rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) {
 					index, check := fresh(b, l, s.layout)
 					return l.connect(b, by, s.lanes, "search_writer: {url: 'http://%s', id: '%s', %s index: %s}", address, s.layout.name(), s.mapping("document"), index), check
 				})
 			}
-			if s.hasPeer {
+			if hasPeer {
 				measure(b, "curl", l.Rows, server.CPUSeconds, func(b *testing.B) (*exec.Cmd, func()) { return post(b, l, address) })
 			}
 		})
