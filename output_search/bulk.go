@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -70,8 +71,19 @@ func (w *writer) add(request *bulk, write *rowsink.Write) error {
 	return nil
 }
 
+// versionMeta is the metadata `version`, also of a row that was given no metadata.
+func versionMeta(msg *service.Message) (value any, present bool) {
+	value, present = msg.MetaGetMut(change.MetaVersion)
+	if present || !message.IsBare(msg) {
+		return value, present
+	}
+	chunk, index, _ := message.SourceOf(msg)
+	version := message.ChangesIn(chunk).Metadata(index).Version
+	return version, version != 0
+}
+
 func (w *writer) versionOf(msg *service.Message) (int64, error) {
-	value, present := msg.MetaGetMut(change.MetaVersion)
+	value, present := versionMeta(msg)
 	if !present || !w.externalVersion {
 		return unversioned, nil
 	}
@@ -89,7 +101,7 @@ func (w *writer) versionOf(msg *service.Message) (int64, error) {
 
 // patches is for rowsink.Layout. The server's update action takes no external version.
 func (w *writer) patches(msg *service.Message) bool {
-	_, hasVersion := msg.MetaGetMut(change.MetaVersion)
+	_, hasVersion := versionMeta(msg)
 	return !hasVersion || !w.externalVersion
 }
 
