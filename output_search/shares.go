@@ -199,7 +199,7 @@ func (w *writer) gather(ctx context.Context, parts []*part) (*bulk, []portion, e
 		case err != nil && n == 0:
 			return nil, nil, err
 		case err != nil:
-			return &before, portions[:n], nil
+			return &before, portions[:n], nil //nolint:nilerr // it fails again once it is first
 		}
 		portions[n].items = len(request.items) - len(before.items)
 	}
