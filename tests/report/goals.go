@@ -21,11 +21,11 @@ var goals = map[string]float64{
 const (
 	// goAPIGoal is a share of the binary's rate, and distantGoal of the rate on loopback.
 	goAPIGoal, distantGoal = 0.8, 0.8
-	// distant ends the name of a shape that is another's twin, with its sink further away.
+	// distant ends the name of a shape that is another's twin, with a server further away.
 	distant = "-20ms-away"
 )
 
-// distantJobs must have such twins.
+// distantJobs must have such twins, and are held to that goal.
 var distantJobs = []string{"Redis", "Search", "MySQLToKafka", "LineProtocol"}
 
 // limits are the most that Sluice may take, by unit.
@@ -52,7 +52,10 @@ func (j *job) compare(r *result, s size) comparison {
 	case !r.isBinary():
 		return comparison{binary + " ÷ " + r.by, divide(j.slowest(r.shape, s), r.value(s, rate)), goal}
 	case isDistant:
-		return comparison{"20 ms away ÷ loopback", share(near, r.by), distantGoal}
+		if slices.Contains(distantJobs, j.name) {
+			goal = distantGoal
+		}
+		return comparison{"20 ms away ÷ loopback", share(near, r.by), goal}
 	}
 	return comparison{}
 }
