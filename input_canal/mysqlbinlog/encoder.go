@@ -88,11 +88,13 @@ func (e *encoder) addStatement(origin change.Origin, op change.Op, name change.N
 	e.batch.AddStatement(op, name, sql, effect, number)
 }
 
-// addEncoded sends a batch by itself, and then a step.
+// addEncoded sends a batch by itself, and then a step. The caller must keep nothing of the batch.
 func (e *encoder) addEncoded(batch change.Batch, rejected error, after step) error {
 	_ = e.flush() // its failure is kept
 	after.follow(&batch)
-	e.out.send(newChunk(batch, []step{after}, rejected))
+	c := newChunk(batch, []step{after}, rejected)
+	c.ownsText = true
+	e.out.send(c)
 	return e.out.err
 }
 

@@ -30,12 +30,15 @@ type laterDDL struct {
 }
 
 // loadLiveSchema also finds the DDL after a request, which mayBeFar from the binlog's end.
-func (s *session) loadLiveSchema(from binlog.Request, mayBeFar bool) (*liveSchema, error) {
-	conn, err := s.dialForTables()
-	if err != nil {
-		return nil, err
+func (s *session) loadLiveSchema(from binlog.Request, mayBeFar bool) (_ *liveSchema, err error) {
+	conn := s.conn
+	if conn == nil {
+		conn, err = s.dialForTables()
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
 	}
-	defer conn.Close()
 	l := &liveSchema{start: from.Position, touched: map[schema.Name]*laterDDL{}, emptied: map[schema.Name]*laterDDL{}}
 	l.loaded, err = conn.End()
 	if err == nil {

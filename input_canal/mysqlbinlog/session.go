@@ -31,7 +31,7 @@ type session struct {
 	conf *settings
 	log  *service.Logger
 
-	// conn is for the queries at the start. It is nil for files.
+	// conn is for the queries at the start. It is nil after those, and for files.
 	conn    *server.Conn
 	host    server.Host
 	dialect schema.Dialect

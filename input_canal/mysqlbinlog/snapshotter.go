@@ -152,6 +152,10 @@ func (s *snapshotter) openReader() {
 	pool := server.NewPool(s.poolSize(), s.session.dialForTables, func(cause error) {
 		s.session.log.Warnf("The snapshot makes do with fewer connections, since it got no more: %v", cause)
 	})
+	if s.session.conn != nil {
+		pool.Add(s.session.conn)
+		s.session.conn = nil
+	}
 	s.reader = snapshot.NewReader(s.session.ctx, pool, s.session.dialect, s.stream, limits)
 }
 

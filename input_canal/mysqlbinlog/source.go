@@ -75,10 +75,13 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	if err != nil {
 		return err
 	}
+	defer session.close()
 	from, err := s.findStart(session)
-	session.close() // the queries of the start are over
 	if err != nil {
 		return err
+	}
+	if !from.shared.snapshots.isActive() { // or else the snapshot takes the connection
+		session.close()
 	}
 	return s.read(session, from, in)
 }

@@ -166,7 +166,7 @@ func (b *Batch) DropFunc(drop func(i int) bool) {
 }
 
 // keptText is the most memory that Take keeps for the next events.
-const keptText = 1 << 20
+const keptText = 2 << 20
 
 // recycled holds empty batches, for their buffers.
 var recycled sync.Pool

@@ -57,8 +57,8 @@ func TestRefusedLogins(t *testing.T) {
 
 func TestALoginThatMayPassIsRetried(t *testing.T) {
 	t.Parallel()
-	d := newDatabase(t, mysqlOffsets.start(t), "ALTER USER "+testserver.ReaderUser+" WITH MAX_USER_CONNECTIONS 1")
-	process := d.Start()
+	d := newDatabase(t, mysqlOffsets.start(t), "ALTER USER "+testserver.ReaderUser+" WITH MAX_USER_CONNECTIONS 1", workloadTable)
+	process := d.configure("start_from: snapshot").Start() // which needs a second connection
 	process.AwaitLog("max_user_connections")
 	d.exec("ALTER USER " + testserver.ReaderUser + " WITH MAX_USER_CONNECTIONS 0")
 	process.AwaitReady().Stop()

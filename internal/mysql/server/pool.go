@@ -38,6 +38,14 @@ func NewPool(size int, dial func() (*Conn, error), refused func(cause error)) *P
 	return p
 }
 
+// Add gives the pool a connection that is open already.
+func (p *Pool) Add(conn *Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open++
+	p.put(conn, true)
+}
+
 // Size is how many connections may be open now.
 func (p *Pool) Size() int {
 	p.mu.Lock()

@@ -11,7 +11,7 @@ import (
 
 const (
 	// aheadBytes bounds the rows that are selected and not yet encoded.
-	aheadBytes = 8 << 20
+	aheadBytes = 16 << 20
 	// The chunk whose turn it is may always take a block while it has less than
 	// ownBytes, so that later ones cannot stop it, and no row is too large.
 	ownBytes = 2 << 20

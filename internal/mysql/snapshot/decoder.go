@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -157,9 +156,9 @@ func (d *decoder) appendValue(dst []byte, c *column, value []byte) ([]byte, erro
 	switch c.kind {
 	case change.KindInteger:
 		if c.unsigned {
-			return strconv.AppendUint(dst, binlog.LittleEndian(value), 10), nil
+			return change.AppendUint(dst, binlog.LittleEndian(value)), nil
 		}
-		return strconv.AppendInt(dst, binlog.Signed(value), 10), nil
+		return change.AppendInt(dst, binlog.Signed(value)), nil
 	case change.KindText:
 		return d.text.Append(dst, value, c.charset)
 	case change.KindDecimal:
@@ -170,7 +169,7 @@ func (d *decoder) appendValue(dst []byte, c *column, value []byte) ([]byte, erro
 	case change.KindFloat:
 		return rows.AppendFloat(dst, value), nil
 	case change.KindBits:
-		return strconv.AppendUint(dst, binlog.BigEndian(value), 10), nil
+		return change.AppendUint(dst, binlog.BigEndian(value)), nil
 	case change.KindJSON:
 		return appendJSON(dst, value)
 	case change.KindVector:

@@ -113,10 +113,10 @@ type job struct {
 	done  signal
 
 	// These are the worker's until done.
-	batch change.Batch
-	row   change.Row
-	runs  []Run
-	err   error
+	batch    change.Batch
+	largeRow change.Row
+	runs     []Run
+	err      error
 }
 
 func (r *Reader) startJob(c *chunk, b *block, firstRow int) *job {
@@ -125,20 +125,29 @@ func (r *Reader) startJob(c *chunk, b *block, firstRow int) *job {
 	}
 	j := r.spareJobs[len(r.spareJobs)-1]
 	j.block, r.spareJobs = b, r.spareJobs[:len(r.spareJobs)-1]
-	w := r.newRunWriter(c.table, c.window.edits, &j.batch, Output{FirstRow: firstRow, Send: func(run Run) error {
+	go j.run(c, r.origin(), firstRow)
+	return j
+}
+
+// run allocates what it writes for each row. Were that done for all jobs on
+// one goroutine, their cores would fight over the same lines of cache.
+func (j *job) run(c *chunk, origin change.Origin, firstRow int) {
+	w := c.newRunWriter(c.table, c.window.edits, origin, &j.batch, Output{FirstRow: firstRow, Send: func(run Run) error {
 		j.runs = append(j.runs, run)
 		return nil
 	}})
 	w.maxText *= 2 // since the size of a block's JSON is a guess
-	go func() {
-		w.decoder.row = j.row
-		j.err = w.addBlock(c.types, b)
-		if b.size <= keptBlock {
-			j.row = w.decoder.row
-		}
-		j.done.raise()
-	}()
-	return j
+	if !j.block.isLarge {
+		j.batch.Claim()
+	}
+	if j.block.isLarge && j.block.size <= keptBlock {
+		w.decoder.row = j.largeRow
+		j.err = w.addBlock(c.types, j.block)
+		j.largeRow = w.decoder.row
+	} else {
+		j.err = w.addBlock(c.types, j.block)
+	}
+	j.done.raise()
 }
 
 func (w *runWriter) addBlock(types []byte, b *block) error {

@@ -29,7 +29,7 @@ func (r *Reader) Pass(mustBeQuiet bool, to Output, spill Spill) error {
 	err := r.pool.Use(r.ctx, func(conn *server.Conn) error {
 		isQuiet, err := r.beginPass(conn, t, mustBeQuiet)
 		if err == nil && isQuiet {
-			runs = r.newRunWriter(t, nil, new(change.Batch), to)
+			runs = r.newRunWriter(t, nil, r.origin(), new(change.Batch), to)
 			spooled.decoder = runs.decoder
 			err = conn.Select(t.all(), spooled)
 		}

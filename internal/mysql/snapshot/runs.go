@@ -40,12 +40,16 @@ type runWriter struct {
 	run              Run
 }
 
-func (r *Reader) newRunWriter(t *Table, edits map[string]*edit, batch *change.Batch, to Output) *runWriter {
+// origin is that of rows which are sent now.
+func (r *Reader) origin() change.Origin {
 	at := r.stream.Position()
-	origin := change.Origin{TimeMS: time.Now().UnixMilli(), Position: change.NewPosition(at.File, at.Offset)}
+	return change.Origin{TimeMS: time.Now().UnixMilli(), Position: change.NewPosition(at.File, at.Offset)}
+}
+
+func (s *shared) newRunWriter(t *Table, edits map[string]*edit, origin change.Origin, batch *change.Batch, to Output) *runWriter {
 	batch.Truncate(0)
 	batch.SetOrigin(origin)
-	w := &runWriter{to: to, maxRows: r.limits.ChunkRows, maxText: r.limits.RunText, edits: edits, origin: origin, batch: batch, decoder: t.newDecoder()}
+	w := &runWriter{to: to, maxRows: s.limits.ChunkRows, maxText: s.limits.RunText, edits: edits, origin: origin, batch: batch, decoder: t.newDecoder()}
 	w.decoder.emit = w.add
 	return w
 }
@@ -54,7 +58,11 @@ func (w *runWriter) add(row *change.Row, rejected error) error {
 	i, number := w.batch.Len(), w.to.FirstRow+w.run.Rows
 	w.run.Rows++
 	w.batch.AddRow(change.Snapshot, nil, row, number)
-	switch e := w.edits[string(w.batch.Key(i))]; {
+	var e *edit
+	if len(w.edits) > 0 {
+		e = w.edits[string(w.batch.Key(i))]
+	}
+	switch {
 	case e == nil:
 	case e.isGone:
 		if e.isIncomplete {
