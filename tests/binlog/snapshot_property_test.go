@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/sluice/sluice/internal/mysql/binlog"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
@@ -23,9 +26,9 @@ type keyKind struct {
 
 var keyKinds = []keyKind{
 	{"id INT PRIMARY KEY, part INT NOT NULL", "n", "0"},
-	{"id BIGINT PRIMARY KEY, part INT NOT NULL", "n * 1000003 - 500000000", "0"},
-	{"id BIGINT UNSIGNED PRIMARY KEY, part INT NOT NULL", "n + (n DIV 300 << 59)", "0"},
-	{"id INT, part INT, PRIMARY KEY (id, part)", "IF(n < 900, n DIV 3, n DIV 200 * 100)", "n"},
+	{"id BIGINT PRIMARY KEY, part INT NOT NULL", "(n DIV 150 * 1500 + n % 150 * IF(n DIV 150 % 2, 1, 10)) * 1000003 - 500000000", "0"},
+	{"id BIGINT UNSIGNED PRIMARY KEY, part INT NOT NULL", "n + (n DIV 130 << 59)", "0"},
+	{"id INT, part INT, PRIMARY KEY (id, part)", "IF(n < 360, n DIV 3, n DIV 80 * 100)", "n"},
 	{"id VARCHAR(32) PRIMARY KEY, part INT NOT NULL", "IF(n % 2, UPPER(MD5(n)), MD5(n))", "0"},
 	{"id INT, part INT, PRIMARY KEY (part DESC, id)", "n", "n % 5"},
 }
@@ -49,16 +52,14 @@ func (t busyTable) change(r *rand.Rand, version int64) string {
 	otherID, otherPart := t.key(r.IntN(2*t.rows + 20))
 	from := fmt.Sprintf(" WHERE id >= %s ORDER BY id, part LIMIT ", id)
 	switch n := r.IntN(400); {
-	case n < 2:
+	case n < 2 && version < 1000: // each starts the table again
 		return fmt.Sprintf("ALTER TABLE %s ADD extra%d INT", t.name, version)
-	case n < 3:
+	case n < 6 && t.rows < 100: // it would hide rows that a larger table has lost
 		return "TRUNCATE " + t.name
-	case n < 8:
-		return fmt.Sprintf("DELETE FROM %s%s%d", t.name, from, t.rows/20)
 	}
 	return pick(r,
 		fmt.Sprintf("INSERT IGNORE INTO %s (id, part, n, note) VALUES (%s, %s, %d, 'new')", t.name, id, part, version),
-		fmt.Sprintf("UPDATE %s SET n = %d%s%d", t.name, version, from, 1+r.IntN(5)),
+		fmt.Sprintf("UPDATE %s SET n = %d%s%d", t.name, version, from, 1+r.IntN(20)),
 		fmt.Sprintf("UPDATE %s SET note = 'note %d'%s2", t.name, version, from),
 		fmt.Sprintf("UPDATE IGNORE %s SET id = %s, part = %s, n = %d%s1", t.name, otherID, otherPart, version, from),
 		fmt.Sprintf("DELETE FROM %s%s1", t.name, from))
@@ -66,7 +67,7 @@ func (t busyTable) change(r *rand.Rand, version int64) string {
 
 func createBusyTables(d *database, r *rand.Rand) (tables []busyTable) {
 	for i, kind := range r.Perm(2 * len(keyKinds)) {
-		t := busyTable{keyKinds[kind/2], fmt.Sprintf("%s.t%02d", d.name, i), 1500}
+		t := busyTable{keyKinds[kind/2], fmt.Sprintf("%s.t%02d", d.name, i), 600}
 		if kind%2 == 0 {
 			t.rows = 1 + r.IntN(40) // several of these are read at once
 		}
@@ -76,15 +77,18 @@ func createBusyTables(d *database, r *rand.Rand) (tables []busyTable) {
 	return tables
 }
 
-func startWriters(d *database, r *rand.Rand, tables []busyTable) (stop func()) {
+// startWriters mostly changes the table that is being sent, and the next.
+func startWriters(d *database, sink *sink, r *rand.Rand, tables []busyTable) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	var version atomic.Int64
 	for range 3 {
 		own := seeded(r.Uint64())
 		running.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
-				_, _ = d.server.Admin.Exec(pick(own, tables...).change(own, version.Add(1))) // which may meet a deadlock
+			for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+				current := sink.lastSnapshotTable()
+				table := pick(own, tables[current], tables[current], tables[(current+1)%len(tables)], pick(own, tables...))
+				_, _ = d.server.Admin.Exec(table.change(own, version.Add(1))) // which may meet a deadlock
 			}
 		})
 	}
@@ -100,25 +104,28 @@ func startWriters(d *database, r *rand.Rand, tables []busyTable) (stop func()) {
 // and with other settings after each. The distance keeps SELECTs and the stream apart.
 func TestSnapshotOverSeveralConnections(t *testing.T) {
 	minimal := setup{"minimal-images", testserver.MySQL84, append([]string{"--binlog-row-image=MINIMAL"}, gtidFlags...)}
-	onSetups(t, append(allSetups, minimal, mysql57), func(t *testing.T, s setup) {
-		server, rounds := s.start(t), 1
-		if isLong() {
-			rounds = 10
-		}
+	setups, rounds := []setup{mysqlOffsets, mariaDB, minimal}, 1
+	if isLong() {
+		setups, rounds = append(setups, mysqlGTID, mysql57, rdsDefaults), 10
+	}
+	onSetups(t, setups, func(t *testing.T, s setup) {
+		server := s.start(t)
 		for round := range rounds {
 			r := seeded(uint64(100*round + len(s.name)))
 			d, sink := newDatabase(t, server), newSink(t)
 			d.dsn = testserver.ReaderDSN(testserver.StartDistantProxy(t, server.Addr, 2*time.Millisecond))
 			tables := createBusyTables(d, r)
-			stop := startWriters(d, r, tables)
+			d.checkpoint("set", "snapshot").Succeeds() // so that the stream has every change
+			stop := startWriters(d, sink, r, tables)
 			configure := func() *database {
 				return d.configure(fmt.Sprintf("start_from: snapshot, snapshot: {connections: %d, max_chunk_rows: %d, max_rows_per_second: %d}",
-					pick(r, 1, 2, 4, 8), pick(r, 9, 40, 150), pick(r, 0, 3000)), sink.batchOutput())
+					pick(r, 1, 3, 4, 8), pick(r, 15, 40, 90), pick(r, 0, 3000)), sink.batchOutput())
 			}
-			for range 4 {
-				process, enough := configure().Start(), sink.countOf("snapshot")+200+r.IntN(2000)
-				process.Await("more rows", func() bool {
-					return sink.countOf("snapshot") >= enough || d.stored() != "" && !strings.Contains(d.stored(), `"snapshot"`) && sink.countOf("snapshot") > 3000
+			isOver := func() bool { return sink.countOf("snapshot") > 0 && !strings.Contains(d.stored(), `"snapshot"`) }
+			for range 3 {
+				process, enough := configure().Start(), sink.countOf("snapshot")+100+r.IntN(1000)
+				process.AwaitReady().Await("more rows", func() bool {
+					return sink.countOf("snapshot") >= enough || isOver()
 				})
 				if s.name == minimal.name {
 					process.Stop() // the sink cannot repeat a move of a partial row
@@ -133,8 +140,19 @@ func TestSnapshotOverSeveralConnections(t *testing.T) {
 				requireSameRows(d, sink, table.name)
 			}
 			requireColumnsOfTheirTime(t, sink.received())
+			requireRowsOfTheirTime(t, sink.received())
 		}
 	})
+}
+
+func (s *sink) lastSnapshotTable() (number int) {
+	for _, e := range slices.Backward(s.received()) {
+		if e.Op == "snapshot" {
+			number, _ = strconv.Atoi(e.Table[1:])
+			break
+		}
+	}
+	return number
 }
 
 func (s *sink) countOf(op string) (count int) {
@@ -182,6 +200,41 @@ func requireColumnsOfTheirTime(t *testing.T, events []event) {
 			if e.Op == "snapshot" && e.Table == ddl.Table && gjson.GetBytes(e.After, column).Exists() != (positionOf(e).Compare(positionOf(ddl)) > 0) {
 				t.Fatalf("%s at %s does not fit `%s` at %s", e.After, e.Position, ddl.SQL, ddl.Position)
 			}
+		}
+	}
+}
+
+// requireRowsOfTheirTime replays all events by their positions. A snapshot row must then
+// be just what the changes before it have left, neither older nor newer.
+func requireRowsOfTheirTime(t *testing.T, events []event) {
+	type placed struct {
+		event
+		at binlog.Position
+	}
+	var history []placed
+	seen := map[string]bool{}
+	for _, e := range events {
+		if e.Op == "snapshot" || !seen[e.Op+e.Position] {
+			seen[e.Op+e.Position], history = true, append(history, placed{e, positionOf(e)})
+		}
+	}
+	slices.SortStableFunc(history, func(a, b placed) int { return a.at.Compare(b.at) })
+	// versions has each changed row's n, or "" once it is deleted.
+	versions, isTruncated := map[string]map[string]string{}, map[string]bool{}
+	for _, e := range history {
+		if versions[e.Table] == nil || e.Op == "truncate" {
+			versions[e.Table], isTruncated[e.Table] = map[string]string{}, e.Op == "truncate"
+		}
+		table, n := versions[e.Table], gjson.GetBytes(e.After, "n").Raw
+		want, isChanged := table[string(e.Key)]
+		if !isChanged && !isTruncated[e.Table] {
+			want = "0"
+		}
+		switch {
+		case e.Op == "snapshot" && n != want:
+			t.Fatalf("%s has the row %s at %s, where its n was %q", e.Table, e.After, e.Position, want)
+		case e.Op == "delete" || e.Op != "snapshot" && n != "":
+			table[string(e.Key)] = n
 		}
 	}
 }
