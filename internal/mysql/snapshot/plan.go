@@ -89,13 +89,14 @@ func (t *tableRead) learn(c *chunk, state chunkState) {
 	if state.rows > 0 {
 		t.rowBytes = state.bytes / state.rows
 	}
-	start := c.after
-	if start == nil {
-		start = state.first
-	}
-	if from, to := t.table.integer(start), t.table.integer(state.end); from != nil && to != nil && c.keys == nil && !state.isCutOff {
+	from, to := t.table.integer(state.first), t.table.integer(state.end)
+	switch {
+	case c.keys != nil || state.isCutOff:
+	case from == nil || to == nil || c.upTo != nil && state.rows < c.limit/8:
+		t.density = 0 // only a count can tell how far a stretch with no keys goes
+	default:
 		width, _ := to.Sub(to, from).Float64()
-		t.density = float64(max(state.rows, 1)) / max(width, 1)
+		t.density = float64(state.rows) / max(width, 1)
 	}
 }
 
