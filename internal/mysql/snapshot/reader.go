@@ -157,6 +157,7 @@ func (r *Reader) Reread(keys []string) {
 	}
 	keys = keys[:min(len(keys), t.rowsIn(firstBytes), r.limits.ChunkRows)]
 	t.chunks = slices.Insert(t.chunks, 0, r.startChunk(t.table, query{keys: keys, limit: len(keys)}, r.currentFloor()))
+	t.isStarted = true // it is not yet if it was resumed after its last range
 }
 
 // Forget drops what is known of the first table that matches, and of all after it.
