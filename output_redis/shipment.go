@@ -147,7 +147,8 @@ func (s *shipment) send(ctx context.Context) (err error) {
 		own := s.writer.fence.sessionOf(s.of, s.to)
 		own.sending.Lock()
 		defer own.sending.Unlock()
-		if s.pass, err = s.writer.fence.enter(ctx, own, s.to, s.of, len(s.runs)); err != nil {
+		s.pass, err = s.writer.fence.enter(ctx, own, s.to, s.of, len(s.runs))
+		if err != nil {
 			return s.failed(ctx, err)
 		}
 	}

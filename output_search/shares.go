@@ -191,7 +191,8 @@ func (w *writer) gather(ctx context.Context, parts []*part) (*bulk, []portion, e
 		err := parts[n].turn.Await(ctx)
 		for i := 0; i < portions[n].writes && err == nil; i++ {
 			write := &parts[n].writes[i]
-			if err = w.add(request, write); err != nil {
+			err = w.add(request, write)
+			if err != nil {
 				err = message.Blame(write.Message, err)
 			}
 		}

@@ -79,7 +79,8 @@ func (w *Wire) Send(ctx context.Context, add func(*Commands)) *Call {
 	call, came := &Call{done: make(chan struct{})}, time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if call.err = w.connect(ctx, came); call.err != nil {
+	call.err = w.connect(ctx, came)
+	if call.err != nil {
 		close(call.done)
 		return call
 	}
