@@ -40,7 +40,8 @@ func (t *Text) TryString(msg *service.Message) (string, error) {
 	if !ok {
 		r = &textReader{decoder: jsontree.NewDecoder(t.want)}
 	}
-	if content.Value, ok = r.decoder.Decode(content.Bytes); ok {
+	content.Value, ok = r.decoder.Decode(content.Bytes)
+	if ok {
 		msg = r.slate.Take(msg)
 		engine.SetContent(msg, content)
 	}
