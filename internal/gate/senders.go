@@ -78,7 +78,7 @@ func (s *Stream) Policy() (policy lane.Policy, ok bool) {
 		return policy, false
 	}
 	plan := s.Plan()
-	policy = lane.Policy{OneAtATime: plan.OneAtATime, InFlight: plan.InFlight(), Linger: plan.Linger}
+	policy = lane.Policy{OneAtATime: plan.OneAtATime, InFlight: plan.InFlight(), IsBulk: plan.IsBulk, Linger: plan.Linger}
 	if s.swells.Load() {
 		policy = forSwollen(policy, plan)
 	}

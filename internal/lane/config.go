@@ -65,7 +65,9 @@ type Policy struct {
 	InFlight int
 	// These, unless they are 0, lower the lane's limits on a batch, and on all that overlap.
 	BatchBytes, OverlapBytes int
-	Linger                   Linger
+	// IsBulk is set if no component waits for each message, so batches need not start short.
+	IsBulk bool
+	Linger Linger
 }
 
 // Linger has a batch wait until Period has passed since the last one was sent, unless it

@@ -7,6 +7,8 @@ import (
 
 const (
 	firstBatchCount = 8
+	// A bulk pipeline starts with these, since each step on the way up costs a round trip.
+	firstBulkCount, firstBulkDepth = 2048, 8
 	// A batch should be short enough to finish during a shutdown.
 	batchTime = time.Second
 )
@@ -49,6 +51,9 @@ func newPace(most int) pace {
 // way up to it would wait.
 func (p *pace) follow(policy Policy) {
 	p.policy = policy
+	if policy.IsBulk && !p.hasFailed {
+		p.limit, p.depth = max(p.limit, min(firstBulkCount, p.most)), max(p.depth, firstBulkDepth)
+	}
 	if policy.Linger.Period > 0 && !p.hasFailed {
 		p.limit = max(p.limit, min(cmp.Or(policy.Linger.Count, p.most), p.most))
 	}

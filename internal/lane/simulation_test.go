@@ -149,7 +149,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		policy: pick(random, Policy{}, Policy{}, Policy{BatchBytes: 512 << 10, OverlapBytes: 3 << 20}, Policy{OneAtATime: true}, Policy{Linger: Linger{Count: 10, Period: time.Second}}),
 	}
 	if !w.policy.OneAtATime {
-		w.policy.InFlight = pick(random, 1, 3, 16)
+		w.policy.InFlight, w.policy.IsBulk = pick(random, 1, 3, 16), random.IntN(3) == 0
 	}
 	flawRate, barrierRate := pick(random, 0, 0.02, 0.4), pick(random, 0, 0.03, 0.3)
 	for n := range w.flaws {

@@ -125,6 +125,7 @@ func (s *Sender) Policy() (all lane.Policy) {
 		if !isKnown || policy.InFlight < all.InFlight {
 			all.InFlight = policy.InFlight
 		}
+		all.IsBulk = policy.IsBulk && (all.IsBulk || !isKnown)
 		all.BatchBytes, all.OverlapBytes = cmp.Or(all.BatchBytes, policy.BatchBytes), cmp.Or(all.OverlapBytes, policy.OverlapBytes)
 		isKnown, all.OneAtATime = true, all.OneAtATime || policy.OneAtATime
 		if policy.Linger.Period > all.Linger.Period {

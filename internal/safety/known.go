@@ -77,6 +77,19 @@ func PassesTurnOn(c engine.Component) bool {
 	return ours[componentName{c.Kind, c.Name}].Has(Overlaps) || slices.Contains([]string{"broker", "resource", "retry", "switch"}, c.Name)
 }
 
+// quickProcessors only compute, apart from what their children do.
+var quickProcessors = []string{"bloblang", "catch", "change_filter", "change_format", "event_subscription", "mapping", "mutation", "resource", "switch", "try"}
+
+func mayWaitForEach(c engine.Component) bool {
+	switch {
+	case c.Kind == engine.Processor && !slices.Contains(quickProcessors, c.Name), c.Kind == engine.Output && !PassesTurnOn(c) && c.Name != "drop":
+		return true
+	case c.Kind == engine.Input && IsOurs(c): // its only child takes dead letters
+		return slices.ContainsFunc(c.Processors, mayWaitForEach)
+	}
+	return slices.ContainsFunc(slices.Concat(c.Children, c.Processors), mayWaitForEach)
+}
+
 // inputWrappers are known to pass on their children's batches and acknowledgements.
 var inputWrappers = []string{"batched", "broker", "dynamic", "read_until", "resource", "sequence"}
 

@@ -28,6 +28,8 @@ type Plan struct {
 	Slowdowns []error
 	// OneAtATime is set if a batch may hold only one change.
 	OneAtATime bool
+	// IsBulk is set if changes go to outputs that overlap batches, and nothing waits for each message.
+	IsBulk bool
 	// Catches is set if a processor's failure may yet be handled further on.
 	Catches bool
 	Linger  lane.Linger
@@ -61,6 +63,7 @@ func Judge(components []engine.Component, resources Resources) *Plan {
 	all, shared := j.list(components)
 	j.oneAtATimeIf(shared)
 	j.Traits, j.Stores = all.traits, slices.DeleteFunc(all.stores, func(s Store) bool { return s.isRead })
+	j.IsBulk = j.Traits.Has(Overlaps) && !slices.ContainsFunc(j.Components, mayWaitForEach)
 	if j.HasLanes() {
 		j.planLanes(components)
 	}

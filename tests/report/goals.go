@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// goals are the ratios that Sluice aims at, by job and contender. One with none is only a baseline.
+// goals are the ratios that Sluice aims at, by job, contender and perhaps shape. One with none is only a baseline.
 var goals = map[string]float64{
-	"Binlog mysqlbinlog": 3, "Binlog go-mysql-canal": 3, "Binlog plain-stdout": 0.7, "Binlog plain-file": 0.7,
+	"Binlog mysqlbinlog": 3, "Binlog go-mysql-canal": 4, "Binlog go-mysql-canal single-row": 3, "Binlog plain-stdout": 0.7, "Binlog plain-file": 0.7,
 	"Mapping go-mysql-canal": 2, "Mapping one-core": 1.6, "Lanes one-lane": 25,
 	"Snapshot database-sql": 2, "Snapshot mysqldump": 1, "Snapshot mydumper": 1,
 	"DTS avro": 3, "CanalServer protobuf": 2,
@@ -43,7 +43,7 @@ func (c comparison) fallsShort() bool { return c.ratio > 0 && c.ratio < c.goal }
 // the binary with a distant sink against itself with a near one.
 func (j *job) compare(r *result, s size) comparison {
 	share := func(shape, by string) float64 { return divide(r.value(s, rate), j.find(shape, by).value(s, rate)) }
-	goal := goals[j.name+" "+r.by]
+	goal := cmp.Or(goals[j.name+" "+r.by+" "+r.shape], goals[j.name+" "+r.by])
 	switch near, isDistant := strings.CutSuffix(r.shape, distant); {
 	case r.by == goFunction || strings.HasPrefix(r.by, plain):
 		return comparison{r.by + " ÷ " + binary, share(r.shape, binary), goal}
@@ -85,7 +85,7 @@ func (r *result) exceeds(unit string) bool {
 // requireGoals keeps a goal from seeming to be met because nothing measured it.
 func (r *report) requireGoals() {
 	for _, key := range slices.Sorted(maps.Keys(goals)) {
-		name, by, _ := strings.Cut(key, " ")
+		name, by := strings.Fields(key)[0], strings.Fields(key)[1]
 		if j := r.job(name); !slices.ContainsFunc(j.results, func(one *result) bool { return one.by == by && j.compare(one, large).ratio > 0 }) {
 			r.missing = append(r.missing, name+" by "+by)
 		}
