@@ -24,6 +24,7 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/heap"
 	"github.com/sluice/sluice/internal/metrics"
 )
 
@@ -34,7 +35,7 @@ const (
 
 // Main runs the command in os.Args and exits.
 func Main(options ...service.CLIOptFunc) {
-	spaceOutCollections()
+	heap.Tune()
 	code, err := run(context.Background(), os.Args, options)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, forUser(err.Error()))

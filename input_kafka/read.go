@@ -22,7 +22,8 @@ import (
 // not hold up the rest. But a fetch can be far larger than a share, so once stuck
 // partitions hold tightBytes, each takes only its share of a fetch.
 const (
-	// sharedBytes is for all partitions, from the poll until delivery, so it bounds their batches in flight too.
+	// sharedBytes is for all partitions, from the poll until delivery. Batches that overlap
+	// count only by their surcharge, or a distant sink would get little for each round trip.
 	sharedBytes = 12 << 20
 	tightBytes  = 2 * sharedBytes
 	// Each record counts with resultBytes for what components make of it, and with
@@ -147,7 +148,7 @@ func (m *member) load() (total int64, moving bool, full []*partition) {
 	share := m.share()
 	for _, p := range m.partitions {
 		queued := p.queued.Load()
-		total += queued
+		total += queued - int64(p.lane.OverlapBytes())
 		moving = moving || queued > 0 && time.Since(*p.movedAt.Load()) < stuckAfter
 		if queued >= share && !p.paused {
 			full = append(full, p)

@@ -79,8 +79,8 @@ func (l *Lane[C]) AddRejected(chunk C, reason error) {
 	signal(l.wake)
 }
 
-// QueuedBytes is the size of what is read and not yet delivered. It leaves out the
-// batches that overlap, so that a source reads as far ahead of a distant sink as of a near one.
+// QueuedBytes is the size of what is read and not yet delivered. It leaves out most of
+// the batches that overlap, so that a source still has the next one ready for a distant sink.
 func (l *Lane[C]) QueuedBytes() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,7 +90,14 @@ func (l *Lane[C]) QueuedBytes() int {
 // queuedBytes is called with mu held. It is 0 only if nothing is left.
 func (l *Lane[C]) queuedBytes() int {
 	all := l.addedBytes - l.freedBytes
-	return max(all-l.overlapBytes, min(all, 1))
+	return max(all-l.overlapBytes*7/8, min(all, 1))
+}
+
+// OverlapBytes is the size of the batches in flight behind the first.
+func (l *Lane[C]) OverlapBytes() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.overlapBytes
 }
 
 // Drain waits until everything queued is delivered.

@@ -64,7 +64,7 @@ type backoff interface {
 }
 
 // maxOverlapBytes bounds the batches that an input has in flight behind the first of each lane.
-const maxOverlapBytes = 13 << 20
+const maxOverlapBytes = 19 << 20
 
 // machine is the state of one lane. From the queue's head on, its messages are unsynced,
 // then in flight, then in the upcoming batch, and then only queued.

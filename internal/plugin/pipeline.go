@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/heap"
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 )
@@ -25,6 +26,7 @@ type pipeline struct {
 var _ lane.Pipeline[message.Chunk] = (*pipeline)(nil)
 
 func newPipeline(reading context.Context, res *service.Resources, settings settings) *pipeline {
+	heap.Tune() // for a program that builds its own streams
 	return &pipeline{
 		keys:    keys{allowsUnsafe: settings.allowUnsafe, log: res.Logger()},
 		reading: reading, sender: message.Sender{AllowsUnsafe: settings.allowUnsafe}, stage: gate.NewStage(res, false),

@@ -213,7 +213,7 @@ func BenchmarkLineProtocol(b *testing.B) {
 		{name: "repeated-point-20ms-away", repeatEvery: 100, roundTrip: away},
 	} {
 		s.partitions, s.fields = 1, 2
-		testbench.Shape(b, s.name, 100_000, func(b *testing.B, rows int) {
+		testbench.Shape(b, s.name, 200_000, func(b *testing.B, rows int) {
 			j := newJob(b, s, rows, 0)
 			for _, by := range testbench.Interfaces {
 				j.measure(b, string(by), by, "output: {line_protocol: {target: influxdb_v1, url: SINK, database: d}}")

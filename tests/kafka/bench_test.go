@@ -116,10 +116,10 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 		partitions           int32
 		roundTrip            time.Duration
 	}{
-		{"1-partition", testbench.Orders, 100_000, 100, 1, 0},
-		{"1-partition-20ms-away", testbench.Orders, 100_000, 100, 1, 20 * time.Millisecond},
-		{"64-partitions", testbench.Orders, 100_000, 100, 64, 0},
-		{"64-partitions-20ms-away", testbench.Orders, 100_000, 100, 64, 20 * time.Millisecond},
+		{"1-partition", testbench.Orders, 200_000, 100, 1, 0},
+		{"1-partition-20ms-away", testbench.Orders, 200_000, 100, 1, 20 * time.Millisecond},
+		{"64-partitions", testbench.Orders, 200_000, 100, 64, 0},
+		{"64-partitions-20ms-away", testbench.Orders, 200_000, 100, 64, 20 * time.Millisecond},
 		{"3-columns", narrow, 200_000, 1000, 8, 0},
 		{"200-columns", wideTable(), 8_000, 100, 8, 0},
 		{"single-row-transactions", testbench.Orders, 20_000, 1, 8, 0},
