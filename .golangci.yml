@@ -20,7 +20,7 @@ linters:
         basics:
           list-mode: lax
           files:
-            - "${base-path}/internal/{appendfile,charset,failure,jsonscan,jsontree,jsonwrite,mapping,preflight,secret,specs,tablefilter,timetext,change}/**"
+            - "${base-path}/internal/{appendfile,charset,failure,heap,jsonscan,jsontree,jsonwrite,mapping,preflight,secret,specs,tablefilter,timetext,change}/**"
             - "!$test"
           allow:
             - github.com/sluice/sluice/internal/appendfile
