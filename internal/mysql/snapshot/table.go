@@ -117,9 +117,10 @@ func (t *Table) keyAfter(conn *server.Conn, after, last Cursor, rows int) (Curso
 	for i := range k.columns {
 		names = append(names, k.nameOf(i))
 	}
-	// Comparing each row with last would make the count more than twice as slow.
-	key, err := k.selectKey(conn, fmt.Sprintf("%s FROM (SELECT %s%s OFFSET %d) counted WHERE %s",
-		k.selectList(), strings.Join(names, ", "), k.fromIndex([]string{k.beyond(after, false)}, false, 1), rows-1, k.beyond(last, true)))
+	// Comparing each row with last would make the count more than twice as slow. The result is
+	// compared with after again, since the server copies it by its local time in an hour that clocks repeat.
+	key, err := k.selectKey(conn, fmt.Sprintf("%s FROM (SELECT %s%s OFFSET %d) counted WHERE %s AND %s",
+		k.selectList(), strings.Join(names, ", "), k.fromIndex([]string{k.beyond(after, false)}, false, 1), rows-1, k.beyond(after, false), k.beyond(last, true)))
 	if key == nil {
 		key = last
 	}
