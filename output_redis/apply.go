@@ -3,6 +3,7 @@ package redis
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/redisclient"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -27,6 +29,8 @@ type order struct {
 	repairs atomic.Int64
 	// settled is what repairs was when no earlier batch was in flight.
 	settled atomic.Int64
+	// breaks is the client's count when the first of the batches had its turn.
+	breaks atomic.Pointer[int64]
 }
 
 // Apply is rowsink.Store's.
@@ -93,8 +97,12 @@ func (w *writer) applyInTurn(ctx context.Context, turn plugin.Turn, of stream, w
 	if err := lane.await(ctx, turn); err != nil {
 		return err
 	}
+	isUnbroken, err := lane.watch(ctx, turn, w.client)
+	if err != nil {
+		return err
+	}
 	settled := lane.settled.Load()
-	err = sideBySide(shipments, func(s *shipment) error { return s.send(ctx) })
+	err = sideBySide(shipments, func(s *shipment) error { return s.send(ctx, isUnbroken) })
 	if err == nil {
 		turn.Pass()
 	}
@@ -130,6 +138,26 @@ func (o *order) await(ctx context.Context, turn plugin.Turn) error {
 	}
 	o.settled.Store(o.repairs.Load())
 	return nil
+}
+
+var errBehindBreak = errors.New("the connection was lost while earlier batches were on their way")
+
+// watch returns a check that keeps a batch off a new connection, where it would overtake
+// earlier ones that have yet to hear that theirs is lost.
+func (o *order) watch(ctx context.Context, turn plugin.Turn, client *redisclient.Client) (isUnbroken func() error, err error) {
+	if o.breaks.Load() == nil {
+		if err := turn.AwaitEarlier(ctx); err != nil { // they have left, but may not have told of a failure
+			return nil, err
+		}
+		o.breaks.Store(new(client.Breaks()))
+		return func() error { return nil }, nil
+	}
+	return func() error {
+		if client.Breaks() != *o.breaks.Load() {
+			return errBehindBreak
+		}
+		return nil
+	}, nil
 }
 
 // applyAlone is for a batch whose lane has no earlier one in flight.

@@ -142,7 +142,7 @@ func (s *shipment) addTransaction(p *pipeline, r *run) {
 }
 
 // send returns once the runs are on the wire.
-func (s *shipment) send(ctx context.Context) (err error) {
+func (s *shipment) send(ctx context.Context, check func() error) (err error) {
 	if s.form != unfenced {
 		own := s.writer.fence.sessionOf(s.of, s.to)
 		own.sending.Lock()
@@ -152,7 +152,7 @@ func (s *shipment) send(ctx context.Context) (err error) {
 			return s.failed(ctx, err)
 		}
 	}
-	s.call = s.to.wire.Send(ctx, s.encode)
+	s.call = s.to.wire.SendIf(ctx, check, s.encode)
 	return nil
 }
 
@@ -206,7 +206,7 @@ func (s *shipment) deliver(ctx context.Context) error {
 			return failure.Retryf("the fence at %s on Redis %s was lost or taken %d times during one batch", s.to.fenceKey, s.writer.client.Address, maxRefusals).
 				WithFix("if this goes on, raise the server's maxmemory, or give each pipeline that has this key a %s of its own", fieldFenceKey)
 		}
-		if err := s.send(ctx); err != nil {
+		if err := s.send(ctx, func() error { return nil }); err != nil {
 			return err
 		}
 		if err := s.receive(ctx); err != nil {

@@ -34,6 +34,7 @@ type Client struct {
 	wires       sync.Map // of a node's address, or "", to *Wire
 	timeout     time.Duration
 	current     atomic.Pointer[redis.UniversalClient]
+	breaks      atomic.Int64
 	// life ends with Close.
 	life context.Context
 	end  context.CancelFunc

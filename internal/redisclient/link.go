@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,8 +13,9 @@ import (
 
 // link is one connection of a wire.
 type link struct {
-	owner *redis.Client
-	conn  net.Conn
+	breaks *atomic.Int64 // the client's
+	owner  *redis.Client
+	conn   net.Conn
 	// since is what Client.current was at the opening.
 	since   *redis.UniversalClient
 	timeout time.Duration
@@ -133,6 +135,9 @@ func (l *link) answered() {
 func (l *link) fail(cause error) {
 	l.mu.Lock()
 	l.err = cmp.Or(l.err, cause)
+	if len(l.pending) > 0 {
+		l.breaks.Add(1)
+	}
 	for _, p := range l.pending {
 		p.end(l.err)
 	}

@@ -76,10 +76,21 @@ const mostKeptBytes = 4 << 20
 // Send returns once the commands are written. add must add one at least, and is not
 // called if there is no connection.
 func (w *Wire) Send(ctx context.Context, add func(*Commands)) *Call {
+	return w.SendIf(ctx, func() error { return nil }, add)
+}
+
+// Breaks counts the times that a connection was lost with calls on their way.
+func (c *Client) Breaks() int64 { return c.breaks.Load() }
+
+// SendIf is Send, but fails with any error of check, which is asked once the connection is chosen.
+func (w *Wire) SendIf(ctx context.Context, check func() error, add func(*Commands)) *Call {
 	call, came := &Call{done: make(chan struct{})}, time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	call.err = w.connect(ctx, came)
+	if call.err == nil {
+		call.err = check()
+	}
 	if call.err != nil {
 		close(call.done)
 		return call
@@ -118,7 +129,7 @@ func (w *Wire) connect(ctx context.Context, came time.Time) error {
 // dial takes over a connection on which go-redis has logged in and chosen the database.
 // That client's pool counts it as in use, and closes it when the sentinels name another master.
 func (w *Wire) dial(ctx context.Context) (*link, error) {
-	l := &link{owner: w.open(), since: w.client.current.Load(), timeout: w.client.timeout, openedAt: time.Now(), usedAt: time.Now()}
+	l := &link{breaks: &w.client.breaks, owner: w.open(), since: w.client.current.Load(), timeout: w.client.timeout, openedAt: time.Now(), usedAt: time.Now()}
 	dialed := make(dialSpy, 1)
 	l.owner.AddHook(dialed)
 	forget := context.AfterFunc(w.client.life, func() { l.fail(redis.ErrClosed) })
