@@ -10,7 +10,7 @@ import (
 
 // A message that has been parsed takes about seven times its size, which a lane does
 // not count. So a stream whose messages may keep their values gets less at a time.
-const swollenBatchBytes, swollenOverlapBytes = 512 << 10, 3584 << 10
+const swollenBatchBytes, swollenOverlapBytes = 512 << 10, 2560 << 10
 
 // maySwell is called with mu held, once the mappings know what follows them.
 func (s *Stream) maySwell(c engine.Component) bool {
@@ -23,10 +23,14 @@ func (s *Stream) maySwell(c engine.Component) bool {
 	return slices.ContainsFunc(c.Children, s.maySwell) || slices.ContainsFunc(c.Processors, s.maySwell)
 }
 
-// forSwollen keeps the size of batches where the config makes use of it.
+// forSwollen leaves batches larger where the config makes use of their size.
 func forSwollen(policy lane.Policy, plan *safety.Plan) lane.Policy {
 	policy.OverlapBytes = swollenOverlapBytes
-	if !plan.Traits.Has(safety.Batchwise) && plan.Linger.Period == 0 {
+	switch {
+	case plan.Linger.Period > 0:
+	case plan.Traits.Has(safety.Batchwise):
+		policy.BatchBytes = swollenOverlapBytes / 2
+	default:
 		policy.BatchBytes = swollenBatchBytes
 	}
 	return policy

@@ -201,7 +201,10 @@ func (m *machine[C]) fill() {
 		}
 		m.upcoming = &attempt[C]{ticket: t, batch: m.Pipeline.NewBatch(t)}
 	}
-	m.queue.fill(m.upcoming, m.pace.next(), cmp.Or(m.pace.policy.BatchBytes, maxBatchBytes))
+	// Each lane may always have one batch in flight, so many lanes share a policy's limit.
+	const lanesUnshared = 4
+	limit := m.pace.policy.BatchBytes * lanesUnshared / max(m.Lanes, lanesUnshared)
+	m.queue.fill(m.upcoming, m.pace.next(), cmp.Or(limit, maxBatchBytes))
 }
 
 func (m *machine[C]) send(now time.Time) action[C] {
