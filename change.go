@@ -2,12 +2,8 @@ package sluice
 
 import (
 	"context"
-	"strconv"
 	"time"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
-	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/message"
 	eventfilter "github.com/sluice/sluice/processor_eventfilter"
 )
@@ -49,9 +45,9 @@ type Change struct {
 // RegisterChangeHandler makes a processor for a rule's `processors`. It is called
 // for each change, in order. A change can come again after a retry or a restart.
 func RegisterChangeHandler(name string, handler func(context.Context, Change) error) {
-	register(name, function{call: func(ctx context.Context, one service.MessageBatch) error {
-		c, err := readChange(one[0])
-		if err != nil {
+	register(name, function{call: func(ctx context.Context, one []*copied) error {
+		var c Change
+		if err := c.read(one[0]); err != nil {
 			return err
 		}
 		return handler(ctx, c)
@@ -62,31 +58,25 @@ func RegisterChangeHandler(name string, handler func(context.Context, Change) er
 // the rule's `level` gives. After a [Skip] or a [Reject] of several, it is called
 // again with fewer, until the changes at fault are found.
 func RegisterBatchHandler(name string, handler func(context.Context, []Change) error) {
-	register(name, function{takesBatch: true, call: func(ctx context.Context, batch service.MessageBatch) (err error) {
+	register(name, function{takesBatch: true, call: func(ctx context.Context, batch []*copied) error {
 		changes := make([]Change, len(batch))
-		for i, msg := range batch {
-			changes[i], err = readChange(msg)
-			if err != nil {
-				return message.Blame(msg, err)
+		for i, item := range batch {
+			if err := changes[i].read(item); err != nil {
+				return message.Blame(item.Message(), err)
 			}
 		}
 		return handler(ctx, changes)
 	}})
 }
 
-func readChange(msg *service.Message) (Change, error) {
-	e, err := message.ReadChange(msg)
+func (c *Change) read(item *copied) error {
+	e, err := item.ReadChange()
 	if err != nil {
-		return Change{}, err
+		return err
 	}
-	c := Change{
-		Op: Op(e.Op.String()), Database: e.Database, Schema: e.Schema, Table: e.Table,
-		Key: Object(e.Key), OldKey: Object(e.OldKey), Before: Object(e.Before), After: Object(e.After),
-		Partial: e.Partial, SQL: e.SQL, Time: time.UnixMilli(e.TimeMS).UTC(), Position: e.Position(),
-	}
-	c.Rule, _ = msg.MetaGet(eventfilter.MetaRule)
-	if version, ok := msg.MetaGet(change.MetaVersion); ok {
-		c.Version, _ = strconv.ParseInt(version, 10, 64) // a header of that name may hold anything
-	}
-	return c, nil
+	c.Op, c.Database, c.Schema, c.Table = Op(e.Op.String()), e.Database, e.Schema, e.Table
+	c.Key, c.OldKey, c.Before, c.After = Object(e.Key), Object(e.OldKey), Object(e.Before), Object(e.After)
+	c.Partial, c.SQL, c.Time, c.Position = e.Partial, e.SQL, time.UnixMilli(e.TimeMS).UTC(), e.Position()
+	c.Version, c.Rule = item.Version(), item.Extra(eventfilter.MetaRule)
+	return nil
 }

@@ -47,15 +47,11 @@ type Event struct {
 // called in order for each partition, and at the same time for different ones.
 // An event can come again after a retry or a restart.
 func RegisterSubscriber(name string, subscriber func(context.Context, Event) error) {
-	register(name, function{call: func(ctx context.Context, one service.MessageBatch) error {
-		body, err := one[0].AsBytes()
-		if err != nil {
-			return err
-		}
-		event := Event{Fields: Object(jsonscan.String(body)), Message: one[0]}
-		event.Name, _ = one[0].MetaGet(eventfilter.MetaEventName)
-		event.Subscription, _ = one[0].MetaGet(eventfilter.MetaSubscription)
-		return subscriber(ctx, event)
+	register(name, function{call: func(ctx context.Context, one []*copied) error {
+		return subscriber(ctx, Event{
+			Name: one[0].Extra(eventfilter.MetaEventName), Subscription: one[0].Extra(eventfilter.MetaSubscription),
+			Fields: Object(jsonscan.String(one[0].Body())), Message: one[0].Message(),
+		})
 	}})
 }
 

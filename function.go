@@ -20,13 +20,16 @@ import (
 // kafka_consumer. Like the other Register functions, it must be called before
 // [Main], and panics if the name is invalid or is another processor's.
 func RegisterHook(name string, hook func(context.Context) error) {
-	register(name, function{call: func(ctx context.Context, _ service.MessageBatch) error { return hook(ctx) }})
+	register(name, function{call: func(ctx context.Context, _ []*copied) error { return hook(ctx) }})
 }
+
+// copied is a rule's or a subscription's copy of a message.
+type copied = handler.Copy
 
 // function is a processor that calls the user's code, and passes on the messages
 // that it did not skip.
 type function struct {
-	call func(context.Context, service.MessageBatch) error
+	call func(context.Context, []*copied) error
 	// takesBatch is set if call may get several messages.
 	takesBatch bool
 
@@ -40,38 +43,39 @@ func register(name string, f function) {
 		panic(fmt.Sprintf("sluice: there is a processor named %q already: choose another name", name))
 	}
 	spec := service.NewConfigSpec().Summary("A function of this program.").Field(service.NewObjectField("").Default(map[string]any{}))
-	handler.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) plugin.Processor {
+	handler.RegisterFunction(name, spec, f.takesBatch, func(res *service.Resources) handler.Function {
 		built := f
 		built.name, built.log, built.skipped = name, res.Logger(), plugin.NewSkipCounter(res)
-		return &built
+		return built.run
 	})
 }
 
-func (f *function) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+func (f *function) run(ctx context.Context, batch []*copied) error {
 	// A skip of several is asked again for each, so that it takes no neighbours along.
 	if f.takesBatch && len(batch) > 1 {
 		if err := f.attempt(ctx, batch); !errors.Is(err, gate.ErrSkip) {
-			return batch, err
+			return err
 		}
 	}
-	kept := make(service.MessageBatch, 0, len(batch))
-	for i, msg := range batch {
+	skipped := 0
+	for i, c := range batch {
 		switch err := f.attempt(ctx, batch[i:i+1]); {
 		case err == nil:
-			kept = append(kept, msg)
 		case errors.Is(err, gate.ErrSkip):
+			c.IsSkipped = true
+			skipped++
 			f.log.Debugf("%v", err)
 		default:
-			return nil, message.Blame(msg, err)
+			return message.Blame(c.Message(), err)
 		}
 	}
-	if skipped := len(batch) - len(kept); skipped > 0 {
+	if skipped > 0 {
 		f.skipped.Incr(int64(skipped), eventfilter.SkippedByHandler)
 	}
-	return kept, nil
+	return nil
 }
 
-func (f *function) attempt(ctx context.Context, batch service.MessageBatch) (err error) {
+func (f *function) attempt(ctx context.Context, batch []*copied) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = failure.Stopf("%s panicked: %v\n%s", f.name, cause, debug.Stack())
@@ -92,5 +96,3 @@ func (f *function) attempt(ctx context.Context, batch service.MessageBatch) (err
 	}
 	return fmt.Errorf("%s: %w", f.name, err)
 }
-
-func (*function) Close(context.Context) error { return nil }

@@ -2,83 +2,111 @@ package eventfilter
 
 import (
 	"context"
-	"errors"
+	"iter"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // changeFilter is the change_filter processor.
 type changeFilter struct {
-	rules       []*rule
-	hasHandlers bool
+	rules []*rule
+	handlers
+	hasHandlers, isInOrder bool
 
 	selectors        spares[selector]
 	skipped, matched *service.MetricCounter
 }
 
-func (p *changeFilter) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	var skips skips
-	chosen, err := p.choose(batch, &skips)
-	if err != nil {
-		return nil, err
-	}
-	result := make(service.MessageBatch, 0, len(chosen))
-	if p.hasHandlers {
-		for stage := range stages(chosen) {
-			result, err = runStage(ctx, result, stage, &skips)
-			if err != nil {
-				return nil, err
-			}
-		}
-	} else {
-		for i := range chosen {
-			result = append(result, chosen[i].msg)
-		}
-	}
-	p.count(chosen, &skips)
-	return result, nil
+var _ plugin.RunWriter = (*changeFilter)(nil)
+
+// ReadsRuns implements plugin.RunReader.
+func (*changeFilter) ReadsRuns() {}
+
+// selection is what the rules made of one shard.
+type selection struct {
+	copies message.Run
+	// chosen has one for each copy, if there are handlers. counts is by rule.
+	chosen []choice
+	counts []int64
+	skips  skips
+	err    error
 }
 
-func (p *changeFilter) choose(batch service.MessageBatch, skips *skips) (_ []choice, err error) {
-	s := p.selectors.take()
-	defer p.selectors.put(s)
-	chosen := make([]choice, 0, len(batch))
-	for _, msg := range batch {
-		if kafkaclient.IsTombstone(msg) {
-			skips[skippedTombstone]++
+func (p *changeFilter) ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) ([]message.Run, error) {
+	sources, _ := message.RunsOf(batch)
+	isDirect := p.areDirect(batch)
+	selections := message.Spread(sources, p.isInOrder, func(shards iter.Seq2[message.Run, *selection]) {
+		s := p.selectors.take()
+		defer p.selectors.put(s)
+		for run, selection := range shards {
+			*selection = p.choose(s, run, build || !isDirect)
+		}
+	})
+	var runs []message.Run
+	var skips skips
+	for i := range selections {
+		s := &selections[i]
+		if s.err != nil {
+			return nil, s.err
+		}
+		skips.add(&s.skips)
+		if s.copies.Len() > 0 {
+			runs = append(runs, s.copies)
+		}
+	}
+	if p.hasHandlers && len(runs) > 0 {
+		message.Retain(batch) // a function may keep what it is given
+		var err error
+		runs, err = dispatch(ctx, runs, selections, message.AttemptOf(batch...), isDirect, &skips)
+		if err != nil {
+			return nil, err
+		}
+	}
+	p.count(selections, &skips)
+	return runs, nil
+}
+
+func (p *changeFilter) choose(s *selector, run message.Run, build bool) (result selection) {
+	result.counts, s.chosen = make([]int64, len(p.rules)), s.chosen[:0]
+	for i := range run.Len() {
+		s.input.Item = run.Item(i)
+		item, earlier := &s.input.Item, len(s.chosen)
+		if isTombstone(item, item.Body()) {
+			result.skips[skippedTombstone]++
 			continue
 		}
-		earlier := len(chosen)
-		chosen, err = s.choose(chosen, p.rules, msg)
-		if err != nil {
-			return nil, message.Blame(msg, err)
+		if err := s.choose(p.rules, i); err != nil {
+			result.err = message.Blame(item.Message(), err)
+			break
 		}
-		if len(chosen) == earlier {
-			skips[skippedUnmatched]++
+		if len(s.chosen) == earlier {
+			result.skips[skippedUnmatched]++
 		}
 	}
-	return chosen, nil
+	for i := range s.chosen {
+		result.counts[s.chosen[i].rule.index]++
+	}
+	if p.hasHandlers {
+		result.chosen = slices.Clone(s.chosen)
+	}
+	clear(s.chosen) // its keys hold on to their chunks
+	result.copies = s.editor.Finish(run, build)
+	return result
 }
 
-func (p *changeFilter) count(chosen []choice, skips *skips) {
+func (p *changeFilter) count(selections []selection, skips *skips) {
 	skips.addTo(p.skipped)
-	counts := make([]int64, len(p.rules))
-	for i := range chosen {
-		counts[chosen[i].rule.index]++
-	}
-	for i, count := range counts {
+	for _, r := range p.rules {
+		var count int64
+		for i := range selections {
+			count += selections[i].counts[r.index]
+		}
 		if count > 0 {
-			p.matched.Incr(count, p.rules[i].name)
+			p.matched.Incr(count, r.name)
 		}
 	}
-}
-
-func (p *changeFilter) Close(ctx context.Context) (err error) {
-	for _, r := range p.rules {
-		err = errors.Join(err, r.handler.Close(ctx))
-	}
-	return err
 }

@@ -4,7 +4,10 @@ package eventfilter
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -12,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/handler"
+	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
 )
 
@@ -58,14 +62,59 @@ func (s *skips) addTo(counter *service.MetricCounter) {
 	}
 }
 
-// copyOf lets the last copy of a message be the original where it can, since copying
-// the metadata costs more than all the matching. It cannot if the body has been
-// parsed, as the earlier copies then share it.
-func copyOf(msg *service.Message, last bool) *service.Message {
-	if last && !msg.HasStructured() {
-		return message.Writable(msg)
+func (s *skips) add(more *skips) {
+	for reason, count := range more {
+		s[reason] += count
 	}
-	return msg.Copy()
+}
+
+func isTombstone(item *message.Item, body []byte) bool {
+	return len(body) == 0 && kafkaclient.IsTombstone(item.Message())
+}
+
+// runsOf is the result of a filter whose handlers have given these messages.
+func runsOf(batch service.MessageBatch) []message.Run {
+	if len(batch) == 0 {
+		return nil
+	}
+	return []message.Run{message.RunOf(batch)}
+}
+
+// unskipped is the result of a filter whose handlers were called with the copies of runs.
+func unskipped(runs []message.Run, copies []*handler.Copy) (kept []message.Run) {
+	for _, run := range runs {
+		start, count := 0, run.Len()
+		for i := range count + 1 {
+			if i < count && !copies[i].IsSkipped {
+				continue
+			}
+			if i > start {
+				kept = append(kept, run.Slice(start, i))
+			}
+			start = i + 1
+		}
+		copies = copies[count:]
+	}
+	return kept
+}
+
+// handlers are those of all the rules or subscriptions.
+type handlers []*handler.Handler
+
+func (all handlers) areEmpty() bool {
+	return !slices.ContainsFunc(all, func(h *handler.Handler) bool { return !h.IsEmpty() })
+}
+
+// areDirect reports whether the batch can pass them with Call, which only skips messages.
+func (all handlers) areDirect(batch service.MessageBatch) bool {
+	return message.AttemptOf(batch...) != nil && !slices.ContainsFunc(all, func(h *handler.Handler) bool { return !h.IsDirect() })
+}
+
+func (all handlers) Close(ctx context.Context) (err error) {
+	for _, h := range all {
+		err = errors.Join(err, h.Close(ctx))
+	}
+	return err
 }
 
 // readList builds each entry of a list of rules or subscriptions, and names

@@ -1,7 +1,6 @@
 package eventfilter
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
@@ -14,68 +13,93 @@ import (
 	"github.com/sluice/sluice/internal/message"
 )
 
-// copyFor makes a rule's copy of the change at hand.
-func (s *selector) copyFor(v verdict, last bool) *service.Message {
-	e, msg := &s.event, copyOf(s.msg, last)
-	if v.op != e.Op || v.keeps != nil && v.op.IsRow() {
-		msg.SetBytes(s.rewrite(v))
-	}
-	msg.MetaSetMut(MetaRule, v.nameMeta)
-	if v.op != e.Op || e.Shape == nil {
-		msg.MetaSetMut(change.MetaOp, v.op.String())
-	}
-	if e.Shape == nil {
-		// A change that was read back from a topic or a file has none of these.
-		msg.MetaSet(change.MetaDatabase, e.Database)
-		msg.MetaSet(change.MetaTable, e.Table)
-		if _, keyed := msg.MetaGetMut(change.MetaKey); !keyed {
-			msg.MetaSet(change.MetaKey, e.Key)
+// addCopy adds a rule's copy of the change at hand. precedes is set for the delete of a row that other rules keep.
+func (s *selector) addCopy(index int, v verdict, precedes bool) {
+	e := &s.event
+	edit := message.Edit{Label: v.label, KeepsBody: v.op == e.Op && (v.keeps == nil || !v.op.IsRow())}
+	if !edit.KeepsBody {
+		if layout := s.rewrite(v); e.IsVerbatim {
+			edit.Layout = layout
 		}
 	}
-	return msg
+	if v.op != e.Op || e.Shape == nil {
+		edit.Label = v.relabels[v.op]
+	}
+	if isReadBack := e.Shape == nil; isReadBack || precedes {
+		database, table, key := e.Database, e.Table, e.Key
+		edit.Label = &message.Label{Meta: edit.Label.Meta, Then: func(msg *service.Message) {
+			if isReadBack {
+				identify(msg, database, table, key)
+			}
+			if precedes {
+				precede(msg)
+			}
+		}}
+	}
+	s.editor.Add(index, edit)
 }
 
-// edit replaces a stretch of a body with a row, or else with text.
-type edit struct {
+// identify gives a change that was read back from a topic or a file the metadata that it lacks.
+func identify(msg *service.Message, database, table, key string) {
+	msg.MetaSet(change.MetaDatabase, database)
+	msg.MetaSet(change.MetaTable, table)
+	if _, keyed := msg.MetaGetMut(change.MetaKey); !keyed {
+		msg.MetaSet(change.MetaKey, key)
+	}
+}
+
+// splice replaces a stretch of a body with a row, or else with text.
+type splice struct {
 	change.Span
 	row  *image
 	text string
 }
 
-// rewrite changes op, before and after, and leaves all else as it is.
-func (s *selector) rewrite(v verdict) []byte {
-	e, edits := &s.event, make([]edit, 0, 3)
+var quotedOps = [...]string{change.Insert: `"insert"`, change.Delete: `"delete"`}
+
+// rewrite changes op, before and after, and leaves all else as it is. The layout
+// that it returns is right if the body has both, with after as the second.
+func (s *selector) rewrite(v verdict) change.Layout {
+	e, splices := &s.event, make([]splice, 0, 3)
 	converted := v.op != e.Op
 	if converted {
-		edits = append(edits, edit{Span: e.OpSpan, text: `"` + v.op.String() + `"`})
+		splices = append(splices, splice{Span: e.OpSpan, text: quotedOps[v.op]})
 	}
 	switch {
 	case e.Before == "":
 	case converted && v.op == change.Insert:
-		edits = append(edits, edit{Span: e.BeforeSpan, text: "null"})
+		splices = append(splices, splice{Span: e.BeforeSpan, text: "null"})
 	default:
-		edits = append(edits, edit{Span: e.BeforeSpan, row: &s.before})
+		splices = append(splices, splice{Span: e.BeforeSpan, row: &s.before})
 	}
 	switch {
 	case e.After == "":
 	case converted && v.op == change.Delete:
-		edits = append(edits, edit{Span: e.AfterSpan, text: "null"})
+		splices = append(splices, splice{Span: e.AfterSpan, text: "null"})
 	case converted && e.Partial:
-		edits = append(edits, edit{Span: e.AfterSpan, row: s.completedAfter()})
+		splices = append(splices, splice{Span: e.AfterSpan, row: s.completedAfter()})
 	default:
-		edits = append(edits, edit{Span: e.AfterSpan, row: &s.after})
+		splices = append(splices, splice{Span: e.AfterSpan, row: &s.after})
 	}
-	slices.SortFunc(edits, func(a, b edit) int { return cmp.Compare(a.Start, b.Start) })
+	if !e.IsVerbatim {
+		slices.SortFunc(splices, func(a, b splice) int { return cmp.Compare(a.Start, b.Start) })
+	}
 
-	body, text, copied := message.BodyOf(s.msg), s.text[:0], uint32(0)
-	for _, edit := range edits {
-		text, copied = append(append(text, body[copied:edit.Start]...), edit.text...), edit.End
-		if edit.row != nil {
-			text = edit.row.appendKept(text, v.keeps)
+	layout := change.Layout{Op: v.op, Before: e.BeforeSpan}
+	body, text, start, copied := s.input.Item.Body(), s.editor.Text, len(s.editor.Text), uint32(0)
+	for _, splice := range splices {
+		text, copied = append(append(text, body[copied:splice.Start]...), splice.text...), splice.End
+		if splice.row != nil {
+			text = splice.row.appendKept(text, v.keeps)
+		}
+		if splice.Span == e.BeforeSpan {
+			layout.Before.End = uint32(len(text) - start)
 		}
 	}
-	s.text = append(text, body[copied:]...)
-	return bytes.Clone(s.text)
+	s.editor.Text = append(text, body[copied:]...)
+	layout.After.Start = e.AfterSpan.Start - e.BeforeSpan.End + layout.Before.End
+	layout.After.End = uint32(len(s.editor.Text)-start-len(body)) + e.AfterSpan.End
+	return layout
 }
 
 // completedAfter is the new row of a partial update that becomes an insert. It

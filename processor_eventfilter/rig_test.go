@@ -1,6 +1,7 @@
 package eventfilter_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -12,12 +13,12 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/plugin"
-	_ "github.com/sluice/sluice/processor_eventfilter"
 )
 
 // run is one stream: a chunk, a processor's config, and what came of them. Only
@@ -28,6 +29,12 @@ type run struct {
 	input string
 	// onCall is the processor `call`.
 	onCall func(service.MessageBatch) error
+	// output replaces `kept`, and onItem is the output `items`.
+	output string
+	onItem func(*message.Item)
+	// onChanges is the Go functions `each_change` and `all_changes`, and onEvent is `each_event`.
+	onChanges func([]sluice.Change) error
+	onEvent   func(sluice.Event) error
 
 	out  service.MessageBatch
 	stop error
@@ -48,6 +55,10 @@ func init() {
 	plugin.RegisterProcessor("call", none().Field(service.NewObjectField("").Default(map[string]any{})),
 		func(*service.ParsedConfig, *service.Resources) (plugin.Processor, error) { return current, nil })
 	plugin.RegisterOutput("kept", none(), func(*service.ParsedConfig, *service.Resources) (plugin.Output, error) { return current, nil })
+	plugin.RegisterOutput("items", none(), func(*service.ParsedConfig, *service.Resources) (itemReader, error) { return itemReader{current}, nil })
+	sluice.RegisterChangeHandler("each_change", func(_ context.Context, c sluice.Change) error { return current.onChanges([]sluice.Change{c}) })
+	sluice.RegisterBatchHandler("all_changes", func(_ context.Context, all []sluice.Change) error { return current.onChanges(all) })
+	sluice.RegisterSubscriber("each_event", func(_ context.Context, e sluice.Event) error { return current.onEvent(e) })
 	service.MustRegisterMetricsExporter("counts", none(), func(*service.ParsedConfig, *service.Logger) (service.MetricsExporter, error) { return current, nil })
 }
 
@@ -66,6 +77,17 @@ func (r *run) Write(_ context.Context, batch service.MessageBatch) error {
 }
 
 func (*run) Close(context.Context) error { return nil }
+
+type itemReader struct{ *run }
+
+func (itemReader) ReadsRuns() {}
+
+func (r itemReader) Write(_ context.Context, batch service.MessageBatch) error {
+	for _, item := range message.Items(batch) {
+		r.onItem(&item)
+	}
+	return nil
+}
 
 type metric func(int64)
 
@@ -114,7 +136,8 @@ func (r *run) try(tb testing.TB, processors string) error {
 	current, r.counts = r, map[string]int64{}
 	builder := service.NewStreamBuilder()
 	if err := builder.SetYAML(fmt.Sprintf(
-		"input: {given: {%s}}\npipeline: {processors: [%s]}\noutput: {kept: {}}\nlogger: {level: 'off'}\nmetrics: {counts: {}}", r.input, processors,
+		"input: {given: {%s}}\npipeline: {processors: [%s]}\noutput: %s\nlogger: {level: 'off'}\nmetrics: {counts: {}}",
+		r.input, processors, cmp.Or(r.output, "{kept: {}}"),
 	)); err != nil {
 		return err
 	}

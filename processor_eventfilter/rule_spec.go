@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/handler"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/tablefilter"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
@@ -59,13 +60,15 @@ func init() {
 		Summary("Selects database changes by table, condition, operation and column, so that a store that is fed with them stays right.").
 		Description("Each rule that takes a change gets its own copy, with the metadata `rule`. Source order is kept, and when a row moves between two rules its delete goes first. Column names ignore letter case. A column that the table lacks, or that a partial row leaves out of `where`, is an error.").
 		Field(service.NewObjectListField(fieldRules, rule...).Description("A change that no rule takes is skipped, and counted in `sluice_skipped_total`."))
-	plugin.RegisterProcessor(changeFilterName, spec, newChangeFilter)
+	plugin.RegisterRunWriter(changeFilterName, spec, newChangeFilter)
 }
 
 type rule struct {
-	index    int
-	name     string
-	nameMeta any
+	index int
+	name  string
+	// label is that of its copies, and relabels by op that of those which it gave another op.
+	label    *message.Label
+	relabels [len(change.OpNames)]*message.Label
 	tables   tablefilter.Filter
 	// where is for a change whose table shape is known, and whereUntyped for others.
 	where, whereUntyped       *condition.Condition
@@ -75,21 +78,26 @@ type rule struct {
 	handler                   *handler.Handler
 }
 
-func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
+func newChangeFilter(conf *service.ParsedConfig, res *service.Resources) (*changeFilter, error) {
 	rules, err := readList(conf, fieldRules, readRule)
-	return &changeFilter{
-		rules:       rules,
-		hasHandlers: slices.ContainsFunc(rules, func(r *rule) bool { return !r.handler.IsEmpty() }),
-		skipped:     plugin.NewSkipCounter(res),
-		matched:     res.Metrics().NewCounter("sluice_rule_matches_total", MetaRule),
-	}, err
+	p := &changeFilter{rules: rules, skipped: plugin.NewSkipCounter(res), matched: res.Metrics().NewCounter("sluice_rule_matches_total", MetaRule)}
+	for _, r := range rules {
+		p.handlers, p.isInOrder = append(p.handlers, r.handler), p.isInOrder || r.where != nil && r.where.DependsOnOrder
+	}
+	p.hasHandlers = !p.areEmpty()
+	return p, err
 }
 
 func readRule(index int, name string, f fields.Reader) *rule {
 	r := &rule{
-		index: index, name: name, nameMeta: name, tables: f.TableFilter(),
+		index: index, name: name, tables: f.TableFilter(),
 		changed: f.Strings(fieldChanged), columns: f.Strings(fieldColumns), exclude: f.Strings(fieldExcludeColumns),
 		level: f.Enum(fieldLevel, levelBatch, levelTable, levelOperation), handler: readHandler(f),
+	}
+	named := message.Meta{Name: MetaRule, Value: name}
+	r.label = &message.Label{Meta: []message.Meta{named}}
+	for op, opName := range change.OpNames {
+		r.relabels[op] = &message.Label{Meta: []message.Meta{named, {Name: change.MetaOp, Value: opName}}}
 	}
 	if len(r.columns) > 0 && len(r.exclude) > 0 {
 		f.Check(fieldExcludeColumns, errors.New("cannot be used with columns: list what to keep or what to drop"))

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
-
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/jsonscan"
@@ -23,14 +21,16 @@ type selector struct {
 	plans map[tableName]*tablePlan
 
 	// The change at hand.
-	msg                *service.Message
 	event              change.Event
 	plan               *tablePlan
 	before, after, key image
 	verdicts           []verdict
 
 	input condition.Input
-	text  []byte
+
+	// The copies of the shard at hand.
+	editor message.Editor
+	chosen []choice
 }
 
 // verdict is a rule that takes the change, and as what.
@@ -41,28 +41,26 @@ type verdict struct {
 
 // choice is one rule's copy of a change.
 type choice struct {
-	msg   *service.Message
 	rule  *rule
-	op    change.Op
 	table *tablePlan
 	key   string
+	op    change.Op
 	// opens marks the first copy of a change, and the first after its deletes.
 	opens bool
 }
 
-// choose appends the copies of msg, deletes first.
-func (s *selector) choose(chosen []choice, rules []*rule, msg *service.Message) (_ []choice, err error) {
-	s.msg = msg
-	s.event, err = message.ReadChange(msg)
+// choose adds the copies of the input's item, deletes first. index is its place in the shard.
+func (s *selector) choose(rules []*rule, index int) (err error) {
+	s.event, err = s.input.Item.ReadChange()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.findPlan(rules)
 	if len(s.plan.rules) == 0 {
-		return chosen, nil
+		return nil
 	}
 	if err := s.readRows(); err != nil {
-		return nil, err
+		return err
 	}
 	deletes := 0
 	s.verdicts = s.verdicts[:0]
@@ -71,7 +69,7 @@ func (s *selector) choose(chosen []choice, rules []*rule, msg *service.Message) 
 		op, taken, err := s.judge(r)
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("rule %s, on %v: %w", r.name, s.plan.name, err)
+			return fmt.Errorf("rule %s, on %v: %w", r.name, s.plan.name, err)
 		case !taken || !r.ops[op]:
 		case op == change.Delete:
 			s.verdicts = slices.Insert(s.verdicts, deletes, verdict{r, op})
@@ -81,13 +79,10 @@ func (s *selector) choose(chosen []choice, rules []*rule, msg *service.Message) 
 		}
 	}
 	for i, v := range s.verdicts {
-		c := choice{msg: s.copyFor(v, i == len(s.verdicts)-1), rule: v.rule, op: v.op, table: s.plan, key: s.event.Key, opens: i == 0 || i == deletes}
-		if i < deletes && deletes < len(s.verdicts) {
-			precede(c.msg)
-		}
-		chosen = append(chosen, c)
+		s.addCopy(index, v, i < deletes && deletes < len(s.verdicts))
+		s.chosen = append(s.chosen, choice{rule: v.rule, op: v.op, table: s.plan, key: s.event.Key, opens: i == 0 || i == deletes})
 	}
-	return chosen, nil
+	return nil
 }
 
 func (s *selector) findPlan(rules []*rule) {
@@ -129,7 +124,11 @@ func (s *selector) readRows() error {
 	if e.Partial {
 		key = e.Key
 	}
-	if err := cmp.Or(s.key.read(t, key), s.before.read(t, e.Before), s.after.read(t, e.After)); err != nil {
+	var needed jsonscan.Choice
+	if e.IsVerbatim && !e.Partial {
+		needed.First = t.leading
+	}
+	if err := cmp.Or(s.key.read(t, key, needed), s.before.read(t, e.Before, needed), s.after.read(t, e.After, needed)); err != nil {
 		return failure.Rejectf("a row of %v cannot be read: %w", t.name, err)
 	}
 	for slot := unmentioned + 1; slot < len(t.mentions); slot++ {
@@ -227,7 +226,7 @@ func (s *selector) satisfies(r *boundRule, row *image) (bool, error) {
 			WithFix("%s, or name each column as this.column", fixPartial)
 	}
 	in := &s.input
-	in.Message, in.Members, in.Values = s.msg, row.members, in.Values[:0]
+	in.Members, in.Values = row.members, in.Values[:0]
 	for i, slot := range r.whereSlots {
 		text := row.values[slot]
 		if text == "" && s.event.Partial {

@@ -8,13 +8,13 @@ import (
 
 	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/jsonscan"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/processor_eventfilter/condition"
 )
 
 // subscription refers to each field by its slot in an event.
 type subscription struct {
 	name        string
-	nameMeta    any
 	events      []string
 	required    []int
 	valueRules  []valueRule
@@ -60,20 +60,21 @@ func (r *valueRule) lists(v jsonscan.Value) bool {
 
 // event is the message at hand, in memory that is used again for the next.
 type event struct {
-	// Input.Members are all of its fields.
+	// Input.Members are all of its fields, if a filter needs them.
 	condition.Input
 	// fields has the JSON of each field that the config mentions, or "".
 	fields []string
 	filled []int
-	text   []byte
+	// editor has the copies of the shard at hand.
+	editor message.Editor
 }
 
-func (e *event) read(body []byte, slots map[string]int) (err error) {
+func (e *event) read(body []byte, needed jsonscan.Choice, slots map[string]int) (err error) {
 	for _, slot := range e.filled {
 		e.fields[slot] = ""
 	}
 	e.filled = e.filled[:0]
-	e.Members, err = jsonscan.Members(e.Members[:0], jsonscan.String(body))
+	e.Members, err = needed.Members(e.Members[:0], jsonscan.String(body))
 	if err != nil {
 		return err
 	}
@@ -119,19 +120,24 @@ func (s *subscription) matches(e *event) (bool, error) {
 	return s.filter.Holds(&e.Input)
 }
 
-func (s *subscription) project(e *event) []byte {
-	text := append(e.text[:0], '{')
+func (s *subscription) labelFor(event string) *message.Label {
+	return &message.Label{Meta: []message.Meta{{Name: MetaSubscription, Value: s.name}, {Name: MetaEventName, Value: event}}}
+}
+
+// appendKept appends an object with the fields that the subscription mentions.
+func (s *subscription) appendKept(text []byte, e *event) []byte {
+	text = append(text, '{')
+	start := len(text)
 	for _, field := range s.kept {
 		if !e.has(field.slot) {
 			continue
 		}
-		if len(text) > 1 {
+		if len(text) > start {
 			text = append(text, ',')
 		}
 		text = appendOnOneLine(append(text, field.head...), e.fields[field.slot])
 	}
-	e.text = append(text, '}')
-	return bytes.Clone(e.text)
+	return append(text, '}')
 }
 
 // appendOnOneLine keeps an indented value from breaking an output of JSON lines.

@@ -68,7 +68,7 @@ root = if this.type() == "array" && this.any(v -> ["null", "object", "array"].co
 				service.NewProcessorListField(fieldProcessors).Description("The subscriber. "+handlerErrors).Default([]any{}),
 			).Description("A message goes to every subscription whose rules all hold."),
 		)
-	plugin.RegisterProcessor(subscriptionName, spec, newSubscriptions)
+	plugin.RegisterRunWriter(subscriptionName, spec, newSubscriptions)
 	engine.KeepSource(subscriptionName)
 }
 
@@ -78,7 +78,7 @@ type writtenValues struct {
 	Rejected map[string]yaml.Node `yaml:"without_values"`
 }
 
-func newSubscriptions(conf *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
+func newSubscriptions(conf *service.ParsedConfig, res *service.Resources) (*subscriptions, error) {
 	p := &subscriptions{
 		slots: map[string]int{}, routes: map[string]*route{}, log: res.Logger(),
 		skipped: plugin.NewSkipCounter(res),
@@ -102,6 +102,17 @@ func newSubscriptions(conf *service.ParsedConfig, res *service.Resources) (plugi
 		return p.readSubscription(name, f, written.Subscriptions[i])
 	})
 	p.buildRoutes()
+	p.needed.Names = new(jsonscan.Names)
+	for field := range p.slots {
+		p.needed.Names.Add(field)
+	}
+	for _, s := range p.all {
+		p.handlers, p.isInOrder = append(p.handlers, s.handler), p.isInOrder || s.filter != nil && s.filter.DependsOnOrder
+		if s.filter != nil && s.filter.Whole {
+			p.needed.Names = nil
+		}
+	}
+	p.hasHandlers = !p.areEmpty()
 	return p, err
 }
 
@@ -113,7 +124,7 @@ func (p *subscriptions) slot(field string) int {
 }
 
 func (p *subscriptions) readSubscription(name string, f fields.Reader, written writtenValues) *subscription {
-	s := &subscription{name: name, nameMeta: name, events: f.Strings(fieldEvents), handler: readHandler(f)}
+	s := &subscription{name: name, events: f.Strings(fieldEvents), handler: readHandler(f)}
 	mention := func(field string) int {
 		slot := p.slot(field)
 		if !slices.ContainsFunc(s.kept, func(k keptField) bool { return k.slot == slot }) {
@@ -185,7 +196,8 @@ func (p *subscriptions) buildRoutes() {
 		r := &route{label: label}
 		for _, s := range p.all {
 			if len(s.events) == 0 || takes(s) {
-				r.recipients = append(r.recipients, recipient{s, r})
+				to := &recipient{subscription: s, route: r, index: len(p.recipients)}
+				r.recipients, p.recipients = append(r.recipients, to), append(p.recipients, to)
 			}
 		}
 		return r
@@ -195,7 +207,9 @@ func (p *subscriptions) buildRoutes() {
 		for _, event := range s.events {
 			if p.routes[event] == nil {
 				p.routes[event] = newRoute(event, func(s *subscription) bool { return slices.Contains(s.events, event) })
-				p.routes[event].nameMeta = event
+				for _, to := range p.routes[event].recipients {
+					to.label = to.labelFor(event)
+				}
 			}
 		}
 	}

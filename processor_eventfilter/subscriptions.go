@@ -4,25 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/handler"
 	"github.com/sluice/sluice/internal/jsonscan"
-	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/plugin"
 )
 
 // subscriptions is the event_subscription processor.
 type subscriptions struct {
-	all        []*subscription
-	nameFields []string
-	nameSlots  []int
+	all []*subscription
+	handlers
+	hasHandlers, isInOrder bool
+	nameFields             []string
+	nameSlots              []int
 	// slots numbers every field that the config mentions.
-	slots      map[string]int
+	slots map[string]int
+	// needed is the fields that are read of a message.
+	needed     jsonscan.Choice
 	routes     map[string]*route
 	otherRoute *route
+	recipients []*recipient
 
 	events           spares[event]
 	skipped, matched *service.MetricCounter
@@ -33,82 +40,126 @@ type subscriptions struct {
 // route lists the subscriptions that take one event name.
 type route struct {
 	label      string
-	nameMeta   any // nil for the route of all other names
-	recipients []recipient
+	recipients []*recipient
 }
 
 // recipient is a subscription on one route, which is what matches are counted by.
 type recipient struct {
 	*subscription
 	route *route
+	// label is nil on the route of all other names.
+	label *message.Label
+	// index is its place among the recipients of all routes.
+	index int
 }
 
-// offers are the copies made of one batch, in order, and whom each is for.
+// offers are the copies made of one shard, in order, and whom each is for.
 type offers struct {
-	copies     service.MessageBatch
+	copies     message.Run
 	recipients []*recipient
 	skips      skips
 }
 
-func (p *subscriptions) Process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	o := offers{copies: make(service.MessageBatch, 0, len(batch)), recipients: make([]*recipient, 0, len(batch))}
-	e := p.events.take()
-	if e.fields == nil {
-		e.fields = make([]string, len(p.slots))
-	}
-	for _, msg := range batch {
-		p.offer(&o, e, msg)
-	}
-	p.events.put(e)
+var _ plugin.RunWriter = (*subscriptions)(nil)
 
-	// Only neighbours share a call, since one subscriber's work may depend on
-	// what another did with an earlier message.
-	result := make(service.MessageBatch, 0, len(o.copies))
-	for start, end := 0, 0; start < len(o.copies); start = end {
+// ReadsRuns implements plugin.RunReader.
+func (*subscriptions) ReadsRuns() {}
+
+func (p *subscriptions) ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) (runs []message.Run, err error) {
+	sources, _ := message.RunsOf(batch)
+	made := message.Spread(sources, p.isInOrder, func(shards iter.Seq2[message.Run, *offers]) {
+		e := p.events.take()
+		defer p.events.put(e)
+		if e.fields == nil {
+			e.fields = make([]string, len(p.slots))
+		}
+		for run, result := range shards {
+			o := offers{recipients: make([]*recipient, 0, run.Len())}
+			for i := range run.Len() {
+				e.Item = run.Item(i)
+				p.offer(&o, e, i)
+			}
+			o.copies = e.editor.Finish(run, build || p.hasHandlers)
+			*result = o
+		}
+	})
+	all := offers{recipients: make([]*recipient, 0, message.Count(batch))}
+	for i := range made {
+		all.skips.add(&made[i].skips)
+		if made[i].copies.Len() > 0 {
+			runs, all.recipients = append(runs, made[i].copies), append(all.recipients, made[i].recipients...)
+		}
+	}
+	if p.hasHandlers {
+		runs, err = dispatchOffers(ctx, runs, &all, p.areDirect(batch))
+		if err != nil {
+			return nil, err
+		}
+	}
+	p.count(&all)
+	return runs, nil
+}
+
+// dispatchOffers passes the copies in runs through their subscribers. Only neighbours share a
+// call, since one subscriber's work may depend on what another did with an earlier message.
+func dispatchOffers(ctx context.Context, runs []message.Run, o *offers, isDirect bool) (_ []message.Run, err error) {
+	copies := handler.CopiesOf(runs...)
+	var result service.MessageBatch
+	for start, end := 0, 0; start < len(copies); start = end {
 		s := o.recipients[start].subscription
-		for end < len(o.copies) && o.recipients[end].subscription == s {
+		for end < len(copies) && o.recipients[end].subscription == s {
 			end++
 		}
-		handled, skipped, err := s.handler.Run(ctx, o.copies[start:end:end])
+		if isDirect {
+			err = s.handler.Call(ctx, copies[start:end])
+		} else {
+			batch, skipped := make(service.MessageBatch, end-start), 0
+			for i := range batch {
+				batch[i] = copies[start+i].Message()
+			}
+			batch, skipped, err = s.handler.Run(ctx, batch)
+			result = append(result, batch...)
+			o.skips[skippedByHandler] += skipped
+		}
 		if err != nil {
 			return nil, fmt.Errorf("subscription %s: %w", s.name, err)
 		}
-		result = append(result, handled...)
-		o.skips[skippedByHandler] += skipped
 	}
-	p.count(&o)
-	return result, nil
+	if isDirect {
+		return unskipped(runs, copies), nil
+	}
+	return runsOf(result), nil
 }
 
-func (p *subscriptions) offer(o *offers, e *event, msg *service.Message) {
-	if kafkaclient.IsTombstone(msg) {
+// offer adds the copies of the event's item. index is its place in the shard.
+func (p *subscriptions) offer(o *offers, e *event, index int) {
+	item, body := &e.Item, e.Item.Body()
+	if isTombstone(item, body) {
 		o.skips[skippedTombstone]++
 		return
 	}
-	if err := e.read(message.BodyOf(msg), p.slots); err != nil {
+	if err := e.read(body, p.needed, p.slots); err != nil {
 		reason := skippedInvalidJSON
 		if errors.Is(err, jsonscan.ErrArray) {
 			reason = skippedMissingName
 		}
-		p.skip(o, reason, msg, "%v", err)
+		p.skip(o, reason, item, "%v", err)
 		return
 	}
 	name, named := e.name(p.nameSlots)
 	if !named {
-		p.skip(o, skippedMissingName, msg, "it has no name, as a string in the first of %q that it has", p.nameFields)
+		p.skip(o, skippedMissingName, item, "it has no name, as a string in the first of %q that it has", p.nameFields)
 		return
 	}
 	r := p.routes[name]
 	if r == nil {
 		r = p.otherRoute
 	}
-	e.Message = msg
 	first, failed := len(o.recipients), false
-	for i := range r.recipients {
-		s := &r.recipients[i]
+	for _, s := range r.recipients {
 		if matches, err := s.matches(e); err != nil {
 			failed = true
-			p.skip(o, skippedFilterError, msg, "the filter of subscription %s failed: %v", s.name, err)
+			p.skip(o, skippedFilterError, item, "the filter of subscription %s failed: %v", s.name, err)
 		} else if matches {
 			o.recipients = append(o.recipients, s)
 		}
@@ -116,28 +167,25 @@ func (p *subscriptions) offer(o *offers, e *event, msg *service.Message) {
 	if len(o.recipients) == first && !failed {
 		o.skips[skippedUnmatched]++
 	}
-	nameMeta := r.nameMeta
-	for i := first; i < len(o.recipients); i++ {
-		if nameMeta == nil {
-			nameMeta = name
+	for _, s := range o.recipients[first:] {
+		label := s.label
+		if label == nil {
+			label = s.labelFor(name)
 		}
-		projected := copyOf(msg, i == len(o.recipients)-1)
-		projected.SetBytes(o.recipients[i].project(e))
-		projected.MetaSetMut(MetaSubscription, o.recipients[i].nameMeta)
-		projected.MetaSetMut(MetaEventName, nameMeta)
-		o.copies = append(o.copies, projected)
+		e.editor.Text = s.appendKept(e.editor.Text, e)
+		e.editor.Add(index, message.Edit{Label: label})
 	}
 }
 
 // skip logs once a minute for each reason.
-func (p *subscriptions) skip(o *offers, reason skipReason, msg *service.Message, format string, args ...any) {
+func (p *subscriptions) skip(o *offers, reason skipReason, item *message.Item, format string, args ...any) {
 	o.skips[reason]++
 	now, last := time.Now().Unix(), p.warnedAt[reason].Load()
 	if now-last < 60 || !p.warnedAt[reason].CompareAndSwap(last, now) {
 		return
 	}
 	which := "a message"
-	if chunk, index, ok := message.SourceOf(msg); ok {
+	if chunk, index, ok := message.SourceOf(item.Message()); ok {
 		which = "the message at " + chunk.Position(index)
 	}
 	p.log.Warnf("Skipped %s: %s (sluice_skipped_total counts all with the reason %s)", which, fmt.Sprintf(format, args...), skipLabels[reason])
@@ -145,18 +193,13 @@ func (p *subscriptions) skip(o *offers, reason skipReason, msg *service.Message,
 
 func (p *subscriptions) count(o *offers) {
 	o.skips.addTo(p.skipped)
-	counts := map[*recipient]int64{}
+	counts := make([]int64, len(p.recipients))
 	for _, s := range o.recipients {
-		counts[s]++
+		counts[s.index]++
 	}
-	for s, count := range counts {
-		p.matched.Incr(count, s.name, s.route.label)
+	for i, count := range counts {
+		if s := p.recipients[i]; count > 0 {
+			p.matched.Incr(count, s.name, s.route.label)
+		}
 	}
-}
-
-func (p *subscriptions) Close(ctx context.Context) (err error) {
-	for _, s := range p.all {
-		err = errors.Join(err, s.handler.Close(ctx))
-	}
-	return err
 }

@@ -31,6 +31,8 @@ type tablePlan struct {
 	// shape is the last one seen, and decimal marks its DECIMAL columns by slot.
 	shape   *change.Table
 	decimal []bool
+	// leading is how many of its columns hold all that the rules read or keep. It is 0 for all.
+	leading int
 }
 
 // mention is where the config first names a column.
@@ -108,8 +110,17 @@ func (t *tablePlan) setShape(shape *change.Table) {
 	}
 	t.shape = shape
 	clear(t.decimal)
+	t.leading = 0
+	isPresent := make([]bool, len(t.mentions))
 	for i := 0; shape != nil && i < len(shape.Columns); i++ {
-		t.decimal[t.slotOf(shape.Columns[i].Name)] = shape.Columns[i].Kind == change.KindDecimal
+		if slot := t.slotOf(shape.Columns[i].Name); slot != unmentioned {
+			t.decimal[slot], isPresent[slot], t.leading = shape.Columns[i].Kind == change.KindDecimal, true, i+1
+		}
+	}
+	needsAll := func(r boundRule) bool { return len(r.exclude) > 0 || r.where != nil && r.where.Whole }
+	// The error for a column that is missing lists all the others.
+	if slices.ContainsFunc(t.rules, needsAll) || slices.Contains(isPresent[unmentioned+1:], false) {
+		t.leading = 0
 	}
 }
 
@@ -123,14 +134,14 @@ type image struct {
 	values []string
 }
 
-func (im *image) read(t *tablePlan, text string) (err error) {
+func (im *image) read(t *tablePlan, text string, needed jsonscan.Choice) (err error) {
 	im.text, im.members, im.slots = text, im.members[:0], im.slots[:0]
 	im.values = slices.Grow(im.values[:0], len(t.mentions))[:len(t.mentions)]
 	clear(im.values)
 	if text == "" {
 		return nil
 	}
-	im.members, err = jsonscan.Members(im.members, text)
+	im.members, err = needed.Members(im.members, text)
 	for i := range im.members {
 		slot := t.slotAt(i, im.members[i].Name)
 		im.slots, im.values[slot] = append(im.slots, slot), im.members[i].Value

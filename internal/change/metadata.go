@@ -49,15 +49,20 @@ type Metadata struct {
 func (b *Batch) Metadata(i int) Metadata {
 	e := &b.events[i]
 	meta := Metadata{
-		Op: opMeta[e.op], Database: e.table.databaseMeta, Table: e.table.nameMeta,
+		Op: opMeta[e.op], Database: e.table.databaseMeta, Table: e.table.nameMeta, Version: b.Version(i),
 		Transaction: b.origins[e.origin].Transaction, EndsTransaction: e.endsTransaction,
 		RemovesRows: e.table.effect != nil && e.table.effect.RemovesRows,
 	}
 	if key := b.Key(i); len(key) > len("null") {
 		meta.Key = unsafe.String(&key[0], len(key))
 	}
-	if b.FirstVersion != 0 {
-		meta.Version = b.FirstVersion + VersionStep*int64(i)
-	}
 	return meta
+}
+
+// Version is that of event i, or 0 if the source has none.
+func (b *Batch) Version(i int) int64 {
+	if b.FirstVersion == 0 {
+		return 0
+	}
+	return b.FirstVersion + VersionStep*int64(i)
 }

@@ -30,7 +30,8 @@ func (p Position) Parts() (log string, offset uint64) { return p.log, p.offset }
 
 // OfRow is the `position` of one of the rows at p.
 func (p Position) OfRow(row int) string {
-	return p.log + ":" + strconv.FormatUint(p.offset, 10) + ":" + strconv.Itoa(row)
+	var digits [48]byte // on the stack, which leaves one allocation
+	return p.log + string(AppendInt(append(AppendUint(append(digits[:0], ':'), p.offset), ':'), int64(row)))
 }
 
 // TransactionID, such as a GTID, is in two parts so that a source makes no text for

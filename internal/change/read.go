@@ -23,6 +23,8 @@ type Event struct {
 	// OpSpan, BeforeSpan and AfterSpan tell where those members' values are in the
 	// body, with any quotes. The span of a member that is absent is zero.
 	OpSpan, BeforeSpan, AfterSpan Span
+	// IsVerbatim is set for a row whose body is as its source wrote it.
+	IsVerbatim bool
 
 	// Shape and Origin travel beside the JSON, and are nil for a change that no
 	// input of this process made, such as one read back from Kafka. Origin is one
@@ -70,10 +72,10 @@ func Read(body []byte, source *Batch, i int) (e Event, err error) {
 	text := jsonscan.String(body)
 	if source != nil {
 		made := &source.events[i]
-		e.Shape, e.Origin, e.Row = made.table, &source.origins[made.origin], int(made.row)
-		e.Zone, e.batch, e.index = source.Zone, source, i
+		e.setSource(source, i)
 		if made.op.IsRow() && len(body) == made.end-made.start && &body[0] == &source.text[made.start] {
-			e.fromOffsets(text, made)
+			e.IsVerbatim = true
+			e.fromOffsets(text, made, Layout{made.op, made.before, made.after})
 			return e, nil
 		}
 	}
@@ -84,7 +86,26 @@ func Read(body []byte, source *Batch, i int) (e Event, err error) {
 	return e, err
 }
 
-func (e *Event) fromOffsets(text string, made *event) {
+// Layout is the op of a row's event, and where its rows are.
+type Layout struct {
+	Op            Op
+	Before, After Span
+}
+
+// ReadRewritten is Read for a body that is event i's with other rows, and perhaps another op of the same length.
+func ReadRewritten(body []byte, layout Layout, source *Batch, i int) (e Event) {
+	e.setSource(source, i)
+	e.fromOffsets(jsonscan.String(body), &source.events[i], layout)
+	return e
+}
+
+func (e *Event) setSource(source *Batch, i int) {
+	made := &source.events[i]
+	e.Shape, e.Origin, e.Row = made.table, &source.origins[made.origin], int(made.row)
+	e.Zone, e.batch, e.index = source.Zone, source, i
+}
+
+func (e *Event) fromOffsets(text string, made *event, layout Layout) {
 	object := func(s Span) string {
 		// No object is as long as null, and looking at the text would cost a cache miss.
 		if s.End-s.Start == uint32(len("null")) {
@@ -93,13 +114,13 @@ func (e *Event) fromOffsets(text string, made *event) {
 		return text[s.Start:s.End]
 	}
 	keyStart := uint32(len(made.table.heads[made.op]))
-	e.Op, e.Partial, e.TimeMS = made.op, made.partial, e.Origin.TimeMS
+	e.Op, e.Partial, e.TimeMS = layout.Op, made.partial, e.Origin.TimeMS
 	e.Database, e.Schema, e.Table = made.table.Database, made.table.Schema, made.table.Name
 	e.Key, e.OldKey = object(Span{keyStart, keyStart + made.keyLength}), object(made.oldKey)
-	e.Before, e.After = object(made.before), object(made.after)
+	e.Before, e.After = object(layout.Before), object(layout.After)
 	const opStart = uint32(len(`{"op":`))
 	e.OpSpan = Span{opStart, opStart + uint32(len(`""`)+len(OpNames[made.op]))}
-	e.BeforeSpan, e.AfterSpan = made.before, made.after
+	e.BeforeSpan, e.AfterSpan = layout.Before, layout.After
 }
 
 func (e *Event) parse(text string) error {

@@ -17,8 +17,9 @@ type Stage struct {
 	// of building the stream, and no batch of Sluice's moves before that.
 	Next message.Form
 	// ReadsRuns is set as the component is built, if it can take the form Runs.
-	ReadsRuns       bool
-	ignoresMetadata bool
+	// WritesRuns is set if it can also hand that on.
+	ReadsRuns, WritesRuns bool
+	ignoresMetadata       bool
 	// nextReads is a reading, for a mapping.
 	nextReads atomic.Uint32
 }
@@ -46,7 +47,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	}
 	stages := make([]*Stage, len(chain))
 	for i, c := range chain {
-		if safety.IsOurs(c) || isFileOutput(c) || isMapping(c) {
+		if safety.IsOurs(c) || isRunOutput(c) || isMapping(c) {
 			stages[i] = s.stages[c.Path]
 		}
 	}
@@ -64,7 +65,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 		}
 	}
 	input, first := stages[0], stages[1]
-	if input.Next == message.Bundle && (isFileOutput(chain[1]) || isMapping(chain[1]) || first.ReadsRuns) {
+	if input.Next == message.Bundle && (isRunOutput(chain[1]) || isMapping(chain[1]) || first.ReadsRuns) {
 		input.Next = message.Runs
 	}
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {

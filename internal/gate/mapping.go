@@ -2,9 +2,7 @@ package gate
 
 import (
 	"context"
-	"runtime"
-	"sync"
-	"sync/atomic"
+	"iter"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -46,10 +44,7 @@ func standInForMapping(res *service.Resources, c engine.Component, stock *engine
 	return s.process
 }
 
-// A shard is worth a goroutine from leastShard messages on. mostShard keeps its results in the cache.
-const leastShard, mostShard = 32, 512
-
-// shard is some of a batch, and then what became of it.
+// shard is what became of some of a batch.
 type shard struct {
 	run      message.Run
 	failures []mappingFailure
@@ -65,10 +60,15 @@ type mappingFailure struct {
 func (s *mappingStage) process(_ context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	started := time.Now()
 	runs, hidden := message.RunsOf(batch)
-	count := len(batch) + int(hidden)
-	s.received.Incr(int64(count))
+	s.received.Incr(int64(len(batch)) + hidden)
 	s.batchesReceived.Incr(1)
-	shards := s.mapAll(runs, count)
+	shards := message.Spread(runs, s.isInOrder, func(shards iter.Seq2[message.Run, *shard]) {
+		w := s.mapper.Worker()
+		defer w.Release()
+		for run, shard := range shards {
+			s.mapShard(w, run, shard)
+		}
+	})
 
 	// The gates find a failure only on a message that they can see.
 	form, results := message.Plain, make([]message.Run, 0, len(shards))
@@ -97,40 +97,12 @@ func (s *mappingStage) process(_ context.Context, batch service.MessageBatch) ([
 	return []service.MessageBatch{batch}, nil
 }
 
-func (s *mappingStage) mapAll(runs []message.Run, count int) (shards []shard) {
-	cores := 1
-	if count >= 2*leastShard && !s.isInOrder {
-		cores = min(runtime.GOMAXPROCS(0), count/leastShard)
-	}
-	size := min((count+cores-1)/cores, mostShard)
-	for _, run := range runs {
-		for start := 0; start < run.Len(); start += size {
-			shards = append(shards, shard{run: run.Slice(start, min(start+size, run.Len()))})
-		}
-	}
-	var taken atomic.Int64
-	work := func() {
-		w := s.mapper.Worker()
-		defer w.Release()
-		for n := taken.Add(1); n <= int64(len(shards)); n = taken.Add(1) {
-			s.mapShard(w, &shards[n-1])
-		}
-	}
-	var helpers sync.WaitGroup
-	for range cores - 1 {
-		helpers.Go(work)
-	}
-	work()
-	helpers.Wait()
-	return shards
-}
-
 // noMetadata stands for a message of which a mapping reads only the body.
 var noMetadata = service.NewMessage(nil)
 
 // mapShard builds a message only where it has to.
-func (s *mappingStage) mapShard(w *mapper.Worker, shard *shard) {
-	run, out := shard.run, draftOf(shard.run, reading(s.nextReads.Load()))
+func (s *mappingStage) mapShard(w *mapper.Worker, run message.Run, shard *shard) {
+	out := draftOf(run, reading(s.nextReads.Load()))
 	defer out.release()
 	isBuilt := run.IsBuilt() || s.mapper.SetsMetadata
 	msg := noMetadata

@@ -52,8 +52,8 @@ func (s *Stream) planMappings(chain []engine.Component, stages []*Stage) {
 	s.swells.Store(slices.ContainsFunc(s.roots, s.maySwell))
 	for i := range len(chain) - 1 {
 		stage, next := stages[i], chain[i+1]
-		if isMapping(chain[i]) && stage != nil && stage.Next == message.Bundle &&
-			(isMapping(next) || (isFileOutput(next) || stages[i+1].ReadsRuns) && readingOf(next) == readsBytes) {
+		if stage != nil && (isMapping(chain[i]) || stage.WritesRuns) && stage.Next == message.Bundle &&
+			(isMapping(next) || (isRunOutput(next) || stages[i+1].ReadsRuns) && readingOf(next) == readsBytes) {
 			stage.Next = message.Runs
 		}
 	}

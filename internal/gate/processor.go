@@ -59,14 +59,14 @@ func (g *Processor) Traits() safety.Traits { return g.traits() }
 // Built returns the processor's name, and the resources that it was built with.
 func (g *Processor) Built() (name string, res *service.Resources) { return g.component.Name, g.res }
 
-// Call passes a batch of ours through the gate to work, which stands for the processor.
-func (g *Processor) Call(ctx context.Context, batch service.MessageBatch, work func() error) error {
-	a := message.AttemptOf(batch...)
-	if err := g.admit(ctx, a, batch); err != nil {
+// Call passes work, which stands for one of our processors, through the gate. The
+// processor that holds this one has let the attempt into the stream.
+func (g *Processor) Call(a *message.Attempt, work func() error) error {
+	if err := a.Err(); err != nil {
 		return err
 	}
 	if err := work(); err != nil {
-		message.Fail(batch, err, g.identity)
+		a.FailWith(err, g.identity)
 		return err
 	}
 	a.Succeeded(g.identity)

@@ -7,14 +7,56 @@ import (
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/gate"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/safety"
 	"github.com/sluice/sluice/internal/status"
 )
 
-// RegisterFunction registers a processor that runs the program's own code. Its results
-// must be some of the messages that it got, unchanged and in order.
-func RegisterFunction(name string, spec *service.ConfigSpec, takesBatch bool, build func(*service.Resources) plugin.Processor) {
+// Copy is a message on its way through a Function.
+type Copy struct {
+	message.Item
+	IsSkipped bool
+}
+
+// CopiesOf lists the messages of runs.
+func CopiesOf(runs ...message.Run) []*Copy {
+	count := 0
+	for i := range runs {
+		count += runs[i].Len()
+	}
+	all, copies := make([]Copy, count), make([]*Copy, 0, count)
+	for r := range runs {
+		for i := range runs[r].Len() {
+			c := &all[len(copies)]
+			c.Item, copies = runs[r].Item(i), append(copies, c)
+		}
+	}
+	return copies
+}
+
+// Function runs the program's own code. It changes no message, and marks and counts those that it skips.
+type Function func(context.Context, []*Copy) error
+
+// Process implements plugin.Processor.
+func (f Function) Process(ctx context.Context, batch service.MessageBatch) (kept service.MessageBatch, err error) {
+	copies := CopiesOf(message.RunOf(batch))
+	if err := f(ctx, copies); err != nil {
+		return nil, err
+	}
+	for _, c := range copies {
+		if !c.IsSkipped {
+			kept = append(kept, c.Message())
+		}
+	}
+	return kept, nil
+}
+
+// Close implements plugin.Processor.
+func (Function) Close(context.Context) error { return nil }
+
+// RegisterFunction registers a processor that is a Function.
+func RegisterFunction(name string, spec *service.ConfigSpec, takesBatch bool, build func(*service.Resources) Function) {
 	plugin.RegisterProcessor(name, spec, func(_ *service.ParsedConfig, res *service.Resources) (plugin.Processor, error) {
 		built := build(res)
 		res.SetGeneric(functionKey{name, plugin.LocationOf(res)}, built)
@@ -34,7 +76,7 @@ type functionKey struct {
 
 // function is called directly, since the way through Benthos costs more than most functions do.
 type function struct {
-	plugin.Processor
+	call           Function
 	gate           *gate.Processor
 	received, sent *service.MetricCounter // Benthos's own
 }
@@ -49,16 +91,47 @@ func functionBehind(g *gate.Processor) *function {
 	if !found {
 		return nil
 	}
-	return &function{built.(plugin.Processor), g, res.Metrics().NewCounter("processor_received"), res.Metrics().NewCounter("processor_sent")}
+	return &function{built.(Function), g, res.Metrics().NewCounter("processor_received"), res.Metrics().NewCounter("processor_sent")}
 }
 
-// run reports no skips, since a function counts its own.
-func (f *function) run(ctx context.Context, batch service.MessageBatch) (kept service.MessageBatch, _ int, err error) {
-	err = f.gate.Call(ctx, batch, func() (err error) {
-		f.received.Incr(int64(len(batch)))
-		kept, err = f.Process(ctx, batch)
-		f.sent.Incr(int64(len(kept)))
-		return err
-	})
-	return kept, 0, err
+// Call is Run for a handler that IsDirect, behind one of Sluice's inputs. It builds no message.
+func (h *Handler) Call(ctx context.Context, copies []*Copy) error {
+	if h.IsEmpty() {
+		return nil
+	}
+	first, _ := copies[0].Stamp()
+	done, singly := memoOf(first.Attempt()), h.TakesSingles(first.Attempt())
+	// The record is written once, as its lock would cost more than a call.
+	var received, sent int64
+	unrecorded, finished := copies, 0
+	defer func() {
+		done.endCalls(h, unrecorded[:finished])
+		h.function.received.Incr(received)
+		h.function.sent.Incr(sent)
+	}()
+	for finished < len(unrecorded) {
+		rest := unrecorded[finished:]
+		if o := done.find(h, &rest[0].Item); o != nil {
+			done.endCalls(h, unrecorded[:finished])
+			rest[0].IsSkipped, unrecorded, finished = !o.isUnchanged, rest[1:], 0
+			continue
+		}
+		if singly {
+			rest = rest[:1]
+		}
+		stamp, _ := rest[0].Stamp()
+		if err := h.function.gate.Call(stamp.Attempt(), func() error {
+			received += int64(len(rest))
+			return h.function.call(ctx, rest)
+		}); err != nil {
+			return err
+		}
+		for _, c := range rest {
+			if !c.IsSkipped {
+				sent++
+			}
+		}
+		finished += len(rest)
+	}
+	return nil
 }

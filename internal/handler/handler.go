@@ -43,17 +43,17 @@ func (h *Handler) Close(ctx context.Context) error { return h.steps.Close(ctx) }
 // IsEmpty reports whether the handler passes on what it gets.
 func (h *Handler) IsEmpty() bool { return len(h.steps) == 0 }
 
+// IsDirect reports whether the handler is no more than a Function.
+func (h *Handler) IsDirect() bool { return h.IsEmpty() || h.function != nil }
+
 // hasSideEffects reports whether anyone could tell that the handler ran twice.
 func (h *Handler) hasSideEffects() bool { return h.traits().Has(safety.Calls | safety.Reports) }
 
-// TakesSingles reports whether the handler finishes with msg before it starts on the
-// next. That keeps its calls in order, and a failure leaves no message half done.
-func (h *Handler) TakesSingles(msg *service.Message) bool {
-	if !h.hasSideEffects() || h.traits().Has(safety.Batchwise) {
-		return false
-	}
-	a := message.AttemptOf(msg)
-	return a == nil || !a.IsLenient()
+// TakesSingles reports whether the handler finishes with a message of a, which may be nil,
+// before it starts on the next. That keeps its calls in order, and a failure
+// leaves no message half done.
+func (h *Handler) TakesSingles(a *message.Attempt) bool {
+	return h.hasSideEffects() && !h.traits().Has(safety.Batchwise) && (a == nil || !a.IsLenient())
 }
 
 // Run returns what is left of the batch, and how many messages asked to be skipped.
@@ -64,24 +64,26 @@ func (h *Handler) Run(ctx context.Context, batch service.MessageBatch) (result s
 	if !h.hasSideEffects() {
 		return h.steps.Run(ctx, batch)
 	}
-	run, done, singly := h.steps.Run, memoOf(batch[0]), h.TakesSingles(batch[0])
-	if h.function != nil && done != nil {
-		run = h.function.run
+	a := message.AttemptOf(batch...)
+	if h.function != nil && a != nil {
+		result, err = Function(h.Call).Process(ctx, batch)
+		return result, 0, err // a function counts its own skips
 	}
+	done, singly := memoOf(a), h.TakesSingles(a)
 	result = make(service.MessageBatch, 0, len(batch))
 	for outcomes := make([]outcome, 0, 1); len(batch) > 0; {
 		count := 1
-		got, skips, isKnown := done.recall(h, batch[0])
+		got, skips, isKnown := done.recall(h, batch[:1])
 		if !isKnown {
 			if !singly {
 				count = len(batch)
 			}
 			outcomes = done.begin(outcomes[:0], h, batch[:count])
-			got, skips, err = run(ctx, batch[:count:count])
+			got, skips, err = h.steps.Run(ctx, batch[:count:count])
 			if err != nil {
 				return nil, 0, err
 			}
-			got = done.end(outcomes, batch[:count], got, skips)
+			got = done.end(outcomes, got, skips)
 		}
 		result, skipped, batch = append(result, got...), skipped+skips, batch[count:]
 	}

@@ -46,8 +46,8 @@ type outcome struct {
 }
 
 // memoOf is nil, which records nothing, behind a stock input.
-func memoOf(msg *service.Message) *memo {
-	if a := message.AttemptOf(msg); a != nil {
+func memoOf(a *message.Attempt) *memo {
+	if a != nil {
 		return a.Memo(func() lane.Memo { return &memo{} }).(*memo)
 	}
 	return nil
@@ -58,35 +58,45 @@ func (m *memo) search(number int64) int {
 	return i
 }
 
-func (m *memo) recall(h *Handler, msg *service.Message) (results service.MessageBatch, skipped int, isKnown bool) {
-	if m == nil || !m.hasEarlier.Load() {
-		return nil, 0, false
+// find returns what h made of the message in an earlier attempt, or nil.
+func (m *memo) find(h *Handler, item *message.Item) *outcome {
+	if !m.hasEarlier.Load() {
+		return nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s, attempt := message.StampOf(msg), message.AttemptOf(msg)
+	s, _ := item.Stamp()
 	if s.IsMerged() {
 		m.earlier = nil
 	}
 	for i := m.search(s.Number()); i < len(m.earlier) && m.earlier[i].number == s.Number(); i++ {
 		o := &m.earlier[i]
-		if o.handler != h || o.recalledBy == attempt {
+		if o.handler != h || o.recalledBy == s.Attempt() {
 			continue
 		}
-		if !o.isKept || !bytes.Equal(message.BodyOf(msg), o.body) {
+		if !o.isKept || !bytes.Equal(item.Body(), o.body) {
 			m.earlier = nil
 			break
 		}
-		o.recalledBy = attempt
-		if o.isUnchanged {
-			results = append(results, msg)
-		}
-		for _, result := range o.results {
-			results = append(results, result.Copy().WithContext(msg.Context()))
-		}
-		return results, int(o.skipped), true
+		o.recalledBy = s.Attempt()
+		return new(*o)
 	}
-	return nil, 0, false
+	return nil
+}
+
+// recall is find for the steps of a handler, and a batch of one message.
+func (m *memo) recall(h *Handler, one service.MessageBatch) (results service.MessageBatch, skipped int, isKnown bool) {
+	if m == nil || !m.hasEarlier.Load() {
+		return nil, 0, false
+	}
+	o := m.find(h, new(new(message.RunOf(one)).Item(0)))
+	if o == nil {
+		return nil, 0, false
+	}
+	for _, result := range o.results {
+		results = append(results, result.Copy().WithContext(one[0].Context()))
+	}
+	return results, int(o.skipped), true
 }
 
 // begin appends an outcome for each message. It notes the bodies now, since the
@@ -100,29 +110,26 @@ func (m *memo) begin(outcomes []outcome, h *Handler, batch service.MessageBatch)
 }
 
 // end records a call that ended well. It returns results that later processors may change.
-func (m *memo) end(outcomes []outcome, batch, results service.MessageBatch, skipped int) service.MessageBatch {
+func (m *memo) end(outcomes []outcome, results service.MessageBatch, skipped int) service.MessageBatch {
 	if m == nil {
 		return results
 	}
 	outcomes[0].skipped = int32(skipped)
-	if h := outcomes[0].handler; h.function != nil {
-		markUnchanged(outcomes, batch, results)
-	} else {
-		share(outcomes, results, h.traits().Has(safety.Merges))
-		results = results.Copy()
-	}
+	share(outcomes, results, outcomes[0].handler.traits().Has(safety.Merges))
+	results = results.Copy()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.current = append(m.current, outcomes...)
 	return results
 }
 
-// markUnchanged is for results that are some of the batch's own messages, in order.
-func markUnchanged(outcomes []outcome, batch, results service.MessageBatch) {
-	for i := 0; i < len(batch) && len(results) > 0; i++ {
-		if batch[i] == results[0] {
-			outcomes[i].isUnchanged, results = true, results[1:]
-		}
+// endCalls records the messages that a Function has finished.
+func (m *memo) endCalls(h *Handler, copies []*Copy) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range copies {
+		s, _ := c.Stamp()
+		m.current = append(m.current, outcome{handler: h, number: s.Number(), body: c.Body(), isKept: !s.IsMerged(), isUnchanged: !c.IsSkipped})
 	}
 }
 

@@ -50,8 +50,46 @@ func String(text []byte) string { return unsafe.String(unsafe.SliceData(text), l
 
 // Members appends the members of the object that is all of text.
 func Members(members []Member, text string) ([]Member, error) {
-	s := scanner{text: text, members: members}
+	return Choice{}.Members(members, text)
+}
+
+// Choice spares the work for members that nobody wants. The zero Choice takes all.
+type Choice struct {
+	// Names, if set, leaves out most members that it does not hold.
+	Names *Names
+	// First, if set, ends the scan after so many members. The rest is not checked.
+	First int
+}
+
+// Names is a set that can err by holding too many.
+type Names [64]uint64
+
+// Add puts a name in the set.
+func (n *Names) Add(name string) {
+	word, bit := placeOf(name + `"`)
+	n[word] |= bit
+}
+
+// placeOf takes a name with its closing quote.
+func placeOf(name string) (word byte, bit uint64) {
+	return (name[0] + 5*name[max(len(name)-2, 0)]) % 64, 1 << (len(name) % 64)
+}
+
+func (n *Names) mayHold(quoted string) bool {
+	word, bit := placeOf(quoted[1:])
+	return n[word]&bit != 0
+}
+
+var errEnough = errors.New("the members that were asked for are found")
+
+// Members is the function of that name, for the chosen members.
+func (c Choice) Members(members []Member, text string) ([]Member, error) {
+	s := scanner{text: text, members: members, Choice: c}
+	if c.First > 0 {
+		s.First += len(members)
+	}
 	switch first, err := s.document(); {
+	case err == errEnough: //nolint:errorlint // it is never wrapped
 	case err != nil:
 		return members, err
 	case first == '[':
@@ -81,6 +119,7 @@ func AppendCompact(dst, document []byte) ([]byte, error) {
 type scanner struct {
 	text    string
 	members []Member
+	Choice
 
 	// out holds, up to written, what is kept of text up to copied.
 	out             []byte
@@ -111,12 +150,15 @@ func (s *scanner) value(i int) (end int, err error) {
 	text := s.text
 	// closer is the bracket that the innermost container waits for, and outer has the others'.
 	closer, outer := byte(0), make([]byte, 0, 64)
-	var member struct{ start, nameEnd, value int }
+	var member struct {
+		start, nameEnd, value int
+		isEscaped             bool
+	}
 	for {
 		if closer == '}' {
-			start, nameEnd := i, ^i
+			start, nameEnd, isEscaped := i, ^i, false
 			if at(text, i) == '"' {
-				nameEnd, _ = StringEnd(text, i)
+				nameEnd, isEscaped = StringEnd(text, i)
 			}
 			if nameEnd < 0 {
 				return 0, invalidAt(^nameEnd)
@@ -127,7 +169,7 @@ func (s *scanner) value(i int) (end int, err error) {
 			}
 			i = s.next(i + 1)
 			if len(outer) == 1 {
-				member.start, member.nameEnd, member.value = start, nameEnd, i
+				member.start, member.nameEnd, member.value, member.isEscaped = start, nameEnd, i, isEscaped
 			}
 		}
 
@@ -158,8 +200,15 @@ func (s *scanner) value(i int) (end int, err error) {
 		}
 
 		for ; len(outer) > 0; i++ {
-			if len(outer) == 1 && closer == '}' && s.out == nil {
-				s.members = append(s.members, Member{Unquote(text[member.start:member.nameEnd]), text[member.start:i], text[member.value:i]})
+			if len(outer) == 1 && closer == '}' && s.out == nil && (s.Names == nil || member.isEscaped || s.Names.mayHold(text[member.start:member.nameEnd])) {
+				name := text[member.start+1 : member.nameEnd-1]
+				if member.isEscaped {
+					name = Unquote(text[member.start:member.nameEnd])
+				}
+				s.members = append(s.members, Member{name, text[member.start:i], text[member.value:i]})
+				if len(s.members) == s.First {
+					return i, errEnough
+				}
 			}
 			i = s.next(i)
 			if at(text, i) != closer {

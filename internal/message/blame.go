@@ -80,16 +80,22 @@ func Fail(batch service.MessageBatch, err error, component *lane.Component) bool
 	named, _ := errors.AsType[*blamed](err)
 	attempts := attemptsOf(batch)
 	for a := range attempts {
-		switch {
-		case named != nil && named.attempt == a:
-			a.Fail(err, named.suspect, component)
-		case len(attempts) > 1 && failure.ClassOf(err) == failure.Reject:
+		if (named == nil || named.attempt != a) && len(attempts) > 1 && failure.ClassOf(err) == failure.Reject {
 			a.Fail(errMerged, lane.NoSuspect, nil)
-		default:
-			a.Fail(err, lane.NoSuspect, component)
+		} else {
+			a.FailWith(err, component)
 		}
 	}
 	return len(attempts) > 0
+}
+
+// FailWith is Fail for a batch that is all a's.
+func (a *Attempt) FailWith(err error, component *lane.Component) {
+	suspect := lane.NoSuspect
+	if named, ok := errors.AsType[*blamed](err); ok && named.attempt == a {
+		suspect = named.suspect
+	}
+	a.Fail(err, suspect, component)
 }
 
 // Failure is the Err of the batch's ticket. If there is one, the caller must drop the

@@ -2,6 +2,7 @@ package message
 
 import (
 	"iter"
+	"strconv"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -29,7 +30,7 @@ func Items(batch service.MessageBatch) iter.Seq2[int, Item] {
 		index := 0
 		for r := range runs {
 			for i := range runs[r].count {
-				if !yield(index, Item{run: &runs[r], index: i}) {
+				if !yield(index, runs[r].Item(i)) {
 					return
 				}
 				index++
@@ -37,6 +38,9 @@ func Items(batch service.MessageBatch) iter.Seq2[int, Item] {
 		}
 	}
 }
+
+// Item is message i.
+func (r *Run) Item(i int) Item { return Item{run: r, index: i} }
 
 // Count is the number of messages in a batch of any form.
 func Count(batch service.MessageBatch) int {
@@ -62,11 +66,11 @@ func (it *Item) Message() *service.Message {
 }
 
 // Body is the message's bytes.
-func (it *Item) Body() []byte { return it.run.Body(it.index) }
+func (it *Item) Body() []byte { return it.run.body(it.index) }
 
 // Source fails for any message whose metadata may differ from what its chunk gives it.
 func (it *Item) Source() (chunk Chunk, index int, ok bool) {
-	if it.run.built != nil {
+	if it.run.built != nil || it.run.edits != nil {
 		return nil, 0, false
 	}
 	return it.run.first.chunk, int(it.run.stamp(it.index).inChunk), true
@@ -75,23 +79,69 @@ func (it *Item) Source() (chunk Chunk, index int, ok bool) {
 // Subject is Run's.
 func (it *Item) Subject() (subject change.Subject, ok bool) { return it.run.Subject(it.index) }
 
+// Stamp is StampOf. It fails behind an input that is not Sluice's.
+func (it *Item) Stamp() (stamp Stamp, ok bool) {
+	if it.run.built == nil {
+		return it.run.stamp(it.index), true
+	}
+	if s := StampOf(it.Message()); s != nil {
+		return *s, true
+	}
+	return stamp, false
+}
+
+// added is the metadata that the message has beside its chunk's. It fails if only the message can tell.
+func (it *Item) added() (meta []Meta, ok bool) {
+	if it.run.edits == nil {
+		return nil, it.run.built == nil
+	}
+	label := it.run.edits[it.index].Label
+	return label.Meta, label.Then == nil
+}
+
 // Extra returns metadata with a name that no source gives a meaning.
 func (it *Item) Extra(name string) (value string) {
-	chunk, index, ok := it.Source()
+	added, ok := it.added()
 	if !ok {
 		value, _ = it.Message().MetaGet(name)
-	} else if headed, ok := chunk.(Headed); ok {
-		value, _ = headed.Header(index, name)
+		return value
+	}
+	for _, meta := range added {
+		if meta.Name == name {
+			return meta.Value.(string)
+		}
+	}
+	if headed, ok := it.run.first.chunk.(Headed); ok {
+		value, _ = headed.Header(int(it.run.stamp(it.index).inChunk), name)
 	}
 	return value
 }
 
+// Version is a change's metadata of that name, or 0.
+func (it *Item) Version() (version int64) {
+	if _, ok := it.added(); ok && it.run.first.changes != nil {
+		return it.run.first.changes.Version(int(it.run.stamp(it.index).inChunk))
+	}
+	if text, ok := it.Message().MetaGet(change.MetaVersion); ok {
+		version, _ = strconv.ParseInt(text, 10, 64) // a header of that name may hold anything
+	}
+	return version
+}
+
 // ReadChange is the function of that name.
 func (it *Item) ReadChange() (change.Event, error) {
-	if _, index, ok := it.Source(); ok && it.run.first.changes != nil {
-		return change.Read(it.Body(), &it.run.first.changes.Batch, index)
+	r := it.run
+	if r.built != nil {
+		return ReadChange(it.Message())
 	}
-	return ReadChange(it.Message())
+	if r.first.changes == nil {
+		return change.Read(it.Body(), nil, 0)
+	}
+	source, index := &r.first.changes.Batch, int(r.stamp(it.index).inChunk)
+	if r.edits != nil && r.edits[it.index].Layout != (change.Layout{}) {
+		return change.ReadRewritten(it.Body(), r.edits[it.index].Layout, source, index), nil
+	}
+	return change.Read(it.Body(), source, index)
 }
 
 // asRuns reports whether a batch is in the form Runs.

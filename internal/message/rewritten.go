@@ -23,19 +23,41 @@ func (r Run) IsBuilt() bool { return r.built != nil }
 // Rewritten returns the messages that have a rewrite, with those bodies. r must not be
 // built. It takes rewrites over.
 func (r Run) Rewritten(text []byte, rewrites []Rewrite) Run {
+	var edits []Edit
+	for i := 0; r.edits != nil && i < len(rewrites); i++ {
+		edits = append(edits, Edit{Label: r.edits[rewrites[i].Index].Label})
+	}
 	for i := 0; r.rewrites != nil && i < len(rewrites); i++ {
 		rewrites[i].Index = r.rewrites[rewrites[i].Index].Index
 	}
-	return Run{count: len(rewrites), first: r.first, text: text, rewrites: rewrites}
+	return Run{count: len(rewrites), first: r.first, text: text, rewrites: rewrites, edits: edits}
 }
 
-func (r Run) rewrittenBody(i int) []byte {
+func (r *Run) hasNewBody(i int) bool {
+	return r.rewrites != nil && (r.edits == nil || !r.edits[i].KeepsBody)
+}
+
+func (r Run) keepsABody() bool {
+	return slices.ContainsFunc(r.edits, func(e Edit) bool { return e.KeepsBody })
+}
+
+// rewrite makes msg message i, from the one that it was made from.
+func (r *Run) rewrite(msg *service.Message, i int) {
+	if r.hasNewBody(i) {
+		msg.SetBytes(r.rewrittenBody(i))
+	}
+	if r.edits != nil {
+		r.edits[i].Label.applyTo(msg)
+	}
+}
+
+func (r *Run) rewrittenBody(i int) []byte {
 	return r.text[r.rewrites[i].Start:r.rewrites[i].End:r.rewrites[i].End]
 }
 
 func (r Run) rewrittenLines() []byte {
 	for i := range r.rewrites {
-		if bytes.HasSuffix(r.rewrittenBody(i), []byte("\n")) { // it would get no other
+		if !r.hasNewBody(i) || bytes.HasSuffix(r.rewrittenBody(i), []byte("\n")) { // it would get no other
 			return nil
 		}
 	}
@@ -56,9 +78,7 @@ func (f Form) PackRuns(runs []Run) (packed service.MessageBatch, hidden int64) {
 		return service.MessageBatch{service.NewMessage(nil).WithContext(stamp)}, int64(count - 1)
 	case f == Lines && !isBuilt:
 		for _, run := range runs {
-			msg := run.Message(0)
-			msg.SetBytes(run.text[run.rewrites[0].Start:run.rewrites[run.count-1].End])
-			packed = append(packed, msg)
+			packed = run.appendJoined(packed)
 		}
 		return packed, int64(count - len(packed))
 	case f == Runs:
@@ -71,4 +91,21 @@ func (f Form) PackRuns(runs []Run) (packed service.MessageBatch, hidden int64) {
 		}
 	}
 	return f.Pack(packed)
+}
+
+// appendJoined appends a rewritten run in the form Lines.
+func (r Run) appendJoined(packed service.MessageBatch) service.MessageBatch {
+	first := r.Message(0)
+	packed = append(packed, first)
+	switch {
+	case !r.keepsABody():
+		first.SetBytes(r.text[r.rewrites[0].Start:r.rewrites[r.count-1].End])
+	case len(r.Body(0)) < joinBelow:
+		first.SetBytes(join(r, 0, r.count))
+	default:
+		for i := 1; i < r.count; i++ {
+			packed = append(packed, r.Message(i))
+		}
+	}
+	return packed
 }

@@ -16,6 +16,8 @@ type Run struct {
 	// rewrites, if set, pick the messages from first on, and give them bodies from text.
 	rewrites []Rewrite
 	text     []byte
+	// edits, if set, has one for each rewrite.
+	edits []Edit
 }
 
 // RunsOf opens a batch of any form, and says how many messages Benthos has not counted.
@@ -41,12 +43,16 @@ func (r Run) Slice(start, end int) Run {
 		return Run{count: end - start, built: r.built[start:end]}
 	}
 	if r.rewrites != nil {
-		return Run{count: end - start, first: r.first, text: r.text, rewrites: r.rewrites[start:end]}
+		r.count, r.rewrites = end-start, r.rewrites[start:end]
+		if r.edits != nil {
+			r.edits = r.edits[start:end]
+		}
+		return r
 	}
 	return Run{count: end - start, first: r.stamp(start)}
 }
 
-func (r Run) stamp(i int) Stamp {
+func (r *Run) stamp(i int) Stamp {
 	if r.rewrites != nil {
 		i = r.rewrites[i].Index
 	}
@@ -61,19 +67,22 @@ func (r Run) Message(i int) *service.Message {
 	stamp := r.stamp(i)
 	msg := stamp.chunk.Message(&stamp, int(stamp.inChunk))
 	if r.rewrites != nil {
-		msg.SetBytes(r.rewrittenBody(i))
+		r.rewrite(msg, i)
 	}
 	return msg
 }
 
 // Body is the bytes of message i.
-func (r Run) Body(i int) []byte {
-	if r.rewrites != nil {
+func (r Run) Body(i int) []byte { return r.body(i) }
+
+// body spares an Item the copying of r.
+func (r *Run) body(i int) []byte {
+	if r.hasNewBody(i) {
 		return r.rewrittenBody(i)
 	}
 	if r.built == nil {
 		if bodies, ok := r.first.chunk.(Bodies); ok {
-			return bodies.Body(int(r.first.inChunk) + i)
+			return bodies.Body(int(r.stamp(i).inChunk))
 		}
 	}
 	return BodyOf(r.Message(i))
@@ -92,7 +101,7 @@ func (r Run) Lines() []byte {
 
 // Subject is change.Batch's for message i. It fails for any message whose metadata may differ from its source's.
 func (r Run) Subject(i int) (subject change.Subject, ok bool) {
-	if r.built != nil || r.first.changes == nil {
+	if r.built != nil || r.edits != nil || r.first.changes == nil {
 		return subject, false
 	}
 	return r.first.changes.Subject(int(r.stamp(i).inChunk)), true

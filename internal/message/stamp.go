@@ -77,6 +77,9 @@ func StampOf(msg *service.Message) *Stamp {
 // Number is that of the source message in its lane.
 func (s *Stamp) Number() int64 { return s.attempt.First + int64(s.inBatch) }
 
+// Attempt is the try that the message is part of.
+func (s *Stamp) Attempt() *Attempt { return s.attempt }
+
 // Position tells an operator where the source message came from.
 func (s *Stamp) Position() string { return s.chunk.Position(int(s.inChunk)) }
 
@@ -129,10 +132,12 @@ func AsMerged(msg *service.Message) context.Context {
 // message, so that a reject is that message's last attempt.
 func HasOneSource(batch service.MessageBatch) bool {
 	if asRuns(batch) {
-		return Count(batch) == 1
+		runs, _ := RunsOf(batch)
+		last := runs[len(runs)-1]
+		return runs[0].stamp(0) == last.stamp(last.count-1)
 	}
 	for _, msg := range batch {
-		if s := StampOf(msg); s != StampOf(batch[0]) || s != nil && s.isMerged {
+		if s, first := StampOf(msg), StampOf(batch[0]); s != first && (s == nil || first == nil || *s != *first) || s != nil && s.isMerged {
 			return false
 		}
 	}

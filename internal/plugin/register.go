@@ -48,6 +48,32 @@ type Processor interface {
 
 // RegisterProcessor registers a processor whose failures reach the input.
 func RegisterProcessor[P Processor](name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (P, error)) {
+	registerProcessor(name, spec, build, func(ctx context.Context, p P, batch service.MessageBatch, next message.Form) (result service.MessageBatch, hidden int64, err error) {
+		if joiner, ok := Processor(p).(LineJoiner); ok && next == message.Lines {
+			result, err = joiner.ProcessToLines(ctx, batch)
+		} else {
+			result, err = p.Process(ctx, batch)
+		}
+		result, hidden = next.Pack(result)
+		return result, hidden, err
+	})
+}
+
+// RegisterRunWriter is RegisterProcessor for a RunWriter.
+func RegisterRunWriter[P RunWriter](name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (P, error)) {
+	registerProcessor(name, spec, build, func(ctx context.Context, p P, batch service.MessageBatch, next message.Form) (result service.MessageBatch, hidden int64, err error) {
+		runs, err := p.ProcessToRuns(ctx, batch, next != message.Runs && next != message.Lines)
+		if len(runs) > 0 {
+			result, hidden = next.PackRuns(runs)
+		}
+		return result, hidden, err
+	})
+}
+
+// packing returns what p makes of a batch, in the form next, and how many messages that hides.
+type packing[P any] func(ctx context.Context, p P, batch service.MessageBatch, next message.Form) (service.MessageBatch, int64, error)
+
+func registerProcessor[P service.Closer](name string, spec *service.ConfigSpec, build func(*service.ParsedConfig, *service.Resources) (P, error), process packing[P]) {
 	safety.Trust(engine.Processor, name, 0)
 	service.MustRegisterBatchProcessor(name, spec,
 		func(conf *service.ParsedConfig, res *service.Resources) (service.BatchProcessor, error) {
@@ -56,37 +82,37 @@ func RegisterProcessor[P Processor](name string, spec *service.ConfigSpec, build
 				return nil, err
 			}
 			OfferChecks(res, built)
-			return &processor{
-				Processor: built, runner: runner{res: res}, stage: newStage(res, built),
+			return &processor[P]{
+				built: built, process: process, runner: runner{res: res}, stage: newStage(res, built),
 				received: res.Metrics().NewCounter("processor_received"), sent: res.Metrics().NewCounter("processor_sent"),
 			}, nil
 		})
 }
 
-type processor struct {
-	Processor
+type processor[P service.Closer] struct {
+	built          P
+	process        packing[P]
 	runner         runner
 	stage          *gate.Stage
 	received, sent *service.MetricCounter // Benthos's own
 }
 
-func (p *processor) process(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	if joiner, ok := p.Processor.(LineJoiner); ok && p.stage.Next == message.Lines {
-		return joiner.ProcessToLines(ctx, batch)
-	}
-	return p.Process(ctx, batch)
-}
+func (p *processor[P]) Close(ctx context.Context) error { return p.built.Close(ctx) }
 
-func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+func (p *processor[P]) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	_, hidden := message.RunsOf(batch)
 	batch, _ = message.Unpack(batch)
 	p.received.Incr(hidden)
+	next := message.Plain
+	if message.AttemptOf(batch...) != nil { // another input's batch can come before Next is set
+		next = p.stage.Next
+	}
 	var result service.MessageBatch
 	hasTicket, err := p.runner.run(ctx, batch, func() error {
 		// Behind a stock input, no gate has kept a failed message away.
 		err := gate.FirstFailure(ctx, batch)
 		if err == nil {
-			result, err = p.process(ctx, batch)
+			result, hidden, err = p.process(ctx, p.built, batch, next)
 		}
 		return err
 	})
@@ -96,7 +122,6 @@ func (p *processor) ProcessBatch(ctx context.Context, batch service.MessageBatch
 	case err != nil || len(result) == 0:
 		return nil, nil //nolint:nilerr // the ticket has the failure
 	}
-	result, hidden = p.stage.Next.Pack(result)
 	p.sent.Incr(hidden)
 	return []service.MessageBatch{result}, nil
 }
@@ -188,10 +213,19 @@ type LineJoiner interface {
 // as with Items, and so may get the form Runs.
 type RunReader interface{ ReadsRuns() }
 
+// RunWriter is like a Processor that is a RunReader, but its results need not be built either.
+type RunWriter interface {
+	service.Closer
+	RunReader
+	// ProcessToRuns gives no empty run. build says that the next component needs messages.
+	ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) ([]message.Run, error)
+}
+
 func newStage(res *service.Resources, built service.Closer) *gate.Stage {
 	ignorer, ok := built.(MetadataIgnorer)
 	stage := gate.NewStage(res, ok && ignorer.IgnoresMetadata())
 	_, stage.ReadsRuns = built.(RunReader)
+	_, stage.WritesRuns = built.(RunWriter)
 	return stage
 }
 

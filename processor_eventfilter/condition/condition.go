@@ -12,11 +12,11 @@ import (
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/mapping"
+	"github.com/sluice/sluice/internal/message"
 )
 
 const maxLength = 1 << 20
@@ -27,6 +27,8 @@ type Condition struct {
 	Fields []string
 	// Whole is set if it may read any other field too.
 	Whole bool
+	// DependsOnOrder is set if it must see one message after another, as a counter must.
+	DependsOnOrder bool
 
 	dialect Dialect
 	root    node
@@ -38,8 +40,8 @@ type Input struct {
 	Values []jsonscan.Value
 	// Members is all of the object. Only a Whole condition needs it.
 	Members []jsonscan.Member
-	// Message gives the metadata.
-	Message *service.Message
+	// Item gives the metadata.
+	Item message.Item
 }
 
 type node func(*Input) (jsonscan.Value, error)
@@ -252,6 +254,7 @@ func (c *Condition) delegate(prefix string, list mapping.Tokens) (node, error) {
 			named[field.Path[0]] = c.slot(field.Path[0])
 		}
 	}
+	c.DependsOnOrder = c.DependsOnOrder || reads.DependsOnOrder()
 	needsMessage := len(reads.Metadata)+len(reads.Functions) > 0
 	return func(in *Input) (jsonscan.Value, error) {
 		object := make(map[string]any, len(named))
@@ -263,7 +266,7 @@ func (c *Condition) delegate(prefix string, list mapping.Tokens) (node, error) {
 				object[name] = decode(v)
 			}
 		}
-		result, err := run(executor, object, in.Message, needsMessage)
+		result, err := run(executor, object, &in.Item, needsMessage)
 		if err != nil {
 			return jsonscan.Value{}, err
 		}
@@ -271,11 +274,11 @@ func (c *Condition) delegate(prefix string, list mapping.Tokens) (node, error) {
 	}, err
 }
 
-func run(executor *bloblang.Executor, object map[string]any, msg *service.Message, needsMessage bool) (any, error) {
+func run(executor *bloblang.Executor, object map[string]any, item *message.Item, needsMessage bool) (any, error) {
 	if !needsMessage {
 		return executor.Query(object)
 	}
-	msg = msg.Copy()
+	msg := item.Message().Copy()
 	msg.SetStructured(object)
 	result, err := msg.BloblangQuery(executor)
 	if err != nil {
