@@ -113,6 +113,11 @@ func FuzzFile(f *testing.F) {
 		require.NoError(t, os.WriteFile(path, data, 0o600))
 		var event binlog.Event
 		err := eachGroup(t, path, func(g *binlog.Group, mariaDB bool) {
+			if g.Previous == nil { // whose flavor need not be that of a damaged file
+				recording := binlog.NewRecording("", 0, mariaDB)
+				require.NoError(t, recording.Add(g))
+				requireReplay(t, recording, []string{describe(t, g)})
+			}
 			require.NoError(t, g.Each(&event, func() error {
 				if query, err := event.Query(); event.IsQuery() && err == nil {
 					schema.Parse(query.Decode(mariaDB, g.InTransaction), schema.Dialect{MariaDB: mariaDB})

@@ -47,7 +47,7 @@ var _ planner = (*schemaHistory)(nil)
 
 func newSchemaHistory(s *session, catalog *schema.Catalog) *schemaHistory {
 	return &schemaHistory{
-		session: s, catalog: catalog,
+		session: s, catalog: catalog, live: s.ahead.live,
 		byContent: map[string]*loggedTable{}, byID: map[uint64]*loggedTable{}, lostBy: map[schema.Name]string{},
 	}
 }
@@ -132,6 +132,9 @@ func (h *schemaHistory) plan(t *loggedTable, group binlog.Position, distrust err
 	if distrust == nil {
 		try(h.catalog.Table(t.name))
 	}
+	if problem != nil {
+		h.session.log.Infof("The known definition of %v does not fit its rows at %v, so another is looked for: %v", t.name, group, problem)
+	}
 	if plan == nil && m.HasNames() {
 		var definition *schema.Table
 		definition, problem = m.Definition(t.name)
@@ -166,7 +169,7 @@ func (h *schemaHistory) learn(name schema.Name, from, at binlog.Position) error 
 		live, catalog = nil, catalog.Without(name) // the last load may be where it came from
 	}
 	if live == nil || !live.covers(name, at) {
-		loaded, err := h.session.loadLiveSchema(binlog.Request{Position: from}, true)
+		loaded, err := h.session.loadLiveSchema(h.session.newPoint(from, nil), true, nil)
 		if err != nil {
 			return err
 		}

@@ -29,8 +29,10 @@ type laterDDL struct {
 	sql     string
 }
 
-// loadLiveSchema also finds the DDL after a request, which mayBeFar from the binlog's end.
-func (s *session) loadLiveSchema(from binlog.Request, mayBeFar bool) (_ *liveSchema, err error) {
+// loadLiveSchema also finds the DDL after a point, which mayBeFar from the binlog's end.
+// If it is, ahead keeps what was read, unless it is nil.
+func (s *session) loadLiveSchema(p *resumePoint, mayBeFar bool, ahead *lookAhead) (_ *liveSchema, err error) {
+	from := p.request()
 	conn := s.conn
 	if conn == nil {
 		conn, err = s.dialForTables()
@@ -41,8 +43,12 @@ func (s *session) loadLiveSchema(from binlog.Request, mayBeFar bool) (_ *liveSch
 	}
 	l := &liveSchema{start: from.Position, touched: map[schema.Name]*laterDDL{}, emptied: map[schema.Name]*laterDDL{}}
 	l.loaded, err = conn.End()
+	shown := l.loaded
+	if mayBeFar && ahead != nil && from.GTIDs == nil {
+		shown = from.Position // a start takes no definition that later DDL touches
+	}
 	if err == nil {
-		err = s.awaitLoggedDDL(conn, l.loaded)
+		shown, err = s.awaitLoggedDDL(conn, shown, l.loaded)
 	}
 	if err == nil {
 		l.catalog, err = schema.Load(conn.Query, conn.EachRow, s.dialect, s.conf.follows)
@@ -60,7 +66,14 @@ func (s *session) loadLiveSchema(from binlog.Request, mayBeFar bool) (_ *liveSch
 	if err != nil {
 		return nil, err
 	}
-	return l, s.findRedefinitions(l, from, proved)
+	err = s.findRedefinitions(l, p, proved, ahead)
+	if shown != l.loaded {
+		l.loaded, l.end = shown, shown
+	}
+	if ahead != nil {
+		ahead.live = l
+	}
+	return l, err
 }
 
 // clockMargin is in seconds. It covers their rounding, and small corrections of a clock.
@@ -68,10 +81,17 @@ const clockMargin = 2
 
 // findRedefinitions leaves out the stretch of binlog in which the server has proved that there
 // are none. A table that is created there has no earlier rows, and keeps its definition.
-func (s *session) findRedefinitions(l *liveSchema, from binlog.Request, proved *server.Redefinitions) error {
+func (s *session) findRedefinitions(l *liveSchema, p *resumePoint, proved *server.Redefinitions, ahead *lookAhead) error {
+	from := p.request()
+	search := func(end binlog.Position, until func(*binlog.Group) bool) error {
+		if ahead != nil {
+			return ahead.search(s, p, end, until, l.note)
+		}
+		return s.eachStatement(from, end, until, l.note)
+	}
 	if proved == nil {
 		s.log.Infof("Looking for DDL up to the end of the binlog, to know which table definitions hold")
-		return s.eachStatement(from, l.end, nil, l.note)
+		return search(l.end, nil)
 	}
 	last := proved.Last
 	if from.GTIDs != nil || from.Position.File != l.end.File { // a server begins a new file when it starts
@@ -79,7 +99,7 @@ func (s *session) findRedefinitions(l *liveSchema, from binlog.Request, proved *
 	}
 	if last > 0 {
 		s.log.Infof("Looking for DDL up to %s, to know which table definitions hold", timeText(last))
-		if err := s.eachStatement(from, l.loaded, func(g *binlog.Group) bool { return int64(g.Clock) >= last+clockMargin }, l.note); err != nil {
+		if err := search(l.loaded, func(g *binlog.Group) bool { return int64(g.Clock) >= last+clockMargin }); err != nil {
 			return err
 		}
 	}
@@ -141,27 +161,30 @@ func (l *liveSchema) adoptInto(catalog *schema.Catalog, position binlog.Position
 	return catalog.Adopt(l.catalog, func(name schema.Name) bool { return l.ddlSince(position, name) == nil })
 }
 
-// awaitLoggedDDL waits until information_schema shows all DDL before a position.
+// awaitLoggedDDL waits until information_schema shows all DDL before the position that it returns.
+// That is the binlog's end, or as little as needed where the binlog has to be read for it.
 // That of MariaDB and of MySQL 5.7 waits for the table's lock by itself.
-func (s *session) awaitLoggedDDL(conn *server.Conn, end binlog.Position) error {
+func (s *session) awaitLoggedDDL(conn *server.Conn, needed, end binlog.Position) (shown binlog.Position, err error) {
 	if s.dialect.MariaDB || s.dialect.IsMySQL57() {
-		return nil
+		return end, nil
 	}
 	if waited, err := conn.AwaitLoggedDDL(s.ctx); waited || err != nil {
-		return err
+		return end, err
 	}
-	names, err := s.recentlyAltered(conn, end)
+	if needed.File != end.File { // a server finishes its commits before it starts another file
+		return binlog.Position{File: end.File, Offset: binlog.FirstOffset}, nil
+	}
+	names, err := s.recentlyAltered(conn, needed)
 	for i := 0; err == nil && i < len(names); i++ {
 		err = conn.AwaitDDLOn(names[i])
 	}
 	if err == nil {
-		s.ddlShown = end
+		s.ddlShown = needed
 	}
-	return err
+	return needed, err
 }
 
-// recentlyAltered names what DDL may still be at work on. That DDL is in the last
-// file, because a server finishes its commits before it starts another.
+// recentlyAltered names what DDL may still be at work on, up to a position in the last file.
 func (s *session) recentlyAltered(conn *server.Conn, end binlog.Position) ([]schema.Name, error) {
 	from := s.ddlShown
 	if from.File != end.File {
@@ -177,20 +200,28 @@ func (s *session) recentlyAltered(conn *server.Conn, end binlog.Position) ([]sch
 	return slices.Collect(maps.Keys(recent.touched)), err
 }
 
+type statementVisitor func(g *binlog.Group, statement *schema.Statement, sql string)
+
 // eachStatement shows visit the statements from a request up to a position, or as scanUntil does.
-func (s *session) eachStatement(from binlog.Request, end binlog.Position, until func(*binlog.Group) bool, visit func(g *binlog.Group, statement *schema.Statement, sql string)) error {
+func (s *session) eachStatement(from binlog.Request, end binlog.Position, until func(*binlog.Group) bool, visit statementVisitor) error {
 	if from.GTIDs == nil && from.Position.Compare(end) >= 0 {
 		return nil
 	}
 	var event binlog.Event
-	return s.scanUntil(from, end, nil, until, func(g *binlog.Group) error {
-		return g.Each(&event, func() error {
-			statement, sql, err := s.parse(g, &event)
-			if err == nil {
-				visit(g, statement, sql)
-			}
-			return err
-		})
+	return s.scanUntil(from, end, nil, until, func(g *binlog.Group) error { return s.visitStatements(g, &event, visit) })
+}
+
+// visitStatements takes event as space for them.
+func (s *session) visitStatements(g *binlog.Group, event *binlog.Event, visit statementVisitor) error {
+	return g.Each(event, func() error {
+		if !event.IsQuery() {
+			return nil
+		}
+		statement, sql, err := s.parse(g, event)
+		if err == nil {
+			visit(g, statement, sql)
+		}
+		return err
 	})
 }
 

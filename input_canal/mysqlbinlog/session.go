@@ -43,6 +43,8 @@ type session struct {
 	ddlShown binlog.Position
 	// followed caches wantsRows.
 	followed map[string]bool
+	// ahead is nil unless a stream will follow.
+	ahead *lookAhead
 }
 
 func (s *source) openSession(ctx context.Context) (*session, error) {
@@ -190,14 +192,27 @@ func (s *session) scan(from binlog.Request, end binlog.Position, wants func([]by
 
 // scanUntil also ends before the first transaction for which until holds, as soon as it does.
 func (s *session) scanUntil(from binlog.Request, end binlog.Position, wants func([]byte) bool, until func(*binlog.Group) bool, visit func(*binlog.Group) error) error {
-	from.Heartbeat = scanHeartbeat
-	events, err := s.open(from)
+	groups, err := s.openScan(from, wants, until)
 	if err != nil {
 		return err
 	}
+	return s.runScan(groups, end, visit)
+}
+
+func (s *session) openScan(from binlog.Request, wants func([]byte) bool, until func(*binlog.Group) bool) (*binlog.Assembler, error) {
+	from.Heartbeat = scanHeartbeat
+	events, err := s.open(from)
+	if err != nil {
+		return nil, err
+	}
 	groups := binlog.NewAssembler(events, s.conf.spillPath, wants)
-	defer groups.Close()
 	groups.Until = until
+	return groups, nil
+}
+
+// runScan closes groups.
+func (s *session) runScan(groups *binlog.Assembler, end binlog.Position, visit func(*binlog.Group) error) error {
+	defer groups.Close()
 	for s.ctx.Err() == nil {
 		g, err := groups.Next()
 		if err == nil {

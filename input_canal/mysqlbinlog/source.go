@@ -76,6 +76,8 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 		return err
 	}
 	defer session.close()
+	session.ahead = newLookAhead(session)
+	defer session.ahead.discard()
 	from, err := s.findStart(session)
 	if err != nil {
 		return err

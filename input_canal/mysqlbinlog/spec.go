@@ -6,11 +6,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
@@ -40,6 +42,7 @@ const (
 	fieldConnections  = "connections"
 	fieldTimeout      = "timeout"
 	fieldSpillPath    = "spill_path"
+	fieldBacklogSpill = "max_backlog_spill"
 )
 
 func init() {
@@ -96,8 +99,12 @@ func spec() *service.ConfigSpec {
 				Description("How long the server may stay silent before the connection counts as lost. An idle server sends a heartbeat every second. A query may take ten times as long.").
 				Default("15s").Advanced(),
 			service.NewStringField(fieldSpillPath).
-				Description("A directory for what waits once it is past 4 MiB: a transaction until its commit, all prepared XA transactions, and the rows of a table with no key while the sink holds up its snapshot. The default is the checkpoint's directory, or without one the system's temporary directory.").
-				Default("").Advanced())
+				Description("A directory for what waits once it is past 4 MiB: a transaction until its commit, all prepared XA transactions, the backlog of a start in the past, and the rows of a table with no key while the sink holds up its snapshot. The default is the checkpoint's directory, or without one the system's temporary directory.").
+				Default("").Advanced(),
+			service.NewStringField(fieldBacklogSpill).
+				Description("The most disk that a start in the past may use in `spill_path`, so as not to read its backlog twice. It also leaves over half of the free space, "+
+					"so lower this only for a quota that the file system does not show. The default is 16GiB, or 512MiB in the system's temporary directory.").
+				Examples("100GiB", "0").Optional().Advanced())
 }
 
 type settings struct {
@@ -108,6 +115,8 @@ type settings struct {
 	start      start
 	checkpoint checkpoint.Config
 	spillPath  string
+	// maxBacklogSpill is in bytes.
+	maxBacklogSpill int64
 	// statedRetention is nil unless the config has it.
 	statedRetention *time.Duration
 
@@ -115,6 +124,20 @@ type settings struct {
 }
 
 func (s *settings) follows(name schema.Name) bool { return s.filter.Match(name.Database, name.Table) }
+
+func readBacklogSpill(f fields.Reader, spillPath string) int64 {
+	switch {
+	case f.Has(fieldBacklogSpill):
+		size, err := humanize.ParseBytes(f.String(fieldBacklogSpill))
+		if err != nil {
+			f.Check(fieldBacklogSpill, fmt.Errorf("must be a size such as 500MB or 100GiB: %w", err))
+		}
+		return int64(min(size, math.MaxInt64))
+	case spillPath == "":
+		return 512 << 20 // a container may be evicted for 1 GiB there
+	}
+	return 16 << 30
+}
 
 func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings, error) {
 	f := fields.Read(conf)
@@ -130,6 +153,7 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 	if s.spillPath == "" && s.checkpoint.Cache == "" && (f.Has(fieldDSN) || s.checkpoint.PathGiven) {
 		s.spillPath = s.checkpoint.Path // a temporary directory is often memory
 	}
+	s.maxBacklogSpill = readBacklogSpill(f, s.spillPath)
 	var err error
 	switch dsn, files := f.String(fieldDSN), f.Strings(fieldFiles); {
 	case (dsn == "") == (len(files) == 0):

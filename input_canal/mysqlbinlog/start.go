@@ -90,7 +90,7 @@ func (s *session) locate(from start) (*resumePoint, error) {
 		if err != nil || s.conf.server == nil {
 			return p, err
 		}
-		found, err := s.loadLiveSchema(p.request(), !from.isAtEnd())
+		found, err := s.loadLiveSchema(p, !from.isAtEnd(), s.ahead)
 		if err != nil {
 			return nil, s.explain(p, err)
 		}

@@ -39,12 +39,15 @@ type stream struct {
 	// point is after the last group read.
 	point *resumePoint
 	event binlog.Event
+	// isLive is set once groups has given one.
+	isLive bool
 }
 
 var _ changeStream = (*stream)(nil)
 
 func openStream(session *session, from *resumePoint, out *sender, observer observer, health *health) (*stream, error) {
-	events, err := session.open(from.request())
+	// The server is asked at once for what follows the look-ahead, as it purges no file that it is sending.
+	events, err := session.open(session.ahead.requestAfter(from))
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +77,6 @@ func (s *stream) start(accepted func() error) error {
 	if err != nil {
 		return err
 	}
-	if err := s.session.checkSameFile(s.point, g.Format); err != nil {
-		return err
-	}
 	if err := accepted(); err != nil {
 		return err
 	}
@@ -91,8 +91,28 @@ func (s *stream) readGroup() error {
 	return s.take(g)
 }
 
-// next flushes before each wait for the server, so that no change waits for more to come.
+// next returns the groups that the look-ahead has kept, and then the server's.
 func (s *stream) next() (*binlog.Group, error) {
+	if s.isLive {
+		return s.receive()
+	}
+	if kept := s.session.ahead.groups; kept.Len() > 0 {
+		if err := s.session.ctx.Err(); err != nil {
+			return nil, err
+		}
+		return kept.Next()
+	}
+	s.session.ahead.discard()
+	s.isLive = true
+	g, err := s.receive()
+	if err != nil {
+		return nil, err
+	}
+	return g, s.session.checkSameFile(s.point, g.Format)
+}
+
+// receive flushes before each wait for the server, so that no change waits for more to come.
+func (s *stream) receive() (*binlog.Group, error) {
 	g, err := s.groups.Next()
 	for err != nil && errors.Is(err, binlog.ErrWouldWait) {
 		if err := s.encoder.flush(); err != nil {

@@ -175,3 +175,31 @@ func BenchmarkBinlog(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkPastStart drains a backlog from MariaDB, which must be searched for DDL to its end.
+func BenchmarkPastStart(b *testing.B) {
+	s := shapes[0]
+	for _, link := range []string{"loopback", "1-gbit"} {
+		testbench.Shape(b, link, s.rows/2, func(b *testing.B, rows int) {
+			backlog := testbench.WriteBacklog(b, mariaDB.start(b, "--innodb-buffer-pool-size=1G"), s.table, s.tables, rows, s.perTransaction)
+			d := &database{tb: b, server: backlog.Server, name: backlog.Database, dsn: backlog.Server.DSN()}
+			if link != "loopback" {
+				d.dsn = testserver.ReaderDSN(testserver.StartNarrowProxy(b, d.server.Addr, 1e9/8))
+			}
+			run := func(by, fields string, isStored bool) {
+				b.Run("by="+by, func(b *testing.B) {
+					s.measureSluice(b, backlog, func() *exec.Cmd {
+						p := d.another(backlog.Start, "stop_at_end: true, "+fields, testbench.ToStdout)
+						if isStored {
+							p.checkpoint("set", backlog.Start).Succeeds()
+						}
+						return testbench.Binary.Command(b, p.Pipeline)
+					})
+				})
+			}
+			run(string(testbench.Binary), "", false)
+			run("stored-position", "", true)
+			run("read-twice", "max_backlog_spill: '0'", false)
+		})
+	}
+}

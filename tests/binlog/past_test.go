@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -18,35 +17,29 @@ import (
 // outlastMargin lets enough time pass for what is logged next to count as later than all DDL so far.
 func outlastMargin() { time.Sleep(3100 * time.Millisecond) }
 
-func TestAStartInThePastReadsTheBacklogOnce(t *testing.T) {
+func TestAStartInThePastSearchesNoFurtherThanTheLastDDL(t *testing.T) {
 	setups := []setup{mysql57, {"mysql-8.0", testserver.MySQL80, nil}, mysqlGTID, {"mysql-9", testserver.MySQL9, nil}}
 	onSetups(t, setups, func(t *testing.T, s setup) {
 		const rows, rowSize = 400, 100_000
 		d := newDatabase(t, s.start(t), "CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE big (s LONGTEXT)")
-		sent := func() int {
-			bytes, err := strconv.Atoi(d.server.Query(t, "SHOW GLOBAL STATUS LIKE 'Bytes_sent'")[0][1])
-			require.NoError(t, err)
-			return bytes
-		}
 		readsOnce := func(start string, want ...string) {
 			require.NoError(t, os.RemoveAll(filepath.Dir(d.positionFile())))
-			before := sent()
-			require.Equal(t, want, d.configure(fmt.Sprintf("tables: [%s.t*], start_from: %q", d.name, start)).changes())
-			require.InDelta(t, 1.3, float64(sent()-before)/(rows*rowSize), 0.4, "backlogs sent, from %s", start)
+			before := d.bytesSent()
+			process := d.configure(fmt.Sprintf("tables: [%s.t*], start_from: %q", d.name, start)).catchUp().Succeeds()
+			require.Equal(t, want, brief(t, process.Lines()))
+			require.NotContains(t, process.Log(), "up to the end of the binlog")
+			require.InDelta(t, 1.3, (d.bytesSent()-before)/(rows*rowSize), 0.4, "backlogs sent, from %s", start)
 		}
 		backlog := fill("big", fmt.Sprintf("REPEAT('x', %d)", rowSize), rows)
 
 		outlastMargin()
-		starts := []string{d.server.Position(t), fmt.Sprint(time.Now().Unix())}
-		if s.flags != nil {
-			starts = append(starts, d.server.Query(t, "SELECT @@gtid_executed")[0][0])
-		}
+		starts := d.startsHere()
 		d.exec(backlog, "INSERT INTO t VALUES (1)", "CREATE TABLE t2 (a INT)", "INSERT INTO t2 VALUES (2)")
 		for _, start := range starts {
 			readsOnce(start, `insert {"id":1}`, "ddl t2", `insert {"a":2}`)
 		}
 
-		// With DDL in it, only the stretch up to that is read twice.
+		// With DDL in it, only the stretch up to that is searched.
 		d.exec("FLUSH BINARY LOGS")
 		start := d.server.Position(t)
 		d.exec("ALTER TABLE t2 CHANGE a b INT", "CREATE INDEX i ON big (s(1))", "DROP INDEX i ON big", "CREATE TABLE gone (a INT)",

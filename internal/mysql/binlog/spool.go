@@ -32,12 +32,17 @@ type Spool struct {
 	// The file has written bytes from start, which is 0 except in a section.
 	start, written int64
 	tail           []byte // follows what is in the file
+	// admits, if set, is asked before more bytes go to the disk.
+	admits func(size int64) bool
 }
 
 func (s *Spool) Write(data []byte) (int, error) {
 	if size := len(s.tail) + len(data); size <= spoolBuffer || size <= spoolMemory && s.file == nil {
 		s.tail = append(s.tail, data...)
 		return len(data), nil
+	}
+	if s.admits != nil && !s.admits(int64(len(s.tail)+len(data))) {
+		return 0, spillFailed(ErrNoRoom)
 	}
 	if err := s.spill(s.tail, data); err != nil {
 		return 0, err
@@ -101,6 +106,10 @@ func (s *Spool) Fill(into []byte, offset int64) error {
 
 // add appends all that other holds.
 func (s *Spool) add(other Spool) error {
+	if other.file == nil {
+		_, err := s.Write(other.tail)
+		return err
+	}
 	_, err := io.Copy(s, other.reader())
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -31,6 +32,32 @@ func StartProxy(tb testing.TB, target string) *Proxy {
 	tb.Cleanup(p.Cut) // after the listener has closed
 	p.Addr = acceptEach(tb, p.forward)
 	return p
+}
+
+// StartNarrowProxy returns an address through which target can send so many bytes a second on each connection.
+func StartNarrowProxy(tb testing.TB, target string, bytesPerSecond int) string {
+	tb.Helper()
+	return acceptEach(tb, func(client net.Conn) {
+		server, err := net.Dial("tcp", target)
+		if err != nil {
+			_ = client.Close()
+			return
+		}
+		go (&link{}).pump(server, client)
+		go func() {
+			defer client.Close()
+			const burst = 10 * time.Millisecond
+			var due time.Time
+			_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+				if earliest := time.Now().Add(-burst); due.Before(earliest) {
+					due = earliest
+				}
+				due = due.Add(time.Duration(len(data)) * time.Second / time.Duration(bytesPerSecond))
+				time.Sleep(time.Until(due))
+				return client.Write(data)
+			}), server)
+		}()
+	})
 }
 
 // acceptEach listens on a free port until the test ends, and serves one client after another.
