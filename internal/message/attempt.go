@@ -80,9 +80,7 @@ func (a *Attempt) Take(run lane.Run[Chunk]) int {
 // Messages returns the batch in its form, and how many messages Benthos will not count.
 func (a *Attempt) Messages() (batch service.MessageBatch, hidden int64) {
 	if a.form == Runs {
-		stamp := a.runs[0].first.fork()
-		stamp.runs = a.runs
-		return service.MessageBatch{service.NewMessage(nil).WithContext(stamp)}, int64(a.Count - 1)
+		return Runs.PackRuns(a.runs)
 	}
 	if a.form == Bundle || a.form == BareBundle {
 		return Bundle.Pack(a.messages)

@@ -34,7 +34,7 @@ func Blame(msg *service.Message, err error) error {
 // place among them. A wrong guess only lengthens the search, since a message is
 // rejected only when it has failed alone.
 func BlameAt(batch service.MessageBatch, index int, err error) error {
-	if asRuns(batch) {
+	if runsIn(batch) != nil {
 		for i, item := range Items(batch) {
 			if i == index {
 				return Blame(item.Message(), err)

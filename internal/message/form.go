@@ -63,8 +63,12 @@ func (f Form) Pack(batch service.MessageBatch) (packed service.MessageBatch, hid
 
 func hasError(msg *service.Message) bool { return msg.GetError() != nil }
 
-// Unpack opens a bundle, and returns any other batch as it is.
+// Unpack opens a bundle, and returns any other batch as it is. It says how many
+// messages Benthos has not counted.
 func Unpack(batch service.MessageBatch) (whole service.MessageBatch, hidden int64) {
+	if runs := runsIn(batch); runs != nil {
+		return batch, int64(countOf(runs) - 1)
+	}
 	if len(batch) == 1 {
 		if s := StampOf(batch[0]); s != nil && s.bundled != nil {
 			return s.bundled, int64(len(s.bundled) - 1)

@@ -44,7 +44,7 @@ func (r *Run) Item(i int) Item { return Item{run: r, index: i} }
 
 // Count is the number of messages in a batch of any form.
 func Count(batch service.MessageBatch) int {
-	_, hidden := RunsOf(batch)
+	_, hidden := Unpack(batch)
 	return len(batch) + int(hidden)
 }
 
@@ -142,9 +142,4 @@ func (it *Item) ReadChange() (change.Event, error) {
 		return change.ReadRewritten(it.Body(), r.edits[it.index].Layout, source, index), nil
 	}
 	return change.Read(it.Body(), source, index)
-}
-
-// asRuns reports whether a batch is in the form Runs.
-func asRuns(batch service.MessageBatch) bool {
-	return len(batch) == 1 && StampOf(batch[0]) != nil && StampOf(batch[0]).runs != nil
 }

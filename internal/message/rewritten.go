@@ -66,10 +66,7 @@ func (r Run) rewrittenLines() []byte {
 
 // PackRuns is Pack for runs, of which none is empty.
 func (f Form) PackRuns(runs []Run) (packed service.MessageBatch, hidden int64) {
-	count := 0
-	for _, run := range runs {
-		count += run.count
-	}
+	count := countOf(runs)
 	switch isBuilt := slices.ContainsFunc(runs, Run.IsBuilt); {
 	case f == Runs && !isBuilt:
 		first := runs[0].stamp(0)

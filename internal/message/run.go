@@ -22,16 +22,26 @@ type Run struct {
 
 // RunsOf opens a batch of any form, and says how many messages Benthos has not counted.
 func RunsOf(batch service.MessageBatch) (runs []Run, hidden int64) {
-	if len(batch) == 1 {
-		if s := StampOf(batch[0]); s != nil && s.runs != nil {
-			for _, run := range s.runs {
-				hidden += int64(run.count)
-			}
-			return s.runs, hidden - 1
-		}
-	}
 	batch, hidden = Unpack(batch)
+	if runs := runsIn(batch); runs != nil {
+		return runs, hidden
+	}
 	return []Run{RunOf(batch)}, hidden
+}
+
+// runsIn is nil unless the batch is in the form Runs.
+func runsIn(batch service.MessageBatch) []Run {
+	if len(batch) != 1 || StampOf(batch[0]) == nil {
+		return nil
+	}
+	return StampOf(batch[0]).runs
+}
+
+func countOf(runs []Run) (count int) {
+	for _, run := range runs {
+		count += run.count
+	}
+	return count
 }
 
 // Len is the number of messages.

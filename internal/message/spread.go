@@ -13,10 +13,7 @@ const leastShard, mostShard = 32, 512
 // Spread cuts runs into shards, and returns what work makes of each, in order. It calls
 // work once on each core that the runs are worth, or only once if isInOrder.
 func Spread[Result any](runs []Run, isInOrder bool, work func(shards iter.Seq2[Run, *Result])) []Result {
-	count, cores := 0, 1
-	for i := range runs {
-		count += runs[i].count
-	}
+	count, cores := countOf(runs), 1
 	if count >= 2*leastShard && !isInOrder {
 		cores = min(runtime.GOMAXPROCS(0), count/leastShard)
 	}

@@ -131,8 +131,7 @@ func AsMerged(msg *service.Message) context.Context {
 // HasOneSource reports whether all of the batch was made from one source
 // message, so that a reject is that message's last attempt.
 func HasOneSource(batch service.MessageBatch) bool {
-	if asRuns(batch) {
-		runs, _ := RunsOf(batch)
+	if runs := runsIn(batch); runs != nil {
 		last := runs[len(runs)-1]
 		return runs[0].stamp(0) == last.stamp(last.count-1)
 	}

@@ -100,8 +100,7 @@ type processor[P service.Closer] struct {
 func (p *processor[P]) Close(ctx context.Context) error { return p.built.Close(ctx) }
 
 func (p *processor[P]) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	_, hidden := message.RunsOf(batch)
-	batch, _ = message.Unpack(batch)
+	batch, hidden := message.Unpack(batch)
 	p.received.Incr(hidden)
 	next := message.Plain
 	if message.AttemptOf(batch...) != nil { // another input's batch can come before Next is set
@@ -183,8 +182,7 @@ type output struct {
 func (*output) Connect(context.Context) error { return nil }
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
-	_, hidden := message.RunsOf(batch)
-	batch, _ = message.Unpack(batch)
+	batch, hidden := message.Unpack(batch)
 	if a := message.AttemptOf(batch...); a != nil {
 		turn := Turn{a.Ticket, &o.points}
 		defer turn.finish()
