@@ -41,7 +41,7 @@ func (w *writer) Apply(ctx context.Context, turn plugin.Turn, writes []rowsink.W
 	for i := range writes {
 		if write := &writes[i]; write.Action == rowsink.Put {
 			if err := w.validate(write); err != nil {
-				return message.Blame(write.Message, err)
+				return message.Blame(write.Change.Message(), err)
 			}
 		}
 	}
@@ -77,9 +77,9 @@ func (w *writer) firstStream(writes []rowsink.Write) (of stream, count int) {
 	if w.fence == nil {
 		return stream{}, len(writes)
 	}
-	from, count := partitionOf(writes[0].Message), len(writes)
-	if from.topic != "" {
-		if other := slices.IndexFunc(writes, func(write rowsink.Write) bool { return partitionOf(write.Message) != from }); other > 0 {
+	from, count := partitionOf(writes[0].Change), len(writes)
+	if from.topic != "" && writes[0].Change.IsBuilt() { // runs are all of one lane
+		if other := slices.IndexFunc(writes, func(write rowsink.Write) bool { return partitionOf(write.Change) != from }); other > 0 {
 			count = other
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -23,7 +24,7 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 	}
 	var of stream
 	if w.fence != nil {
-		of = w.fence.streamOf(partitionOf(statement))
+		of = w.fence.streamOf(partitionOf(message.ItemOf(statement)))
 		// Earlier sessions end first, or a late write could add a key behind the scan.
 		for _, s := range servers {
 			if err := w.newShipment(s, of, nil).deliver(ctx); err != nil {

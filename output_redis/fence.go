@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/redisclient"
 )
 
@@ -70,7 +70,11 @@ type partition struct {
 	number int64
 }
 
-func partitionOf(msg *service.Message) (p partition) {
+func partitionOf(item message.Item) (p partition) {
+	if item.Table() != nil {
+		return p
+	}
+	msg := item.Message()
 	if number, ok := msg.MetaGetMut(kafkaclient.MetaPartition); ok {
 		topic, _ := msg.MetaGetMut(kafkaclient.MetaTopic)
 		p.topic, _ = topic.(string)

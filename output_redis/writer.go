@@ -74,10 +74,10 @@ type writer struct {
 }
 
 var (
-	_ rowsink.Store          = (*writer)(nil)
-	_ preflight.Checker      = (*writer)(nil)
-	_ plugin.Overlapper      = (*writer)(nil)
-	_ plugin.MetadataIgnorer = (*writer)(nil)
+	_ rowsink.Store     = (*writer)(nil)
+	_ preflight.Checker = (*writer)(nil)
+	_ plugin.Overlapper = (*writer)(nil)
+	_ plugin.RunReader  = (*writer)(nil)
 )
 
 func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, error) {
@@ -140,6 +140,3 @@ func (w *writer) Close(context.Context) error { return w.client.Close() }
 
 // OverlapsBatches is plugin.Overlapper's.
 func (*writer) OverlapsBatches() {}
-
-// IgnoresMetadata is plugin.MetadataIgnorer's.
-func (w *writer) IgnoresMetadata() bool { return !w.ReadsMetadata() }

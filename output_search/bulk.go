@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/change"
@@ -51,7 +50,7 @@ func (w *writer) add(request *bulk, write *rowsink.Write) error {
 		}
 		request.lastIndex = index
 	}
-	version, err := w.versionOf(write.Message)
+	version, err := w.versionOf(write.Change)
 	if err != nil {
 		return err
 	}
@@ -71,26 +70,14 @@ func (w *writer) add(request *bulk, write *rowsink.Write) error {
 	return nil
 }
 
-// versionMeta is the metadata `version`, also of a row that was given no metadata.
-func versionMeta(msg *service.Message) (value any, present bool) {
-	value, present = msg.MetaGetMut(change.MetaVersion)
-	if present || !message.IsBare(msg) {
-		return value, present
-	}
-	chunk, index, _ := message.SourceOf(msg)
-	version := message.ChangesIn(chunk).Metadata(index).Version
-	return version, version != 0
-}
-
-func (w *writer) versionOf(msg *service.Message) (int64, error) {
-	value, present := versionMeta(msg)
-	if !present || !w.externalVersion {
+func (w *writer) versionOf(item message.Item) (int64, error) {
+	if !w.isVersioned(item) {
 		return unversioned, nil
 	}
-	if version, ok := value.(int64); ok && version >= 0 {
-		return version, nil
+	if item.Table() != nil {
+		return item.Version(), nil
 	}
-	text, _ := msg.MetaGet(change.MetaVersion) // a Kafka header is text
+	text := item.Extra(change.MetaVersion)
 	version, err := strconv.ParseUint(text, 10, 63)
 	if err != nil {
 		return 0, failure.Rejectf("the metadata `version` is %.40q, not a whole number from 0 up", text).
@@ -100,9 +87,14 @@ func (w *writer) versionOf(msg *service.Message) (int64, error) {
 }
 
 // patches is for rowsink.Layout. The server's update action takes no external version.
-func (w *writer) patches(msg *service.Message) bool {
-	_, hasVersion := versionMeta(msg)
-	return !hasVersion || !w.externalVersion
+func (w *writer) patches(item message.Item) bool { return !w.isVersioned(item) }
+
+func (w *writer) isVersioned(item message.Item) bool {
+	if item.Table() != nil {
+		return w.externalVersion && item.Version() != 0
+	}
+	_, isPresent := item.LookUp(change.MetaVersion)
+	return w.externalVersion && isPresent
 }
 
 // validate refuses what would fail the whole request, or spoil a document.

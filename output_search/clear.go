@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/httpclient"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/rowsink"
 )
@@ -52,7 +53,7 @@ func (w *writer) Clear(ctx context.Context, pattern string, statement *service.M
 		scroll = page.Get("_scroll_id").Raw
 		var deletes []rowsink.Write
 		for _, hit := range page.Get("hits.hits").Array() {
-			deletes = append(deletes, rowsink.Write{Message: statement, Action: rowsink.Delete, Location: rowsink.Location{
+			deletes = append(deletes, rowsink.Write{Change: message.ItemOf(statement), Action: rowsink.Delete, Location: rowsink.Location{
 				locationIndex: hit.Get("_index").Str, locationID: hit.Get("_id").Str, locationRouting: hit.Get("_routing").Str,
 			}})
 		}

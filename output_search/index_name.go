@@ -30,7 +30,7 @@ func canMatchAnIndex(pattern string) bool {
 
 // indexFailure blames the row only if other rows of its table could have an index.
 func (w *writer) indexFailure(write *rowsink.Write, cause error) error {
-	if pattern, err := w.Pattern(write.Message); err == nil && canMatchAnIndex(pattern) {
+	if pattern, err := w.Pattern(write.Change.Message()); err == nil && canMatchAnIndex(pattern) {
 		return failure.Rejectf("%w", cause).WithFix("have %s replace those characters in the row's values", fieldIndex)
 	}
 	return failure.Stopf("no row of the table can be written: %w", cause).WithFix("change %s, or leave the table out of the input", fieldIndex)

@@ -143,7 +143,7 @@ func (w *writer) readItems(results []string, items []item) error {
 			if fault.Class != failure.Reject {
 				return fault
 			}
-			reject = cmp.Or(reject, message.Blame(it.write.Message, fault))
+			reject = cmp.Or(reject, message.Blame(it.write.Change.Message(), fault))
 		}
 	}
 	if reject == nil && stale > 0 {

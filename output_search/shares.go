@@ -193,7 +193,7 @@ func (w *writer) gather(ctx context.Context, parts []*part) (*bulk, []portion, e
 			write := &parts[n].writes[i]
 			err = w.add(request, write)
 			if err != nil {
-				err = message.Blame(write.Message, err)
+				err = message.Blame(write.Change.Message(), err)
 			}
 		}
 		switch {

@@ -97,10 +97,10 @@ type writer struct {
 }
 
 var (
-	_ rowsink.Store          = (*writer)(nil)
-	_ plugin.Overlapper      = (*writer)(nil)
-	_ plugin.MetadataIgnorer = (*writer)(nil)
-	_ preflight.Checker      = (*writer)(nil)
+	_ rowsink.Store     = (*writer)(nil)
+	_ plugin.Overlapper = (*writer)(nil)
+	_ plugin.RunReader  = (*writer)(nil)
+	_ preflight.Checker = (*writer)(nil)
 )
 
 func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, error) {
@@ -138,9 +138,6 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 
 // OverlapsBatches is plugin.Overlapper's.
 func (*writer) OverlapsBatches() {}
-
-// IgnoresMetadata is plugin.MetadataIgnorer's. A row's version is found without it.
-func (w *writer) IgnoresMetadata() bool { return !w.ReadsMetadata() }
 
 func (w *writer) Close(context.Context) error {
 	w.client.Close()

@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
@@ -203,7 +204,7 @@ func FuzzReply(f *testing.F) {
 	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, reply string) {
 		results, err := w.resultsOf([]byte(reply), 1)
-		if err == nil && w.readItems(results, []item{{&rowsink.Write{Message: changeMessage("", nil)}, unversioned}}) == nil {
+		if err == nil && w.readItems(results, []item{{&rowsink.Write{Change: message.ItemOf(changeMessage("", nil))}, unversioned}}) == nil {
 			require.Contains(t, reply, "2", "success without a 2xx status")
 		}
 	})

@@ -23,7 +23,7 @@ func (dropOutput) Close(context.Context) error                                  
 func init() {
 	err := engine.Replacements.RegisterBatchOutput("drop", service.NewConfigSpec().Field(service.NewObjectField("").Default(map[string]any{})),
 		func(_ *service.ParsedConfig, res *service.Resources) (_ service.BatchOutput, _ service.BatchPolicy, maxInFlight int, _ error) {
-			NewStage(res, false)
+			NewStage(res)
 			return runOutput{dropOutput{}, res.Metrics().NewCounter("output_sent")}, service.BatchPolicy{}, 1, nil
 		})
 	if err != nil {

@@ -49,7 +49,7 @@ func init() {
 				if err == nil {
 					output.runWriter, err = build(conf, codec, delimiter)
 				}
-				NewStage(res, false)
+				NewStage(res)
 				return output, service.BatchPolicy{}, 1, err
 			})
 		if err != nil {

@@ -19,14 +19,13 @@ type Stage struct {
 	// ReadsRuns is set as the component is built, if it can take the form Runs.
 	// WritesRuns is set if it can also hand that on.
 	ReadsRuns, WritesRuns bool
-	ignoresMetadata       bool
 	// nextReads is a reading, for a mapping.
 	nextReads atomic.Uint32
 }
 
 // NewStage adds the component that is being built with res to its stream.
-func NewStage(res *service.Resources, ignoresMetadata bool) *Stage {
-	stage := &Stage{ignoresMetadata: ignoresMetadata}
+func NewStage(res *service.Resources) *Stage {
+	stage := &Stage{}
 	if s := StreamOf(res); s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -70,9 +69,6 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	}
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {
 		input.Next = message.ArchivedRuns
-	}
-	if input.Next == message.Bundle && first.ignoresMetadata && len(chain) == 2 {
-		input.Next = message.BareBundle
 	}
 }
 

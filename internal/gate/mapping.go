@@ -36,7 +36,7 @@ func standInForMapping(res *service.Resources, c engine.Component, stock *engine
 	}
 	metrics := res.Metrics()
 	s := &mappingStage{
-		Stage: NewStage(res, false), mapper: m, stock: stock, isInOrder: m.DependsOnOrder(), isBySubject: allIn(m.Metadata, subjectNames),
+		Stage: NewStage(res), mapper: m, stock: stock, isInOrder: m.DependsOnOrder(), isBySubject: allIn(m.Metadata, subjectNames),
 		log: res.Logger(), latency: metrics.NewTimer("processor_latency_ns"),
 		received: metrics.NewCounter("processor_received"), batchesReceived: metrics.NewCounter("processor_batch_received"),
 		sent: metrics.NewCounter("processor_sent"), batchesSent: metrics.NewCounter("processor_batch_sent"),

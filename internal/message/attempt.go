@@ -42,13 +42,10 @@ func (a *Attempt) IsLenient() bool { return a.Sender == nil || a.Sender.AllowsUn
 
 // Take implements lane.Batch. A batch holds only one shape of each table.
 func (a *Attempt) Take(run lane.Run[Chunk]) int {
-	shared, build := &segment{attempt: a, chunk: run.Chunk}, run.Chunk.Message
+	shared := &segment{attempt: a, chunk: run.Chunk}
 	if source, ok := run.Chunk.(ChangeChunk); ok {
 		shared.changes = source.changes()
 		run.Count = a.shapes.Admit(&shared.changes.Batch, run.First, run.Count)
-		if a.form == BareBundle {
-			build = shared.changes.bareMessage
-		}
 	}
 	if a.form == ArchivedRuns {
 		a.form = Lines
@@ -64,7 +61,7 @@ func (a *Attempt) Take(run lane.Run[Chunk]) int {
 		return run.Count
 	}
 	if bodies, ok := run.Chunk.(Bodies); ok && a.form == Lines && run.BytesEach < joinBelow && run.Count > 0 {
-		msg := build(&Stamp{shared, int32(run.First), int32(a.Count)}, run.First)
+		msg := run.Chunk.Message(&Stamp{shared, int32(run.First), int32(a.Count)}, run.First)
 		msg.SetBytes(join(bodies, run.First, run.Count))
 		a.messages = append(a.messages, msg)
 		return run.Count
@@ -72,7 +69,7 @@ func (a *Attempt) Take(run lane.Run[Chunk]) int {
 	stamps := make([]Stamp, run.Count)
 	for i := range stamps {
 		stamps[i] = Stamp{shared, int32(run.First + i), int32(a.Count + i)}
-		a.messages = append(a.messages, build(&stamps[i], run.First+i))
+		a.messages = append(a.messages, run.Chunk.Message(&stamps[i], run.First+i))
 	}
 	return run.Count
 }
@@ -82,7 +79,7 @@ func (a *Attempt) Messages() (batch service.MessageBatch, hidden int64) {
 	if a.form == Runs {
 		return Runs.PackRuns(a.runs)
 	}
-	if a.form == Bundle || a.form == BareBundle {
+	if a.form == Bundle {
 		return Bundle.Pack(a.messages)
 	}
 	return a.messages, 0

@@ -74,14 +74,6 @@ func (c *Changes) transactionText(id change.TransactionID) any {
 	return last.text
 }
 
-// bareMessage is Message with no metadata for a row.
-func (c *Changes) bareMessage(ctx context.Context, i int) *service.Message {
-	if !c.Op(i).IsRow() {
-		return c.Message(ctx, i)
-	}
-	return service.NewMessage(c.Body(i)).WithContext(ctx)
-}
-
 // ReadChange takes a message apart. One that is not a change is a reject.
 func ReadChange(msg *service.Message) (change.Event, error) {
 	if s := StampOf(msg); s != nil && s.changes != nil {

@@ -20,11 +20,8 @@ const (
 	// Bundle is for Sluice's own components. They get one empty message, whose
 	// stamp holds the batch.
 	Bundle
-	// BareBundle is a Bundle whose row changes have no metadata, which is most of their
-	// cost. It is for a first component where neither it nor any later one reads that.
-	BareBundle
-	// Runs is for `file` and `stdout`, straight after an input. They get one empty message,
-	// whose stamp holds stretches of chunks.
+	// Runs is for the components that need no message to be built. They get one empty
+	// message, whose stamp holds stretches of chunks.
 	Runs
 	// ArchivedRuns is for an archive of lines between an input and an output that would write
 	// the same lines without it. Changes pass it as Runs, uncopied. Other messages go as Lines,
@@ -75,12 +72,6 @@ func Unpack(batch service.MessageBatch) (whole service.MessageBatch, hidden int6
 		}
 	}
 	return batch, 0
-}
-
-// IsBare reports whether msg came in a BareBundle.
-func IsBare(msg *service.Message) bool {
-	s := StampOf(msg)
-	return s != nil && s.changes != nil && s.attempt.form == BareBundle
 }
 
 // BodyOf is AsBytes, which never fails.

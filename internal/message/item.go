@@ -39,6 +39,11 @@ func Items(batch service.MessageBatch) iter.Seq2[int, Item] {
 	}
 }
 
+// ItemOf is a message that is built.
+func ItemOf(msg *service.Message) Item {
+	return Item{run: new(RunOf(service.MessageBatch{msg}))}
+}
+
 // Item is message i.
 func (r *Run) Item(i int) Item { return Item{run: r, index: i} }
 
@@ -100,29 +105,46 @@ func (it *Item) added() (meta []Meta, ok bool) {
 }
 
 // Extra returns metadata with a name that no source gives a meaning.
-func (it *Item) Extra(name string) (value string) {
-	added, ok := it.added()
-	if !ok {
-		value, _ = it.Message().MetaGet(name)
-		return value
-	}
-	for _, meta := range added {
-		if meta.Name == name {
-			return meta.Value.(string)
-		}
-	}
-	if headed, ok := it.run.first.chunk.(Headed); ok {
-		value, _ = headed.Header(int(it.run.stamp(it.index).inChunk), name)
-	}
+func (it *Item) Extra(name string) string {
+	value, _ := it.LookUp(name)
 	return value
 }
 
+// LookUp is Extra, and also tells an empty value from none.
+func (it *Item) LookUp(name string) (value string, found bool) {
+	added, ok := it.added()
+	if !ok {
+		return it.Message().MetaGet(name)
+	}
+	for _, meta := range added {
+		if meta.Name == name {
+			return meta.Value.(string), true
+		}
+	}
+	if headed, ok := it.run.first.chunk.(Headed); ok {
+		return headed.Header(int(it.run.stamp(it.index).inChunk), name)
+	}
+	return "", false
+}
+
+// Table is nil unless the message is a change with all the metadata that its source gave
+// it. LookUp then finds none of that, and otherwise finds whatever has a change's names.
+func (it *Item) Table() *change.Table {
+	if _, ok := it.added(); ok && it.run.first.changes != nil {
+		return it.run.first.changes.Table(int(it.run.stamp(it.index).inChunk))
+	}
+	return nil
+}
+
+// IsBuilt is Run's.
+func (it *Item) IsBuilt() bool { return it.run.IsBuilt() }
+
 // Version is a change's metadata of that name, or 0.
 func (it *Item) Version() (version int64) {
-	if _, ok := it.added(); ok && it.run.first.changes != nil {
+	if it.Table() != nil {
 		return it.run.first.changes.Version(int(it.run.stamp(it.index).inChunk))
 	}
-	if text, ok := it.Message().MetaGet(change.MetaVersion); ok {
+	if text, ok := it.LookUp(change.MetaVersion); ok {
 		version, _ = strconv.ParseInt(text, 10, 64) // a header of that name may hold anything
 	}
 	return version

@@ -27,7 +27,7 @@ func BenchmarkForms(b *testing.B) {
 		{"to=archive/form=lines", toArchive, message.Lines},
 		{"to=ours/form=plain", toOurs, message.Plain},
 		{"to=ours/form=bundle", toOurs, message.Bundle},
-		{"to=ours/form=bare-bundle", toOurs, message.BareBundle},
+		{"to=ours/form=runs", toOurs, message.Runs},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			replayed = &replay{chunk: newInserts(), chunks: b.N/changesInChunk + 1, form: c.form}

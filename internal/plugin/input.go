@@ -91,7 +91,7 @@ func (in *Input) NewLane(lease *standby.Lease) *Lane {
 
 // BuildsMessages reports whether a batch holds a Benthos message for each of its source's.
 func (in *Input) BuildsMessages() bool {
-	return slices.Contains([]message.Form{message.Plain, message.Bundle, message.BareBundle}, in.pipeline.stage.Next)
+	return slices.Contains([]message.Form{message.Plain, message.Bundle}, in.pipeline.stage.Next)
 }
 
 // StopAtEnd reports whether Run should return once it has caught up.

@@ -29,7 +29,7 @@ func newPipeline(reading context.Context, res *service.Resources, settings setti
 	heap.Tune() // for a program that builds its own streams
 	return &pipeline{
 		keys:    keys{allowsUnsafe: settings.allowUnsafe, log: res.Logger()},
-		reading: reading, sender: message.Sender{AllowsUnsafe: settings.allowUnsafe}, stage: gate.NewStage(res, false),
+		reading: reading, sender: message.Sender{AllowsUnsafe: settings.allowUnsafe}, stage: gate.NewStage(res),
 		batches: make(chan batch), deadLetter: settings.deadLetter, received: res.Metrics().NewCounter("input_received"),
 	}
 }

@@ -198,9 +198,6 @@ func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 	return err
 }
 
-// MetadataIgnorer is an Output that may get a message.BareBundle.
-type MetadataIgnorer interface{ IgnoresMetadata() bool }
-
 // LineJoiner is a Processor that can do the work of an archive of lines that follows it.
 type LineJoiner interface {
 	// ProcessToLines gives the first result, with the bodies of all.
@@ -220,8 +217,7 @@ type RunWriter interface {
 }
 
 func newStage(res *service.Resources, built service.Closer) *gate.Stage {
-	ignorer, ok := built.(MetadataIgnorer)
-	stage := gate.NewStage(res, ok && ignorer.IgnoresMetadata())
+	stage := gate.NewStage(res)
 	_, stage.ReadsRuns = built.(RunReader)
 	_, stage.WritesRuns = built.(RunWriter)
 	return stage

@@ -22,7 +22,7 @@ import (
 
 // image is a change, seen with one of its rows as both `before` and `after`.
 type image struct {
-	msg     *service.Message
+	item    message.Item
 	event   *change.Event
 	row     string
 	scratch *scratch
@@ -101,13 +101,17 @@ func Text(value gjson.Result) string {
 // tableMeta is @table or @database, also for a change that lost its metadata in
 // a file or a queue.
 func (i image) tableMeta(name string) string {
-	if text, ok := i.msg.MetaGet(name); ok {
+	if text, ok := i.item.LookUp(name); ok {
 		return text
 	}
-	if name == change.MetaTable {
-		return i.event.Table
+	database, table := i.event.Database, i.event.Table
+	if own := i.item.Table(); own != nil { // a mapping may have changed the body
+		database, table = own.Database, own.Name
 	}
-	return i.event.Database
+	if name == change.MetaTable {
+		return table
+	}
+	return database
 }
 
 // query is an expression that needs Bloblang.
@@ -139,7 +143,7 @@ func (q *query) appendBody(body []byte, i image) []byte {
 		body = append(append(append(body, `"after":`...), row...), ',')
 	}
 	if q.readsOthers {
-		for name, value := range gjson.Parse(jsonscan.String(message.BodyOf(i.msg))).ForEach {
+		for name, value := range gjson.Parse(jsonscan.String(i.item.Body())).ForEach {
 			if name.Str != "before" && name.Str != "after" {
 				body = append(append(append(jsonwrite.AppendString(body, name.Str), ':'), value.Raw...), ',')
 			}
@@ -169,36 +173,41 @@ func (q *query) value(i image) (string, error) {
 // scratch is what the Bloblang of one batch reuses from row to row.
 type scratch struct {
 	body []byte
-	// bareView is the view of the last bare message, whose table had the given shape.
-	bareView *service.Message
-	shape    *change.Table
+	// view has only the metadata of the table that was last asked for.
+	view            *service.Message
+	database, table string
 }
 
-var tableMetadata = []string{change.MetaDatabase, change.MetaTable}
+var (
+	tableMetadata = []string{change.MetaDatabase, change.MetaTable}
+	noMetadata    = service.NewMessage(nil)
+)
 
-// readsOtherMetadata reports whether Bloblang needs more metadata than a change's body can supply.
-func readsOtherMetadata(reads mapping.Reads) bool {
-	return slices.ContainsFunc(reads.Metadata, func(name string) bool { return !slices.Contains(tableMetadata, name) })
-}
-
-// viewFor is the message with its @database and @table, if the mapping may read them.
+// viewFor is a message with the metadata that the mapping may read, and always with
+// @database and @table among that. It builds the change's own only if it has to.
 func (i image) viewFor(m *mapper.Mapper) *service.Message {
-	if m.Metadata == nil {
-		return i.msg
+	isOther := func(name string) bool { return !slices.Contains(tableMetadata, name) }
+	switch {
+	case i.item.IsBuilt() && m.Metadata == nil:
+		return i.item.Message()
+	case m.Metadata == nil:
+		return noMetadata
+	case i.item.IsBuilt() || slices.ContainsFunc(m.Metadata, isOther):
+		return i.withTable(i.item.Message())
 	}
-	isBare := message.IsBare(i.msg) && i.event.Op.IsRow()
-	if isBare && i.scratch.shape == i.event.Shape {
-		return i.scratch.bareView
+	s, database, table := i.scratch, i.tableMeta(change.MetaDatabase), i.tableMeta(change.MetaTable)
+	if s.view == nil || s.database != database || s.table != table {
+		s.view, s.database, s.table = i.withTable(noMetadata), database, table
 	}
-	view := i.msg
+	return s.view
+}
+
+func (i image) withTable(view *service.Message) *service.Message {
 	for _, name := range tableMetadata {
 		if _, ok := view.MetaGetMut(name); !ok && i.tableMeta(name) != "" {
 			view = view.Copy()
 			view.MetaSetMut(name, i.tableMeta(name))
 		}
-	}
-	if isBare {
-		i.scratch.bareView, i.scratch.shape = view, i.event.Shape
 	}
 	return view
 }

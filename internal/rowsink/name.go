@@ -163,7 +163,7 @@ func (s *Sink) Pattern(msg *service.Message) (pattern string, err error) {
 		case p.byRow:
 			pattern += "*"
 		default:
-			text, err := p.value(image{msg: msg, event: &e, scratch: &scratch{}})
+			text, err := p.value(image{item: message.ItemOf(msg), event: &e, scratch: &scratch{}})
 			if err != nil {
 				return "", fmt.Errorf("%s: ${! %s }: %w", name.field, p.text, err)
 			}

@@ -64,7 +64,7 @@ func (s *Sink) planPartial(p *plan, write Write, e *change.Event, moved bool) er
 	switch {
 	case s.layout.Patches == nil:
 		s.skipPartial(p, e, "Their keys are deleted, not written")
-		p.writes = append(p.writes, Write{Message: write.Message, Location: write.Location, Action: Delete})
+		p.writes = append(p.writes, Write{Change: write.Change, Location: write.Location, Action: Delete})
 		return nil
 	case s.layout.Mapping != nil:
 		obstacle = "the mapping needs all of them"
@@ -72,7 +72,7 @@ func (s *Sink) planPartial(p *plan, write Write, e *change.Event, moved bool) er
 		obstacle = "it has moved away from the copy that has them"
 	case e.Op != change.Update && s.onPartial == choiceStop:
 		obstacle = "it is new, so no copy has them"
-	case !s.layout.Patches(write.Message):
+	case !s.layout.Patches(write.Change):
 		obstacle = "the output cannot merge the others under a version"
 	default:
 		write.Action = Patch

@@ -48,14 +48,14 @@ func (s *Sink) removalOf(msg *service.Message, e *change.Event) removal {
 }
 
 // statement acts on a truncate or ddl event. first is its batch's first message.
-func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i image) error {
-	removed := s.removalOf(i.msg, i.event)
+func (s *Sink) statement(ctx context.Context, p *plan, first, msg *service.Message, e *change.Event) error {
+	removed := s.removalOf(msg, e)
 	if removed == noRows {
 		p.skipped = append(p.skipped, "ddl")
 		return nil
 	}
 	what := fmt.Sprintf("%.200q at %s takes rows out of %s with no change for each",
-		strings.Join(strings.Fields(i.event.SQL), " "), i.event.Position(), tableOf(i.event))
+		strings.Join(strings.Fields(e.SQL), " "), e.Position(), tableOf(e))
 	if s.onTruncate == choiceIgnore {
 		s.log.Warnf("%s; the output keeps them, as %s is %s", what, fieldOnTruncate, choiceIgnore)
 		p.skipped = append(p.skipped, "truncate")
@@ -68,21 +68,21 @@ func (s *Sink) statement(ctx context.Context, p *plan, first *service.Message, i
 	if err := s.flush(ctx, plugin.Turn{}, p); err != nil {
 		return err
 	}
-	canClear := i.event.Table != "" && (removed == allRows || s.layout.Disposable)
+	canClear := e.Table != "" && (removed == allRows || s.layout.Disposable)
 	if canClear && s.onTruncate == choiceClear {
-		pattern, err := s.Pattern(i.msg)
+		pattern, err := s.Pattern(msg)
 		if err != nil {
 			return failure.Stopf("%s, and they cannot be found in the output: %w", what, err).
 				WithFix("delete them yourself, and restart with %s: %s", fieldOnTruncate, choiceIgnore)
 		}
 		s.log.Infof("%s; clearing %s", what, pattern)
-		return s.store.Clear(ctx, pattern, i.msg)
+		return s.store.Clear(ctx, pattern, msg)
 	}
 
 	// The stored position must come right before the statement. Otherwise a restart
 	// would write again some of the rows that the operator has just removed.
-	if !sameSource(first, i.msg) {
-		return message.Blame(i.msg, failure.Retryf("%s, so the changes before it are delivered first", what))
+	if !sameSource(first, msg) {
+		return message.Blame(msg, failure.Retryf("%s, so the changes before it are delivered first", what))
 	}
 	fix := fmt.Sprintf("bring the copy in line yourself, or accept the difference, and restart with %s: %s on the output", fieldOnTruncate, choiceIgnore)
 	if canClear {

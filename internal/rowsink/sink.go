@@ -42,7 +42,7 @@ type Layout struct {
 	Disposable bool
 	// Patches reports whether the store can take a Patch for this change. It is nil
 	// for a cache, from which a row with columns left out is deleted.
-	Patches func(*service.Message) bool
+	Patches func(message.Item) bool
 	// OnlyDeletes is set for a store that keeps no values, so that every row is a Delete.
 	OnlyDeletes bool
 }
@@ -61,7 +61,7 @@ const (
 
 // Write is one step.
 type Write struct {
-	Message  *service.Message
+	Change   message.Item
 	Location Location
 	Action   Action
 	// Value is the row as JSON, or the result of the mapping.
@@ -71,7 +71,8 @@ type Write struct {
 // Store is what a Sink writes to. It classifies its failures.
 type Store interface {
 	// Apply does the writes in order, and in their turn among the lane's batches. With
-	// the zero Turn, no other batch of the lane is being written.
+	// the zero Turn, no other batch of the lane is being written. After a success it
+	// keeps nothing of the writes, whose memory is used again.
 	Apply(ctx context.Context, turn plugin.Turn, writes []Write) error
 	// Clear deletes the rows whose first name matches pattern, in which * is any
 	// text. statement is the change that removed them.
@@ -91,12 +92,14 @@ type Sink struct {
 
 	log    *service.Logger
 	skips  *service.MetricCounter
-	shadow sync.Map // table name to whether it is a shadow table
-	warned sync.Map // the warnings about partial rows
+	shadow sync.Map  // table name to whether it is a shadow table
+	warned sync.Map  // the warnings about partial rows
+	spare  sync.Pool // of *[]Write
 }
 
 // plan collects the writes of a batch.
 type plan struct {
+	count  int // of messages
 	writes []Write
 	names  strings.Builder
 	// skipped holds a reason for each skip, to count once the batch is written.
@@ -106,6 +109,9 @@ type plan struct {
 	values []byte
 }
 
+// ReadsRuns is plugin.RunReader's.
+func (*Sink) ReadsRuns() {}
+
 // Write is plugin.Output's.
 func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	if s.isInOrder {
@@ -113,17 +119,31 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 			return err
 		}
 	}
-	p := plan{writes: make([]Write, 0, len(batch))}
-	p.names.Grow(24 * len(batch))
+	count := message.Count(batch)
+	spare, _ := s.spare.Get().(*[]Write)
+	if spare == nil || cap(*spare) < count {
+		spare = new(make([]Write, 0, count+count/8))
+	}
+	p := plan{writes: *spare, count: count}
+	p.names.Grow(24 * count)
+	if err := s.write(ctx, &p, batch); err != nil {
+		message.Retain(batch) // a request that was given up may still read it
+		return err
+	}
+	clear((*spare)[:cap(*spare)])
+	s.spare.Put(spare)
+	return nil
+}
+
+func (s *Sink) write(ctx context.Context, p *plan, batch service.MessageBatch) (err error) {
 	var e change.Event // one for all messages, since it escapes to the heap
 	table, isShadow := "", false
-	for _, msg := range batch {
-		if kafkaclient.IsTombstone(msg) { // it only repeats the delete before it
+	for _, item := range message.Items(batch) {
+		if len(item.Body()) == 0 && kafkaclient.IsTombstone(item.Message()) { // it only repeats the delete before it
 			p.skipped = append(p.skipped, "tombstone")
 			continue
 		}
-		var err error
-		e, err = message.ReadChange(msg)
+		e, err = item.ReadChange()
 		if e.Table != table {
 			table, isShadow = e.Table, s.isShadow(e.Table)
 		}
@@ -132,24 +152,21 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 		case isShadow:
 			p.skipped = append(p.skipped, "shadow_table")
 		case !e.Op.IsRow():
-			if err := s.statement(ctx, &p, batch[0], image{msg: msg, event: &e}); err != nil {
+			if err := s.statement(ctx, p, batch[0], item.Message(), &e); err != nil {
 				return err
 			}
 		default:
-			err = s.planRow(&p, msg, &e)
+			err = s.planRow(p, item, &e)
 			if err != nil && errors.Is(err, errLeftOut) {
-				err = s.leftOut(&p, &e, err)
+				err = s.leftOut(p, &e, err)
 			}
 		}
 		if err != nil {
-			return message.Blame(msg, err)
+			return message.Blame(item.Message(), err)
 		}
 	}
-	return s.flush(ctx, plugin.TurnOf(ctx), &p)
+	return s.flush(ctx, plugin.TurnOf(ctx), p)
 }
-
-// ReadsMetadata reports whether the user's Bloblang needs more of it than a bare message gives.
-func (s *Sink) ReadsMetadata() bool { return s.anyBloblang(readsOtherMetadata) }
 
 func (s *Sink) anyBloblang(test func(mapping.Reads) bool) bool {
 	return s.layout.Mapping != nil && test(s.layout.Mapping.Reads) || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
@@ -193,11 +210,11 @@ func (s *Sink) locate(p *plan, i image) (location Location, err error) {
 	return location, err
 }
 
-func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err error) {
+func (s *Sink) planRow(p *plan, item message.Item, e *change.Event) (err error) {
 	if e.Op == change.Delete {
-		location, err := s.locate(p, image{msg, e, e.Before, &p.scratch})
+		location, err := s.locate(p, image{item, e, e.Before, &p.scratch})
 		if err == nil {
-			p.writes = append(p.writes, Write{Message: msg, Location: location, Action: Delete})
+			p.writes = append(p.writes, Write{Change: item, Location: location, Action: Delete})
 		}
 		return err
 	}
@@ -205,18 +222,18 @@ func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err erro
 		return failure.Rejectf("the %s of a row of %s has no `after`", e.Op, tableOf(e)).
 			WithFix("keep `after` in the event, as an object")
 	}
-	write := Write{Message: msg, Value: e.After}
-	write.Location, err = s.locate(p, image{msg, e, knownAfter(e), &p.scratch})
+	write := Write{Change: item, Value: e.After}
+	write.Location, err = s.locate(p, image{item, e, knownAfter(e), &p.scratch})
 	if err != nil {
 		return err
 	}
 	moved, unlocated := e.OldKey != "", error(nil)
 	if s.canMove && e.Op == change.Update {
-		switch old, err := s.locate(p, image{msg, e, e.Before, &p.scratch}); {
+		switch old, err := s.locate(p, image{item, e, e.Before, &p.scratch}); {
 		case errors.Is(err, errLeftOut):
 			unlocated = fmt.Errorf("its old copy cannot be found: %w", err)
 		case err == nil && old != write.Location: // a row that had no location has no copy
-			moved, p.writes = true, append(p.writes, Write{Message: msg, Location: old, Action: Delete})
+			moved, p.writes = true, append(p.writes, Write{Change: item, Location: old, Action: Delete})
 		}
 	}
 	switch {
@@ -225,7 +242,7 @@ func (s *Sink) planRow(p *plan, msg *service.Message, e *change.Event) (err erro
 	case lacksColumns(e):
 		return cmp.Or(unlocated, s.planPartial(p, write, e, moved || unlocated != nil))
 	case s.layout.Mapping != nil:
-		err = s.mapRow(p, &write, image{msg, e, e.After, &p.scratch})
+		err = s.mapRow(p, &write, image{item, e, e.After, &p.scratch})
 	}
 	p.writes = append(p.writes, write)
 	return cmp.Or(err, unlocated)
@@ -244,7 +261,7 @@ func (s *Sink) mapRow(p *plan, write *Write, i image) error {
 	}
 	const blockBytes = 32 << 10
 	if room := 2 * len(i.row); cap(p.values) < room {
-		p.values = make([]byte, 0, max(room, min(blockBytes, room*cap(p.writes))))
+		p.values = make([]byte, 0, max(room, min(blockBytes, room*p.count)))
 	}
 	value := w.Append(p.values)
 	write.Value, p.values = jsonscan.String(value), value[len(value):]

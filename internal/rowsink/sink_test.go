@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/jsonwrite"
+	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
@@ -39,7 +40,7 @@ func run(t testing.TB, yaml string, events ...string) (journal, error) {
 	f := fields.Read(conf)
 	layout := Layout{Mapping: f.Mapper("value"), Escape: strings.ToUpper}
 	if !f.Has("is_cache") {
-		layout.Patches = func(*service.Message) bool { return true }
+		layout.Patches = func(message.Item) bool { return true }
 	}
 	layout.Names[0] = ReadName(f, "key")
 	if layout.Names[0] == nil {
