@@ -16,6 +16,7 @@ func FuzzMembersAgreesWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, ` { "a" : 1 , "b" : [ {"c":null}, true, -0.5e+3 ] } `, `{"a":1,"a":"x"}`, `{"\u0061\n":"long enough \" to take words\\"}`,
 		`{"a":01}`, `{"a":1.}`, `{"a":-}`, `{"a":1,}`, `{"a":NaN}`, `{"a":"\u12"}`, "{\"a\":\"x\ty\"}", `{"a":1}x`, `[1]`, `"a"`, ``, `{"a":tru`,
+		`{"":"","né":{"b":"x"}}`, `{"a":"1234567`,
 	} {
 		f.Add(seed)
 	}
@@ -33,6 +34,15 @@ func FuzzMembersAgreesWithEncodingJSON(f *testing.F) {
 			require.True(t, json.Valid([]byte("{"+m.Text+"}")))
 		}
 		require.Equal(t, want, got)
+		for i, m := range members {
+			first, err := jsonscan.Choice{First: i + 1}.Members(nil, text)
+			require.NoError(t, err)
+			require.Equal(t, members[:i+1], first)
+			var names jsonscan.Names
+			names.Add(m.Name)
+			named, _ := jsonscan.Choice{Names: &names}.Members(nil, text)
+			require.Contains(t, named, m)
+		}
 	})
 }
 
@@ -53,7 +63,7 @@ func TestFaultsNameTheirCause(t *testing.T) {
 
 func FuzzCompareNumbersAgreesWithBigRat(f *testing.F) {
 	numbers := []string{
-		"0", "-0.0", "0e5", "4", "4.0", "40e-1", "0.04E+2", "-4", "0.001", "10", "9.99",
+		"0", "-0.0", "0e5", "4", "4.0", "40e-1", "0.04E+2", "-4", "0.001", "10", "9.99", "10.25", "10.3", "10.250",
 		"9007199254740992", "9007199254740993", "18446744073709551615", "0.1000000000000000000000000001", "0.1",
 	}
 	for _, a := range numbers {

@@ -70,34 +70,81 @@ func (n *Names) Add(name string) {
 	n[word] |= bit
 }
 
-// placeOf takes a name with its closing quote.
 func placeOf(name string) (word byte, bit uint64) {
 	return (name[0] + 5*name[max(len(name)-2, 0)]) % 64, 1 << (len(name) % 64)
 }
 
-func (n *Names) mayHold(quoted string) bool {
-	word, bit := placeOf(quoted[1:])
+// mayHold takes a name with its closing quote.
+func (n *Names) mayHold(name string) bool {
+	word, bit := placeOf(name)
 	return n[word]&bit != 0
 }
 
-var errEnough = errors.New("the members that were asked for are found")
-
 // Members is the function of that name, for the chosen members.
 func (c Choice) Members(members []Member, text string) ([]Member, error) {
-	s := scanner{text: text, members: members, Choice: c}
-	if c.First > 0 {
-		s.First += len(members)
+	s := scanner{text: text}
+	i := s.next(0)
+	if at(text, i) != '{' || at(text, s.next(i+1)) == '}' {
+		return members, s.memberless()
 	}
+	for found := members; ; {
+		start := s.next(i + 1)
+		if at(text, start) != '"' {
+			return members, invalidAt(start)
+		}
+		nameEnd, isEscaped := plainEnd(text, start), false
+		if at(text, nameEnd-1) != '"' {
+			if nameEnd, isEscaped = StringEnd(text, nameEnd-2); nameEnd < 0 {
+				return members, invalidAt(^nameEnd)
+			}
+		}
+		if i = s.next(nameEnd); at(text, i) != ':' {
+			return members, invalidAt(i)
+		}
+		value := s.next(i + 1)
+		switch at(text, value) {
+		case '"':
+			if i = plainEnd(text, value); at(text, i-1) != '"' {
+				i, _ = StringEnd(text, i-2)
+			}
+		case '{', '[':
+			var err error
+			if i, err = s.value(value, MaxDepth-1); err != nil {
+				return members, err
+			}
+		default:
+			i = ScalarEnd(text, value)
+		}
+		if i < 0 {
+			return members, invalidAt(^i)
+		}
+		if c.Names == nil || isEscaped || c.Names.mayHold(text[start+1:nameEnd]) {
+			name := text[start+1 : nameEnd-1]
+			if isEscaped {
+				name = Unquote(text[start:nameEnd])
+			}
+			if found = append(found, Member{name, text[start:i], text[value:i]}); len(found)-len(members) == c.First {
+				return found, nil
+			}
+		}
+		if i = s.next(i); at(text, i) == '}' {
+			return found, s.end(i + 1)
+		}
+		if at(text, i) != ',' {
+			return members, invalidAt(i)
+		}
+	}
+}
+
+// memberless says why a text has no members. That is nil for an empty object.
+func (s *scanner) memberless() error {
 	switch first, err := s.document(); {
-	case err == errEnough: //nolint:errorlint // it is never wrapped
-	case err != nil:
-		return members, err
+	case err != nil || first == '{':
+		return err
 	case first == '[':
-		return members, ErrArray
-	case first != '{':
-		return members, errScalar
+		return ErrArray
 	}
-	return s.members, nil
+	return errScalar
 }
 
 // AppendCompact appends a document without its white space, and all else byte
@@ -115,11 +162,9 @@ func AppendCompact(dst, document []byte) ([]byte, error) {
 	return append(s.out[:s.written], document[s.copied:]...), nil
 }
 
-// scanner lists members, unless it has an out to compact the text into.
+// scanner checks a text, and compacts it if it has an out.
 type scanner struct {
-	text    string
-	members []Member
-	Choice
+	text string
 
 	// out holds, up to written, what is kept of text up to copied.
 	out             []byte
@@ -135,49 +180,54 @@ func (s *scanner) document() (first byte, err error) {
 	if strings.HasPrefix(s.text, "\ufeff") {
 		return 0, errBOM
 	}
-	end, err := s.value(start)
-	if err == nil && s.dropSpace(end) < len(s.text) {
-		err = fmt.Errorf("more text follows the JSON value, at byte %d", end)
+	end, err := s.value(start, MaxDepth)
+	if err == nil {
+		err = s.end(end)
 	}
 	return s.text[start], err
+}
+
+// end checks that only white space follows i.
+func (s *scanner) end(i int) error {
+	if i < len(s.text) && s.dropSpace(i) < len(s.text) {
+		return fmt.Errorf("more text follows the JSON value, at byte %d", i)
+	}
+	return nil
 }
 
 func invalidAt(i int) error { return fmt.Errorf("it is not valid JSON at byte %d", i) }
 
 // value returns the end of the value at i. It is one loop, since calls would
 // take most of its time.
-func (s *scanner) value(i int) (end int, err error) {
+func (s *scanner) value(i, maxDepth int) (end int, err error) {
 	text := s.text
 	// closer is the bracket that the innermost container waits for, and outer has the others'.
 	closer, outer := byte(0), make([]byte, 0, 64)
-	var member struct {
-		start, nameEnd, value int
-		isEscaped             bool
-	}
 	for {
 		if closer == '}' {
-			start, nameEnd, isEscaped := i, ^i, false
-			if at(text, i) == '"' {
-				nameEnd, isEscaped = StringEnd(text, i)
+			if at(text, i) != '"' {
+				return 0, invalidAt(i)
 			}
-			if nameEnd < 0 {
-				return 0, invalidAt(^nameEnd)
+			nameEnd := plainEnd(text, i)
+			if at(text, nameEnd-1) != '"' {
+				if nameEnd, _ = StringEnd(text, nameEnd-2); nameEnd < 0 {
+					return 0, invalidAt(^nameEnd)
+				}
 			}
 			i = s.next(nameEnd)
 			if at(text, i) != ':' {
 				return 0, invalidAt(i)
 			}
 			i = s.next(i + 1)
-			if len(outer) == 1 {
-				member.start, member.nameEnd, member.value, member.isEscaped = start, nameEnd, i, isEscaped
-			}
 		}
 
 		switch first := at(text, i); first {
 		case '"':
-			i, _ = StringEnd(text, i)
+			if i = plainEnd(text, i); at(text, i-1) != '"' {
+				i, _ = StringEnd(text, i-2)
+			}
 		case '{', '[':
-			if len(outer) == MaxDepth {
+			if len(outer) == maxDepth {
 				return 0, errTooDeep
 			}
 			i = s.next(i + 1)
@@ -200,16 +250,6 @@ func (s *scanner) value(i int) (end int, err error) {
 		}
 
 		for ; len(outer) > 0; i++ {
-			if len(outer) == 1 && closer == '}' && s.out == nil && (s.Names == nil || member.isEscaped || s.Names.mayHold(text[member.start:member.nameEnd])) {
-				name := text[member.start+1 : member.nameEnd-1]
-				if member.isEscaped {
-					name = Unquote(text[member.start:member.nameEnd])
-				}
-				s.members = append(s.members, Member{name, text[member.start:i], text[member.value:i]})
-				if len(s.members) == s.First {
-					return i, errEnough
-				}
-			}
 			i = s.next(i)
 			if at(text, i) != closer {
 				break

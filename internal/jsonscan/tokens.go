@@ -28,6 +28,18 @@ func wordEnd(text string, i int, word string) int {
 	return i + len(word)
 }
 
+// plainEnd is small enough to be inlined. It gives the end of most strings. Where the byte
+// before its result is no quote, StringEnd can go on from two bytes before the result.
+func plainEnd(text string, i int) int {
+	for i++; i+8 <= len(text); i += 8 {
+		word := (*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData(text)), i))
+		if special := jsonwrite.Special(binary.LittleEndian.Uint64(word[:])); special != 0 {
+			return i + 1 + bits.TrailingZeros64(special)/8
+		}
+	}
+	return i + 1
+}
+
 // StringEnd also reports whether the string has an escape. It does not check UTF-8.
 func StringEnd(text string, i int) (end int, isEscaped bool) {
 	for i++; i < len(text); {

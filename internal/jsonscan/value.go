@@ -87,6 +87,19 @@ func IsNumber(text string) bool { return numberEnd(text, 0) == len(text) }
 
 // CompareNumbers orders two JSON numbers exactly, whatever their length.
 func CompareNumbers(left, right string) int {
+	if a, b := plainDigits(left), plainDigits(right); a > 0 && b > 0 {
+		if a != b {
+			return cmp.Compare(a, b)
+		}
+		for i := range min(len(left), len(right)) {
+			if left[i] != right[i] {
+				return cmp.Compare(left[i], right[i])
+			}
+		}
+	}
+	if left == right {
+		return 0
+	}
 	a, b := splitNumber(left), splitNumber(right)
 	if a.sign != b.sign || a.sign == 0 {
 		return cmp.Compare(a.sign, b.sign)
@@ -100,6 +113,19 @@ func CompareNumbers(left, right string) int {
 		}
 	}
 	return 0
+}
+
+// plainDigits counts those before the point. It is 0 for a number with a sign or an exponent.
+func plainDigits(text string) int {
+	count := len(text)
+	for i := range len(text) {
+		if text[i] == '.' {
+			count = i
+		} else if text[i]-'0' > 9 {
+			return 0
+		}
+	}
+	return count
 }
 
 // decimal is sign × 0.DIGITS × 10^magnitude, where the digits are whole and then

@@ -42,6 +42,10 @@ type Input struct {
 	Members []jsonscan.Member
 	// Item gives the metadata.
 	Item message.Item
+
+	// These are used again for each evaluation.
+	object map[string]any
+	inner  []jsonscan.Member
 }
 
 type node func(*Input) (jsonscan.Value, error)
@@ -161,27 +165,26 @@ func (c *Condition) field(name string, path []string) node {
 	return func(in *Input) (jsonscan.Value, error) {
 		v := in.Values[slot]
 		for _, step := range path {
-			v = child(v, step)
+			v = in.child(v, step)
 		}
 		return v, nil
 	}
 }
 
-func child(parent jsonscan.Value, name string) jsonscan.Value {
+func (in *Input) child(parent jsonscan.Value, name string) jsonscan.Value {
 	if parent.Kind != jsonscan.Compound {
 		return jsonscan.Value{}
 	}
 	if parent.Text[0] == '[' {
 		return jsonscan.ValueOf(gjson.Get(parent.Text, gjson.Escape(name)).Raw)
 	}
-	var last string // of a repeated name
-	gjson.Parse(parent.Text).ForEach(func(key, value gjson.Result) bool {
-		if key.Str == name {
-			last = value.Raw
+	in.inner, _ = jsonscan.Members(in.inner[:0], parent.Text) // it has been scanned
+	for _, member := range slices.Backward(in.inner) {        // of a repeated name, the last wins
+		if member.Name == name {
+			return jsonscan.ValueOf(member.Value)
 		}
-		return true
-	})
-	return jsonscan.ValueOf(last)
+	}
+	return jsonscan.Value{}
 }
 
 // logic goes from left to right: in Bloblang, && binds no tighter than ||.
@@ -245,25 +248,30 @@ func (c *Condition) delegate(prefix string, list mapping.Tokens) (node, error) {
 	w := writer{dialect: c.dialect}
 	w.sequence(list)
 	executor, err := environment().Parse(prefix + strings.TrimSpace(w.String()))
-	reads, whole, named := list.Reads(), false, map[string]int{}
+	reads, whole := list.Reads(), false
+	var slots []int
 	for _, field := range reads.Fields {
 		// Fields has only what is written as a path, since a subscription keeps those.
 		if len(field.Path) == 0 || field.InArgument {
 			whole, c.Whole = true, true
-		} else {
-			named[field.Path[0]] = c.slot(field.Path[0])
+		} else if slot := c.slot(field.Path[0]); !slices.Contains(slots, slot) {
+			slots = append(slots, slot)
 		}
 	}
 	c.DependsOnOrder = c.DependsOnOrder || reads.DependsOnOrder()
 	needsMessage := len(reads.Metadata)+len(reads.Functions) > 0
 	return func(in *Input) (jsonscan.Value, error) {
-		object := make(map[string]any, len(named))
+		if in.object == nil {
+			in.object = map[string]any{}
+		}
+		object := in.object
+		defer clear(object)
 		for i := 0; whole && i < len(in.Members); i++ {
 			object[in.Members[i].Name] = decode(jsonscan.ValueOf(in.Members[i].Value))
 		}
-		for name, slot := range named {
+		for _, slot := range slots {
 			if v := in.Values[slot]; v.Kind != jsonscan.Null {
-				object[name] = decode(v)
+				object[c.Fields[slot]] = decode(v)
 			}
 		}
 		result, err := run(executor, object, &in.Item, needsMessage)
