@@ -50,7 +50,7 @@ func RegisterSubscriber(name string, subscriber func(context.Context, Event) err
 	register(name, function{call: func(ctx context.Context, one []*copied) error {
 		return subscriber(ctx, Event{
 			Name: one[0].Extra(eventfilter.MetaEventName), Subscription: one[0].Extra(eventfilter.MetaSubscription),
-			Fields: Object(jsonscan.String(one[0].Body())), Message: one[0].Message(),
+			Fields: Object(jsonscan.String(one[0].Body())), Message: one[0].Build(),
 		})
 	}})
 }

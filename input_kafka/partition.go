@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/lane"
@@ -118,21 +119,19 @@ func (c *records) Body(i int) []byte { return c.list[i].value }
 
 func (c *records) Message(ctx context.Context, i int) *service.Message {
 	r := &c.list[i]
-	msg := service.NewMessage(r.value)
-	msg.MetaSetMut(kafkaclient.MetaTopic, c.topic)
-	msg.MetaSetMut(kafkaclient.MetaPartition, c.partition)
-	msg.MetaSetMut(kafkaclient.MetaOffset, r.offset)
-	msg.MetaSetMut(kafkaclient.MetaTimestamp, r.timeMS)
+	metadata := map[string]any{
+		kafkaclient.MetaTopic: c.topic, kafkaclient.MetaPartition: c.partition, kafkaclient.MetaOffset: r.offset, kafkaclient.MetaTimestamp: r.timeMS,
+	}
 	if r.key != nil {
-		msg.MetaSetMut(kafkaclient.MetaKey, jsonscan.String(r.key))
+		metadata[kafkaclient.MetaKey] = jsonscan.String(r.key)
 	}
 	if r.value == nil {
-		msg.MetaSetMut(kafkaclient.MetaTombstone, true)
+		metadata[kafkaclient.MetaTombstone] = true
 	}
 	for _, h := range c.headersOf(i) {
-		msg.MetaSetMut(h.name, h.value)
+		metadata[h.name] = h.value
 	}
-	return msg.WithContext(ctx)
+	return engine.NewMessage(ctx, r.value, metadata)
 }
 
 func (c *records) headersOf(i int) []header {

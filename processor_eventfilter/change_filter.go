@@ -39,13 +39,14 @@ type selection struct {
 func (p *changeFilter) ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) ([]message.Run, error) {
 	sources, _ := message.RunsOf(batch)
 	isDirect := p.areDirect(batch)
+	defer p.countCalls()
 	selections := message.Spread(sources, p.isInOrder, func(shards iter.Seq2[message.Run, *selection]) {
 		s := p.selectors.take()
 		defer p.selectors.put(s)
 		for run, selection := range shards {
 			*selection = p.choose(s, run, build || !isDirect)
 		}
-	})
+	}, nil)
 	var runs []message.Run
 	var skips skips
 	for i := range selections {
@@ -59,7 +60,6 @@ func (p *changeFilter) ProcessToRuns(ctx context.Context, batch service.MessageB
 		}
 	}
 	if p.hasHandlers && len(runs) > 0 {
-		message.Retain(batch) // a function may keep what it is given
 		var err error
 		runs, err = dispatch(ctx, runs, selections, message.AttemptOf(batch...), isDirect, &skips)
 		if err != nil {

@@ -16,6 +16,9 @@ import (
 
 // dispatch passes the copies in runs through their rules' handlers.
 func dispatch(ctx context.Context, runs []message.Run, selections []selection, a *message.Attempt, isDirect bool, skips *skips) (_ []message.Run, err error) {
+	for _, run := range runs {
+		run.Retain() // a function may keep what it is given
+	}
 	copies := handler.CopiesOf(runs...)
 	chosen := make([]choice, 0, len(copies))
 	for i := range selections {

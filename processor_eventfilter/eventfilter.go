@@ -110,6 +110,17 @@ func (all handlers) areDirect(batch service.MessageBatch) bool {
 	return message.AttemptOf(batch...) != nil && !slices.ContainsFunc(all, func(h *handler.Handler) bool { return !h.IsDirect() })
 }
 
+// takeSingles reports whether none of them would see neighbouring messages together.
+func (all handlers) takeSingles(a *message.Attempt) bool {
+	return !slices.ContainsFunc(all, func(h *handler.Handler) bool { return !h.IsEmpty() && !h.TakesSingles(a) })
+}
+
+func (all handlers) countCalls() {
+	for _, h := range all {
+		h.CountCalls()
+	}
+}
+
 func (all handlers) Close(ctx context.Context) (err error) {
 	for _, h := range all {
 		err = errors.Join(err, h.Close(ctx))

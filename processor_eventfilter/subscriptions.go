@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -55,9 +56,11 @@ type recipient struct {
 
 // offers are the copies made of one shard, in order, and whom each is for.
 type offers struct {
-	copies     message.Run
+	runs       []message.Run
 	recipients []*recipient
-	skips      skips
+	// copies are those in runs, while they wait for their subscribers.
+	copies []*handler.Copy
+	skips  skips
 }
 
 var _ plugin.RunWriter = (*subscriptions)(nil)
@@ -65,70 +68,91 @@ var _ plugin.RunWriter = (*subscriptions)(nil)
 // ReadsRuns implements plugin.RunReader.
 func (*subscriptions) ReadsRuns() {}
 
-func (p *subscriptions) ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) (runs []message.Run, err error) {
+func (p *subscriptions) ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) (_ []message.Run, err error) {
 	sources, _ := message.RunsOf(batch)
+	isDirect := p.areDirect(batch)
+	defer p.countCalls()
+	// Subscribers that take one message at a time can start while later shards are being read.
+	var callEarly func(*offers)
+	if p.hasHandlers && isDirect && p.takeSingles(message.AttemptOf(batch...)) {
+		callEarly = func(o *offers) {
+			if err == nil {
+				err = o.dispatch(ctx, isDirect)
+			}
+		}
+	}
 	made := message.Spread(sources, p.isInOrder, func(shards iter.Seq2[message.Run, *offers]) {
 		e := p.events.take()
 		defer p.events.put(e)
-		if e.fields == nil {
-			e.fields = make([]string, len(p.slots))
+		for run, o := range shards {
+			*o = p.offerAll(e, run, build || !isDirect)
 		}
-		for run, result := range shards {
-			o := offers{recipients: make([]*recipient, 0, run.Len())}
-			for i := range run.Len() {
-				e.Item = run.Item(i)
-				p.offer(&o, e, i)
-			}
-			o.copies = e.editor.Finish(run, build || p.hasHandlers)
-			*result = o
-		}
-	})
+	}, callEarly)
+
 	all := offers{recipients: make([]*recipient, 0, message.Count(batch))}
 	for i := range made {
 		all.skips.add(&made[i].skips)
-		if made[i].copies.Len() > 0 {
-			runs, all.recipients = append(runs, made[i].copies), append(all.recipients, made[i].recipients...)
-		}
+		all.runs, all.recipients, all.copies = append(all.runs, made[i].runs...), append(all.recipients, made[i].recipients...), append(all.copies, made[i].copies...)
 	}
-	if p.hasHandlers {
-		runs, err = dispatchOffers(ctx, runs, &all, p.areDirect(batch))
-		if err != nil {
-			return nil, err
-		}
+	if p.hasHandlers && callEarly == nil {
+		err = all.dispatch(ctx, isDirect)
+	}
+	if err != nil {
+		return nil, err
 	}
 	p.count(&all)
-	return runs, nil
+	return all.runs, nil
 }
 
-// dispatchOffers passes the copies in runs through their subscribers. Only neighbours share a
+func (p *subscriptions) offerAll(e *event, run message.Run, build bool) offers {
+	if e.fields == nil {
+		e.fields = make([]string, len(p.slots))
+	}
+	o := offers{recipients: make([]*recipient, 0, run.Len())}
+	for i := range run.Len() {
+		e.Item = run.Item(i)
+		p.offer(&o, e, i)
+	}
+	if copies := e.editor.Finish(run, build); copies.Len() > 0 {
+		o.runs = []message.Run{copies}
+	}
+	if p.hasHandlers {
+		o.copies = handler.CopiesOf(o.runs...)
+	}
+	return o
+}
+
+// dispatch leaves in runs what the subscribers make of the copies. Only neighbours share a
 // call, since one subscriber's work may depend on what another did with an earlier message.
-func dispatchOffers(ctx context.Context, runs []message.Run, o *offers, isDirect bool) (_ []message.Run, err error) {
-	copies := handler.CopiesOf(runs...)
+func (o *offers) dispatch(ctx context.Context, isDirect bool) (err error) {
 	var result service.MessageBatch
-	for start, end := 0, 0; start < len(copies); start = end {
+	for start, end := 0, 0; start < len(o.copies); start = end {
 		s := o.recipients[start].subscription
-		for end < len(copies) && o.recipients[end].subscription == s {
+		for end < len(o.copies) && o.recipients[end].subscription == s {
 			end++
 		}
 		if isDirect {
-			err = s.handler.Call(ctx, copies[start:end])
+			err = s.handler.Call(ctx, o.copies[start:end])
 		} else {
 			batch, skipped := make(service.MessageBatch, end-start), 0
 			for i := range batch {
-				batch[i] = copies[start+i].Message()
+				batch[i] = o.copies[start+i].Message()
 			}
 			batch, skipped, err = s.handler.Run(ctx, batch)
 			result = append(result, batch...)
 			o.skips[skippedByHandler] += skipped
 		}
 		if err != nil {
-			return nil, fmt.Errorf("subscription %s: %w", s.name, err)
+			return fmt.Errorf("subscription %s: %w", s.name, err)
 		}
 	}
 	if isDirect {
-		return unskipped(runs, copies), nil
+		o.runs = unskipped(o.runs, o.copies)
+	} else {
+		o.runs = runsOf(result)
 	}
-	return runsOf(result), nil
+	o.copies = nil
+	return nil
 }
 
 // offer adds the copies of the event's item. index is its place in the shard.
@@ -170,7 +194,7 @@ func (p *subscriptions) offer(o *offers, e *event, index int) {
 	for _, s := range o.recipients[first:] {
 		label := s.label
 		if label == nil {
-			label = s.labelFor(name)
+			label = s.labelFor(strings.Clone(name)) // it may outlive the chunk
 		}
 		e.editor.Text = s.appendKept(e.editor.Text, e)
 		e.editor.Add(index, message.Edit{Label: label})

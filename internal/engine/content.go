@@ -29,7 +29,7 @@ type (
 		readOnlyStructured bool
 		structured         any
 		readOnlyMeta       bool
-		metadata           map[string]any //nolint:unused // copied with the rest
+		metadata           map[string]any
 	}
 )
 
@@ -69,6 +69,13 @@ type Slate struct {
 	msg  service.Message
 	part part
 	data partData
+}
+
+// NewMessage takes one allocation where Benthos's functions take five. It keeps metadata, which may be nil.
+func NewMessage(ctx context.Context, body []byte, metadata map[string]any) *service.Message {
+	s := &Slate{data: partData{rawBytes: body, metadata: metadata}}
+	s.part, *partOf(&s.msg) = part{&s.data, ctx}, &s.part
+	return &s.msg
 }
 
 // Take makes the slate what msg is, and returns it. The two must not both be changed.

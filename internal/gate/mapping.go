@@ -68,7 +68,7 @@ func (s *mappingStage) process(_ context.Context, batch service.MessageBatch) ([
 		for run, shard := range shards {
 			s.mapShard(w, run, shard)
 		}
-	})
+	}, nil)
 
 	// The gates find a failure only on a message that they can see.
 	form, results := message.Plain, make([]message.Run, 0, len(shards))

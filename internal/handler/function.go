@@ -2,6 +2,7 @@ package handler
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -78,7 +79,27 @@ type functionKey struct {
 type function struct {
 	call           Function
 	gate           *gate.Processor
-	received, sent *service.MetricCounter // Benthos's own
+	received, sent tally
+}
+
+// tally gathers for one of Benthos's own counters, each use of which costs more than a call.
+type tally struct {
+	atomic.Int64
+	counter *service.MetricCounter
+}
+
+func (t *tally) flush() {
+	if t.Load() > 0 {
+		t.counter.Incr(t.Swap(0))
+	}
+}
+
+// CountCalls brings the metrics up to date with Call.
+func (h *Handler) CountCalls() {
+	if h.function != nil {
+		h.function.received.flush()
+		h.function.sent.flush()
+	}
 }
 
 // functionBehind is nil unless g is around a function.
@@ -91,10 +112,14 @@ func functionBehind(g *gate.Processor) *function {
 	if !found {
 		return nil
 	}
-	return &function{built.(Function), g, res.Metrics().NewCounter("processor_received"), res.Metrics().NewCounter("processor_sent")}
+	return &function{
+		call: built.(Function), gate: g,
+		received: tally{counter: res.Metrics().NewCounter("processor_received")}, sent: tally{counter: res.Metrics().NewCounter("processor_sent")},
+	}
 }
 
 // Call is Run for a handler that IsDirect, behind one of Sluice's inputs. It builds no message.
+// CountCalls must follow.
 func (h *Handler) Call(ctx context.Context, copies []*Copy) error {
 	if h.IsEmpty() {
 		return nil
@@ -106,8 +131,8 @@ func (h *Handler) Call(ctx context.Context, copies []*Copy) error {
 	unrecorded, finished := copies, 0
 	defer func() {
 		done.endCalls(h, unrecorded[:finished])
-		h.function.received.Incr(received)
-		h.function.sent.Incr(sent)
+		h.function.received.Add(received)
+		h.function.sent.Add(sent)
 	}()
 	for finished < len(unrecorded) {
 		rest := unrecorded[finished:]

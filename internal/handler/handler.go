@@ -66,6 +66,7 @@ func (h *Handler) Run(ctx context.Context, batch service.MessageBatch) (result s
 	}
 	a := message.AttemptOf(batch...)
 	if h.function != nil && a != nil {
+		defer h.CountCalls()
 		result, err = Function(h.Call).Process(ctx, batch)
 		return result, 0, err // a function counts its own skips
 	}

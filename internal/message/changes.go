@@ -2,11 +2,13 @@ package message
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // Changes makes messages of change events. A source embeds it in its Chunk, and adds Delivered.
@@ -43,26 +45,34 @@ func (c *Changes) Message(ctx context.Context, i int) *service.Message {
 	if !c.isLent.Load() {
 		c.isLent.Store(true)
 	}
-	msg, meta := service.NewMessage(c.Body(i)), c.Metadata(i)
-	msg.MetaSetMut(change.MetaOp, meta.Op)
-	msg.MetaSetMut(change.MetaDatabase, meta.Database)
-	msg.MetaSetMut(change.MetaTable, meta.Table)
+	return c.build(ctx, c.Body(i), c.Metadata(i))
+}
+
+// withBody is Message with another body. It shares none of c's memory.
+func (c *Changes) withBody(ctx context.Context, i int, body []byte) *service.Message {
+	meta := c.Metadata(i)
+	meta.Key = strings.Clone(meta.Key)
+	return c.build(ctx, body, meta)
+}
+
+func (c *Changes) build(ctx context.Context, body []byte, meta change.Metadata) *service.Message {
+	metadata := map[string]any{change.MetaOp: meta.Op, change.MetaDatabase: meta.Database, change.MetaTable: meta.Table}
 	if meta.Key != "" {
-		msg.MetaSetMut(change.MetaKey, meta.Key)
+		metadata[change.MetaKey] = meta.Key
 	}
 	if meta.Version != 0 {
-		msg.MetaSetMut(change.MetaVersion, meta.Version)
+		metadata[change.MetaVersion] = meta.Version
 	}
 	if meta.Transaction != (change.TransactionID{}) {
-		msg.MetaSetMut(change.MetaTransaction, c.transactionText(meta.Transaction))
+		metadata[change.MetaTransaction] = c.transactionText(meta.Transaction)
 	}
 	if meta.EndsTransaction {
-		msg.MetaSetMut(change.MetaTransactionEnd, true)
+		metadata[change.MetaTransactionEnd] = true
 	}
 	if meta.RemovesRows {
-		msg.MetaSetMut(change.MetaRemovesRows, true)
+		metadata[change.MetaRemovesRows] = true
 	}
-	return msg.WithContext(ctx)
+	return engine.NewMessage(ctx, body, metadata)
 }
 
 func (c *Changes) transactionText(id change.TransactionID) any {

@@ -70,6 +70,9 @@ func (it *Item) Message() *service.Message {
 	return it.built
 }
 
+// Build is Message for a caller that asks only once. The item does not keep the message alive.
+func (it *Item) Build() *service.Message { return it.run.Message(it.index) }
+
 // Body is the message's bytes.
 func (it *Item) Body() []byte { return it.run.body(it.index) }
 

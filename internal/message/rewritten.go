@@ -92,17 +92,36 @@ func (f Form) PackRuns(runs []Run) (packed service.MessageBatch, hidden int64) {
 
 // appendJoined appends a rewritten run in the form Lines.
 func (r Run) appendJoined(packed service.MessageBatch) service.MessageBatch {
-	first := r.Message(0)
-	packed = append(packed, first)
-	switch {
-	case !r.keepsABody():
-		first.SetBytes(r.text[r.rewrites[0].Start:r.rewrites[r.count-1].End])
-	case len(r.Body(0)) < joinBelow:
-		first.SetBytes(join(r, 0, r.count))
-	default:
-		for i := 1; i < r.count; i++ {
-			packed = append(packed, r.Message(i))
-		}
+	if !r.keepsABody() {
+		return append(packed, r.firstWith(r.text[r.rewrites[0].Start:r.rewrites[r.count-1].End]))
+	}
+	if len(r.Body(0)) < joinBelow {
+		return append(packed, r.firstWith(join(r, 0, r.count)))
+	}
+	for i := range r.count {
+		packed = append(packed, r.Message(i))
 	}
 	return packed
+}
+
+// firstWith is the first message with another body. It leaves a chunk of changes free to be used again.
+func (r Run) firstWith(body []byte) (msg *service.Message) {
+	stamp := r.stamp(0)
+	if stamp.changes == nil {
+		msg = r.Message(0)
+		msg.SetBytes(body)
+		return msg
+	}
+	msg = stamp.changes.withBody(&stamp, int(stamp.inChunk), body)
+	if r.edits != nil {
+		r.edits[0].Label.applyTo(msg)
+	}
+	return msg
+}
+
+// Retain is the function of that name, for a filter's copies.
+func (r Run) Retain() {
+	if r.keepsABody() {
+		r.Message(0)
+	}
 }
