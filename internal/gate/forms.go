@@ -19,6 +19,8 @@ type Stage struct {
 	// ReadsRuns is set as the component is built, if it can take the form Runs.
 	// WritesRuns is set if it can also hand that on.
 	ReadsRuns, WritesRuns bool
+	// filter is set on an input whose runs go to a component that writes runs.
+	filter *Stage
 	// nextReads is a reading, for a mapping.
 	nextReads atomic.Uint32
 }
@@ -32,6 +34,11 @@ func NewStage(res *service.Resources) *Stage {
 		s.stages[engine.Path(res)] = stage
 	}
 	return stage
+}
+
+// BuildsMessages reports whether the next component needs a message for each, or that after a filter does.
+func (s *Stage) BuildsMessages() bool {
+	return s.Next == message.Plain || s.Next == message.Bundle || s.filter != nil && s.filter.BuildsMessages()
 }
 
 // chooseForms is called with mu held.
@@ -66,6 +73,9 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	input, first := stages[0], stages[1]
 	if input.Next == message.Bundle && (isRunOutput(chain[1]) || isMapping(chain[1]) || first.ReadsRuns) {
 		input.Next = message.Runs
+		if first.WritesRuns {
+			input.filter = first
+		}
 	}
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {
 		input.Next = message.ArchivedRuns

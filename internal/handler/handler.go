@@ -74,7 +74,7 @@ func (h *Handler) Run(ctx context.Context, batch service.MessageBatch) (result s
 	result = make(service.MessageBatch, 0, len(batch))
 	for outcomes := make([]outcome, 0, 1); len(batch) > 0; {
 		count := 1
-		got, skips, isKnown := done.recall(h, batch[:1])
+		got, skips, isKnown := done.recall(h, batch[0])
 		if !isKnown {
 			if !singly {
 				count = len(batch)

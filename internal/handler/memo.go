@@ -84,17 +84,17 @@ func (m *memo) find(h *Handler, item *message.Item) *outcome {
 	return nil
 }
 
-// recall is find for the steps of a handler, and a batch of one message.
-func (m *memo) recall(h *Handler, one service.MessageBatch) (results service.MessageBatch, skipped int, isKnown bool) {
+// recall is find for the steps of a handler.
+func (m *memo) recall(h *Handler, msg *service.Message) (results service.MessageBatch, skipped int, isKnown bool) {
 	if m == nil || !m.hasEarlier.Load() {
 		return nil, 0, false
 	}
-	o := m.find(h, new(new(message.RunOf(one)).Item(0)))
+	o := m.find(h, new(message.ItemOf(msg)))
 	if o == nil {
 		return nil, 0, false
 	}
 	for _, result := range o.results {
-		results = append(results, result.Copy().WithContext(one[0].Context()))
+		results = append(results, result.Copy().WithContext(msg.Context()))
 	}
 	return results, int(o.skipped), true
 }

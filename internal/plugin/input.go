@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,9 +89,7 @@ func (in *Input) NewLane(lease *standby.Lease) *Lane {
 }
 
 // BuildsMessages reports whether a batch holds a Benthos message for each of its source's.
-func (in *Input) BuildsMessages() bool {
-	return slices.Contains([]message.Form{message.Plain, message.Bundle}, in.pipeline.stage.Next)
-}
+func (in *Input) BuildsMessages() bool { return in.pipeline.stage.BuildsMessages() }
 
 // StopAtEnd reports whether Run should return once it has caught up.
 func (in *Input) StopAtEnd() bool { return in.settings.stopAtEnd }

@@ -21,8 +21,7 @@ const row = `{"id":18446744073709551615,"n":3,"m":-2,"price":"10.50","cost":"9.7
 	"name":"Ann","none":null,"my col":"x","doc":{"a":{"b":[5,6]},"a.b":1},"tags":["a","b"],"items":[{"qty":1},{"qty":7}]}`
 
 func evaluate(c *condition.Condition) (bool, error) {
-	run := message.RunOf(service.MessageBatch{service.NewMessage([]byte(row))})
-	in := condition.Input{Item: run.Item(0), Values: make([]jsonscan.Value, len(c.Fields))}
+	in := condition.Input{Item: message.ItemOf(service.NewMessage([]byte(row))), Values: make([]jsonscan.Value, len(c.Fields))}
 	in.Item.Message().MetaSet("table", "orders")
 	members, _ := jsonscan.Members(nil, row)
 	for _, m := range members {
