@@ -30,7 +30,7 @@ type laterDDL struct {
 }
 
 // loadLiveSchema also finds the DDL after a point, which mayBeFar from the binlog's end.
-// If it is, ahead keeps what was read, unless it is nil.
+// ahead, which may be nil, keeps what a search from such a point has read and found.
 func (s *session) loadLiveSchema(p *resumePoint, mayBeFar bool, ahead *lookAhead) (_ *liveSchema, err error) {
 	from := p.request()
 	conn := s.conn
@@ -67,7 +67,7 @@ func (s *session) loadLiveSchema(p *resumePoint, mayBeFar bool, ahead *lookAhead
 		return nil, err
 	}
 	err = s.findRedefinitions(l, p, proved, ahead)
-	if shown != l.loaded {
+	if shown != l.loaded { // DDL after shown may be missing from the catalog, so it serves only up to there
 		l.loaded, l.end = shown, shown
 	}
 	if ahead != nil {

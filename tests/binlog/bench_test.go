@@ -199,7 +199,7 @@ func BenchmarkPastStart(b *testing.B) {
 			}
 			run(string(testbench.Binary), "", false)
 			run("stored-position", "", true)
-			run("read-twice", "max_backlog_spill: '0'", false)
+			run("read-twice", "max_backlog_spill: 0", false)
 		})
 	}
 }

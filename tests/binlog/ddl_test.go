@@ -198,6 +198,19 @@ func TestAFirstStartWaitsForLoggedDDL(t *testing.T) {
 	}
 }
 
+// Without the locks, a start in the past does not wait for DDL that lies ahead of it.
+func TestAStartInThePastTakesNoDefinitionFromBeforeLoggedDDL(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, mysqlOffsets.start(t, "--performance-schema=OFF", "--plugin-load-add=semisync_master.so"),
+		"CREATE TABLE t (old INT)", "FLUSH BINARY LOGS")
+	start := d.server.Position(t)
+	release := d.holdAfterLogging("ALTER TABLE t CHANGE old new INT")
+	process := d.configure("start_from: '" + start + "'").Start().AwaitReady()
+	release()
+	d.exec("INSERT INTO t VALUES (1)")
+	require.Equal(t, []string{"ddl t", `insert {"new":1}`}, brief(t, process.AwaitLines(2)))
+}
+
 // holdAfterLogging needs the plugin semisync_master.
 func (d *database) holdAfterLogging(sql string) (release func()) {
 	d.exec("SET GLOBAL rpl_semi_sync_master_timeout = 3600000, GLOBAL rpl_semi_sync_master_enabled = ON")

@@ -106,7 +106,7 @@ func TestAKeptBacklogGivesWhatAStoredPositionDoes(t *testing.T) {
 		var pipelines []*database
 		for _, start := range starts {
 			for _, bound := range []string{"1GB", "14MB", "0"} {
-				p := d.another(start, fmt.Sprintf("max_backlog_spill: %q", bound))
+				p := d.another(start, "max_backlog_spill: "+bound)
 				process := p.catchUp().Succeeds()
 				require.Equal(t, bound != "1GB", strings.Contains(process.Log(), "will be read twice"), "from %s, in %s", start, bound)
 				require.Contains(t, process.Log(), "up to the end of the binlog")
@@ -154,6 +154,8 @@ func TestAKeptBacklogIsNoNewWayToFail(t *testing.T) {
 		requireAll(process.Lines(), rows)
 		require.Contains(t, process.Log(), warning)
 	}
+
+	d.another(backlog.Start, "max_backlog_spill: lots").catchUp().FailsWith("max_backlog_spill", "a size such as")
 
 	const slowly = "output: {stdout: {}, processors: [{archive: {format: lines}}, {sleep: {duration: 20ms}}]}"
 	p := d.another(backlog.Start, "", slowly)

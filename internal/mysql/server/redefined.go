@@ -31,7 +31,8 @@ type Redefinitions struct {
 // those in stored programs, and can be reset. So its dates hold only if its statements make
 // up the whole count. A table's CREATE_TIME would prove nothing: RENAME TABLE keeps it.
 func (c *Conn) Redefinitions(h Host) (*Redefinitions, error) {
-	// MariaDB counts CREATE OR REPLACE with CREATE. The two clouds promote a node that
+	// MariaDB counts CREATE OR REPLACE with CREATE, and has no clock in its binlog to hold a date
+	// against: SET timestamp moves even a file's first event. The two clouds promote a node that
 	// shares the primary's storage, and has run none of its statements.
 	if c.Variables.MariaDB() || h.Provider == AmazonAurora || h.Provider == Aliyun {
 		return nil, nil
