@@ -2,6 +2,7 @@ package mysqlbinlog
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -20,7 +21,7 @@ func describe(tb testing.TB, g *binlog.Group) string {
 		_, err := sum.Write(event.Body)
 		return err
 	}))
-	return fmt.Sprint(g.Kind, g.Start, g.End, g.Format, g.GTID, g.Time, g.Clock, g.Thread, g.XID, g.InTransaction, g.Previous, sum.Sum(nil))
+	return fmt.Sprint(g.Kind, g.Start, g.End, g.Format, g.GTID, g.Time, g.Clock, g.Thread, g.XID, g.InTransaction, g.Previous, hex.EncodeToString(sum.Sum(nil)))
 }
 
 func requireReplay(tb testing.TB, recording *binlog.Recording, want []string) {
@@ -49,7 +50,8 @@ func TestARecordingGivesBackEveryGroupThatHadRoom(t *testing.T) {
 				if err != nil || random.IntN(4) == 0 {
 					return
 				}
-				if err = recording.Add(g); err == nil {
+				err = recording.Add(g)
+				if err == nil {
 					want = append(want, describe(t, g))
 				}
 			})

@@ -11,12 +11,7 @@ import (
 // trip, and no limit on bandwidth.
 func StartDistantProxy(tb testing.TB, target string, roundTrip time.Duration) string {
 	tb.Helper()
-	return acceptEach(tb, func(client net.Conn) {
-		server, err := net.Dial("tcp", target)
-		if err != nil {
-			_ = client.Close()
-			return
-		}
+	return relayEach(tb, target, func(client, server net.Conn) {
 		go carry(server, client, roundTrip/2)
 		go carry(client, server, roundTrip/2)
 	})

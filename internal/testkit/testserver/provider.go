@@ -19,12 +19,7 @@ func (m *MySQL) Disguise(tb testing.TB, variables map[string]string) string {
 	}
 	disguised := fmt.Sprintf("SELECT * FROM (SELECT * FROM performance_schema.global_variables WHERE VARIABLE_NAME NOT IN ('%s') UNION ALL %s) v",
 		strings.Join(names, "', '"), strings.Join(rows, " UNION ALL "))
-	return acceptEach(tb, func(client net.Conn) {
-		server, err := net.Dial("tcp", m.Addr)
-		if err != nil {
-			_ = client.Close()
-			return
-		}
+	return relayEach(tb, m.Addr, func(client, server net.Conn) {
 		go (&link{}).pump(client, server)
 		go func() {
 			defer server.Close()

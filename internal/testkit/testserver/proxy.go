@@ -37,12 +37,7 @@ func StartProxy(tb testing.TB, target string) *Proxy {
 // StartNarrowProxy returns an address through which target can send so many bytes a second on each connection.
 func StartNarrowProxy(tb testing.TB, target string, bytesPerSecond int) string {
 	tb.Helper()
-	return acceptEach(tb, func(client net.Conn) {
-		server, err := net.Dial("tcp", target)
-		if err != nil {
-			_ = client.Close()
-			return
-		}
+	return relayEach(tb, target, func(client, server net.Conn) {
 		go (&link{}).pump(server, client)
 		go func() {
 			defer client.Close()
@@ -57,6 +52,19 @@ func StartNarrowProxy(tb testing.TB, target string, bytesPerSecond int) string {
 				return client.Write(data)
 			}), server)
 		}()
+	})
+}
+
+// relayEach is acceptEach with a connection to target for each client.
+func relayEach(tb testing.TB, target string, serve func(client, server net.Conn)) (address string) {
+	tb.Helper()
+	return acceptEach(tb, func(client net.Conn) {
+		server, err := net.Dial("tcp", target)
+		if err != nil {
+			_ = client.Close()
+			return
+		}
+		serve(client, server)
 	})
 }
 
