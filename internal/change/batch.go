@@ -36,6 +36,8 @@ type Batch struct {
 	// While these are unset, a reader need not look at each event. isMixed is set once
 	// there are events of several tables, and hasGaps once one between others was dropped.
 	isMixed, hasGaps bool
+	// keyGuess is the length of the last key that AddSnapshot wrote.
+	keyGuess int
 }
 
 // SetOrigin says where the next events come from.

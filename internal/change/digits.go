@@ -23,9 +23,9 @@ func AppendUnsigned(dst, digits []byte) (_ []byte, ok bool) {
 	return append(dst, digits...), IsDigits(digits)
 }
 
-var twoDigits = func() (all [100][2]byte) {
+var twoDigits = func() (all [100]uint16) {
 	for n := range all {
-		all[n] = [2]byte{byte('0' + n/10), byte('0' + n%10)}
+		all[n] = binary.LittleEndian.Uint16([]byte{byte('0' + n/10), byte('0' + n%10)})
 	}
 	return all
 }()

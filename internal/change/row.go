@@ -38,7 +38,7 @@ func (r *Row) fit(table *Table) {
 }
 
 // Begin returns the buffer to append the column's JSON value to.
-func (r *Row) Begin(column int) []byte { return r.table.names[column].appendTo(r.text) }
+func (r *Row) Begin(column int) []byte { return r.table.names[column].AppendTo(r.text) }
 
 // End takes back the buffer from Begin, with the value appended.
 func (r *Row) End(column int, text []byte) {
@@ -84,8 +84,13 @@ func (t *Table) appendKey(dst []byte, row, fallback *Row) []byte {
 			dst = dst[:start]
 			break
 		}
-		dst = append(t.names[column].appendTo(dst), value...)
+		dst = append(t.names[column].AppendTo(dst), value...)
 	}
+	return enclose(dst, start)
+}
+
+// enclose makes an object of the members from start on, or null if there are none.
+func enclose(dst []byte, start int) []byte {
 	if len(dst) == start {
 		return append(dst, "null"...)
 	}

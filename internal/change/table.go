@@ -43,7 +43,7 @@ type Shape struct {
 type Table struct {
 	Shape
 	heads [len(OpNames)]string // each event up to the value of "key"
-	names []label              // each column as `,"name":`
+	names []Label              // each column as `,"name":`
 
 	// Metadata values are `any`; boxing them once saves allocations per row.
 	databaseMeta, nameMeta any
@@ -79,20 +79,24 @@ func appendName(dst []byte, name string) []byte {
 	return jsonwrite.AppendString(dst, name)
 }
 
-// label is text that goes into every row.
-type label struct {
+// Label is what goes before a column's value in every row: `,"name":`.
+type Label struct {
 	text string
 	// padded is copied whole if the text fits in it, which saves a call.
 	padded [16]byte
 }
 
-func newLabel(text string) label {
-	l := label{text: text}
+func newLabel(text string) Label {
+	l := Label{text: text}
 	copy(l.padded[:], text)
 	return l
 }
 
-func (l *label) appendTo(dst []byte) []byte {
+// Label is that of a column.
+func (t *Table) Label(column int) Label { return t.names[column] }
+
+// AppendTo may overwrite dst's spare capacity.
+func (l *Label) AppendTo(dst []byte) []byte {
 	if room := dst[len(dst):cap(dst)]; len(l.text) <= len(l.padded) && len(room) >= len(l.padded) {
 		*(*[16]byte)(room[:16]) = l.padded
 		return dst[:len(dst)+len(l.text)]

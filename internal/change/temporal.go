@@ -1,6 +1,7 @@
 package change
 
 import (
+	"encoding/binary"
 	"fmt"
 	"time"
 )
@@ -53,16 +54,20 @@ func (m *Moment) date(dst []byte) []byte {
 	if uint(m.Year) > 9999 || uint(m.Month) > 99 || uint(m.Day) > 99 {
 		return fmt.Appendf(dst, "%.4d-%02d-%02d", m.Year, m.Month, m.Day)
 	}
-	century, year, month, day := twoDigits[m.Year/100], twoDigits[m.Year%100], twoDigits[m.Month], twoDigits[m.Day]
-	return append(dst, century[0], century[1], year[0], year[1], '-', month[0], month[1], '-', day[0], day[1])
+	year := uint(m.Year)
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint16(dst, twoDigits[year/100]), threeParts(int(year%100), m.Month, m.Day, '-'))
+}
+
+// threeParts is the eight bytes of a text such as 12:00:01.
+func threeParts(first, second, third int, separator uint64) uint64 {
+	return uint64(twoDigits[first]) | uint64(twoDigits[second])<<24 | uint64(twoDigits[third])<<48 | separator<<16 | separator<<40
 }
 
 func (m *Moment) clock(dst []byte) []byte {
 	if uint(m.Hour) > 99 || uint(m.Minute) > 99 || uint(m.Second) > 99 {
 		dst = fmt.Appendf(dst, "%02d:%02d:%02d", m.Hour, m.Minute, m.Second)
 	} else {
-		hour, minute, second := twoDigits[m.Hour], twoDigits[m.Minute], twoDigits[m.Second]
-		dst = append(dst, hour[0], hour[1], ':', minute[0], minute[1], ':', second[0], second[1])
+		dst = binary.LittleEndian.AppendUint64(dst, threeParts(m.Hour, m.Minute, m.Second, ':'))
 	}
 	if m.Digits == 0 {
 		return dst

@@ -33,6 +33,31 @@ func AppendString(dst []byte, s string) []byte {
 
 // AppendUTF8 appends text as a JSON string, and reports whether it was valid.
 func AppendUTF8(dst, text []byte) ([]byte, bool) {
+	// Most text is short and has nothing to escape, so it is copied as it is tested. Its last words overlap.
+	const short = 128
+	le, size := binary.LittleEndian, len(text)
+	if room := dst[len(dst):cap(dst)]; size >= 4 && size <= short && size+2 <= len(room) {
+		var seen uint64
+		if size < 8 {
+			head, tail := le.Uint32(text), le.Uint32(text[size-4:])
+			le.PutUint32(room[1:], head)
+			le.PutUint32(room[1+size-4:], tail)
+			seen = uint64(head) | uint64(tail)<<32
+		} else {
+			seen = le.Uint64(text[size-8:])
+			le.PutUint64(room[1+size-8:], seen)
+		}
+		special := Special(seen)
+		for i := 0; i+8 < size; i += 8 {
+			word := le.Uint64(text[i : i+8])
+			le.PutUint64(room[1+i:9+i], word)
+			seen, special = seen|word, special|Special(word)
+		}
+		if special == 0 {
+			room[0], room[size+1] = '"', '"'
+			return dst[:len(dst)+size+2], seen&highBits == 0 || utf8.Valid(text)
+		}
+	}
 	dst, ascii := appendQuoted(dst, text)
 	return dst, ascii || utf8.Valid(text)
 }

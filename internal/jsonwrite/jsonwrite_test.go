@@ -39,6 +39,20 @@ func TestEveryByteIsEscapedAtEveryOffset(t *testing.T) {
 	}
 }
 
+func TestShortTextIsTheSameWithAnyRoom(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 50_000 {
+		text := make([]byte, 1+random.IntN(1+random.IntN(140)))
+		for i := range text {
+			text[i] = byte('a' + random.IntN(26))
+		}
+		copy(text[random.IntN(len(text)):], []string{"", `"`, `\`, "\x1f", "é", "\xff"}[random.IntN(6)])
+		quoted, valid := AppendUTF8(append(make([]byte, 0, len(text)+random.IntN(6)), ' '), text)
+		require.Equal(t, utf8.Valid(text), valid, "%q", text)
+		require.Equal(t, " "+string(AppendString(nil, string(text))), string(quoted))
+	}
+}
+
 func TestFloatsReadBack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 10000 {
