@@ -32,7 +32,9 @@ type session struct {
 	log  *service.Logger
 
 	// conn is for the queries at the start. It is nil after those, and for files.
-	conn    *server.Conn
+	conn *server.Conn
+	// spares each give a connection that was opened ahead, or nil.
+	spares  []chan *server.Conn
 	host    server.Host
 	dialect schema.Dialect
 	// logs are the binlog's files at the start, each with its size.
@@ -72,6 +74,9 @@ func (s *session) connect() (findings preflight.Findings) {
 		return preflight.Findings{{Err: err}}
 	}
 	findings = conn.CheckLogging(s.host)
+	if conn.Variables.HasBinlog() {
+		findings.Fail(s.listLogs())
+	}
 	if findings.Err() == nil {
 		findings.Fail(s.readServer())
 	}
@@ -84,10 +89,7 @@ func (s *session) readServer() (err error) {
 	if err == nil && !s.dialect.MariaDB {
 		s.purged, err = s.conn.Purged()
 	}
-	if err != nil {
-		return err
-	}
-	return s.listLogs()
+	return err
 }
 
 func (s *session) listLogs() (err error) {
@@ -142,6 +144,35 @@ func (s *session) dial() (*server.Conn, error) {
 	return conn, nil
 }
 
+// dialAhead starts the logins for so many reads of the binlog, since each takes several round trips.
+func (s *session) dialAhead(count int) {
+	if limit := s.host.MaxConnections; s.conf.server == nil || limit > 0 && limit <= count {
+		return
+	}
+	for range count {
+		spare := make(chan *server.Conn, 1)
+		s.spares = append(s.spares, spare)
+		go func() {
+			conn, _ := s.dial() // open tries again, and reports a failure
+			spare <- conn
+		}()
+	}
+}
+
+// takeSpare returns nil if there is none.
+func (s *session) takeSpare() (conn *server.Conn) {
+	for conn == nil && len(s.spares) > 0 {
+		conn, s.spares = <-s.spares[0], s.spares[1:]
+	}
+	return conn
+}
+
+func (s *session) closeSpares() {
+	for conn := s.takeSpare(); conn != nil; conn = s.takeSpare() {
+		conn.Close()
+	}
+}
+
 // dialForTables is dial for a connection that reads definitions or rows. A grant
 // that was narrowed since the start would hide columns from it.
 func (s *session) dialForTables() (*server.Conn, error) {
@@ -169,11 +200,14 @@ func (s *session) wantsRows(name []byte) bool {
 	return followed
 }
 
-func (s *session) open(request binlog.Request) (binlog.Stream, error) {
+func (s *session) open(request binlog.Request) (_ binlog.Stream, err error) {
 	if s.conf.server == nil {
 		return binlog.OpenFiles(s.conf.files, request.Position)
 	}
-	conn, err := s.dial()
+	conn := s.takeSpare()
+	if conn == nil {
+		conn, err = s.dial()
+	}
 	if err != nil {
 		return nil, err
 	}

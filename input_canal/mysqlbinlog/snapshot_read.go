@@ -54,6 +54,15 @@ func (s *snapshotter) send(run snapshot.Run) error {
 	return err
 }
 
+// sendInTurn also waits out a row that overfills the lane, or the next would be held as JSON beside it.
+func (s *snapshotter) sendInTurn(run snapshot.Run) error {
+	isHuge := run.Batch.Size() > lane.QueueBytes
+	if err := s.send(run); err != nil || !isHuge {
+		return err
+	}
+	return s.lane.WaitBelow(s.session.ctx, lane.QueueBytes)
+}
+
 // readChunk sends the next rows in key order, or some of those that are incomplete.
 func (s *snapshotter) readChunk() error {
 	switch p := s.queue.current; {
@@ -64,7 +73,7 @@ func (s *snapshotter) readChunk() error {
 		s.reader.Reread(p.Incomplete)
 	}
 	before := s.reader.Progress().After
-	reread, err := s.reader.Read(s.output(s.send))
+	reread, err := s.reader.Read(s.output(s.sendInTurn))
 	if err != nil || s.table == nil {
 		return err
 	}

@@ -78,6 +78,7 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	defer session.close()
 	session.ahead = newLookAhead(session)
 	defer session.ahead.discard()
+	defer session.closeSpares()
 	from, err := s.findStart(session)
 	if err != nil {
 		return err
@@ -114,10 +115,15 @@ func (s *source) loadCheckpoint(ctx context.Context) error {
 func (s *source) findStart(session *session) (*resumePoint, error) {
 	s.health.retention.Store(session.host.Retention)
 	s.health.replicaChecked = time.Now()
+	isNew, reads := s.watermark.Load() == nil, 1
+	if isNew && session.host.Variables.HasGTID() {
+		reads++ // the search for DDL
+	}
+	session.dialAhead(reads)
 	if !s.isStored && s.conf.server != nil {
 		session.conn.CheckRisks(session.host, s.conf.filter).LogWarnings(s.log)
 	}
-	if s.watermark.Load() == nil {
+	if isNew {
 		first, err := session.locate(s.conf.start)
 		if err != nil {
 			return nil, err
@@ -126,8 +132,10 @@ func (s *source) findStart(session *session) (*resumePoint, error) {
 		s.watermark.Store(newWatermark(first, s.store, s.log))
 	}
 	from := s.watermark.Load().point()
-	if err := session.resume(from); err != nil {
-		return nil, err
+	if !isNew || !s.conf.start.isAtEnd() { // the end that this session has just found fits it
+		if err := session.resume(from); err != nil {
+			return nil, err
+		}
 	}
 	if s.end.File == "" || s.endServer != session.identity() {
 		s.end, s.endServer = session.lastLog(), session.identity()
@@ -143,6 +151,7 @@ func (s *source) read(session *session, from *resumePoint, in *plugin.Input) err
 	if err != nil {
 		return err
 	}
+	session.closeSpares()
 	snapshots.stream = stream
 	snapshots.openReader()
 	err = stream.start(func() error { return s.becomeReady(session.ctx, in) })

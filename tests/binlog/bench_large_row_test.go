@@ -1,6 +1,7 @@
 package binlog_test
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -37,4 +38,20 @@ func BenchmarkUnfollowedRow(b *testing.B) {
 			reportPeak(b, peak(), goal)
 		})
 	}
+}
+
+// BenchmarkHugeRows is for the peak memory of a snapshot.
+func BenchmarkHugeRows(b *testing.B) {
+	b.Run("shape=20mb-rows/by=sluice", func(b *testing.B) {
+		const rows = 12
+		d := newDatabase(b, mariaDB.start(b), "CREATE TABLE t (id INT PRIMARY KEY, page LONGTEXT)", "SET sql_log_bin = 0",
+			fill("t", fmt.Sprintf("n, REPEAT(SHA2(n, 256), %d)", testbench.Scale(20<<20/64)), rows))
+		process := d.configure("start_from: snapshot", "output: {file: {path: out}}").catchUp()
+		peak := process.WatchRSS()
+		process.Succeeds()
+		out, err := os.ReadFile(filepath.Join(d.Dir, "out"))
+		require.NoError(b, err)
+		require.Equal(b, rows, bytes.Count(out, []byte("\n")))
+		reportPeak(b, peak(), memoryGoal)
+	})
 }

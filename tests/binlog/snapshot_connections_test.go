@@ -47,7 +47,7 @@ func TestSnapshotOfTablesThatChangeAfterTheyAreSelected(t *testing.T) {
 			process := d.catchUp()
 			process.Await("the SELECTs of the later tables", func() bool {
 				return len(d.server.Query(t, "SELECT 1 FROM performance_schema.table_io_waits_summary_by_table WHERE OBJECT_SCHEMA = '"+d.name+
-					"' AND OBJECT_NAME IN ('t0', 't1') AND COUNT_FETCH > 10")) == 2
+					"' AND OBJECT_NAME IN ('t0', 't1') AND COUNT_FETCH >= 10")) == 2
 			})
 			d.exec(change...)
 			lock.Exec(t, "UNLOCK TABLES")

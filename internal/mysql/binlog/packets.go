@@ -89,6 +89,24 @@ func (p *Packets) Next(grow Grow) (packet []byte, err error) {
 	}
 }
 
+// TakeMarked returns the next packets with their headers, as long as they have been read
+// already and start with mark. last is the offset of the last one. They are valid until the next call.
+func (p *Packets) TakeMarked(mark byte, maxCount, maxBytes int) (packets []byte, count, last int) {
+	const header = 4
+	packets, _ = p.buffer.Peek(min(p.buffer.Buffered(), maxBytes))
+	end, sequence := 0, p.conn.Sequence
+	for ; count < maxCount && end+header < len(packets); count++ {
+		size := int(binary.LittleEndian.Uint32(packets[end:]) & 0xffffff)
+		if size == 0 || end+header+size > len(packets) || packets[end+3] != sequence || packets[end+header] != mark {
+			break
+		}
+		last, end, sequence = end, end+header+size, sequence+1
+	}
+	p.conn.Sequence = sequence
+	_, _ = p.buffer.Discard(end) // which it holds
+	return packets[:end], count, last
+}
+
 // copyPieces writes size bytes straight from a reader's buffer, and returns how many it has not.
 func copyPieces(to io.Writer, from *bufio.Reader, size int) (left int, err error) {
 	for size > 0 {

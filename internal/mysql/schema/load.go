@@ -36,10 +36,29 @@ func Load(q Querier, stream Streamer, d Dialect, followed func(Name) bool) (*Cat
 	return l.load(followed)
 }
 
+// Details are what information_schema has on a table beyond its definition.
+type Details struct {
+	// Rows and RowBytes are the server's guesses, or 0.
+	Rows     int64
+	RowBytes int
+	// Columns has the name, type and collation of each, in order.
+	Columns [][3]string
+	// IndexParts has each index's in order.
+	IndexParts []IndexPart
+}
+
+// IndexPart is a row of information_schema.STATISTICS.
+type IndexPart struct {
+	Index, Column                            string
+	IsUnique, IsHash, IsPrefix, IsDescending bool
+}
+
 // LoadTables reads those of some tables that exist, without settling their labels.
-func LoadTables(q Querier, d Dialect, names []Name) (*Catalog, error) {
-	l := &loader{q: q, stream: q.stream, catalog: NewCatalog(d), tables: map[Name]*Table{}, where: WhereAny(names)}
-	return l.load(func(Name) bool { return false })
+// The details are by each table's Name.
+func LoadTables(q Querier, d Dialect, names []Name) (*Catalog, map[Name]*Details, error) {
+	l := &loader{q: q, stream: q.stream, catalog: NewCatalog(d), tables: map[Name]*Table{}, details: map[Name]*Details{}, where: WhereAny(names)}
+	catalog, err := l.load(func(Name) bool { return false })
+	return catalog, l.details, err
 }
 
 func (l *loader) load(followed func(Name) bool) (*Catalog, error) {
@@ -76,7 +95,17 @@ type loader struct {
 	stream  Streamer
 	catalog *Catalog
 	tables  map[Name]*Table
+	// details is nil unless they are wanted, since they cost the server more.
+	details map[Name]*Details
 	where   string
+}
+
+// detail is the columns of a query that only details need.
+func (l *loader) detail(columns string) string {
+	if l.details == nil {
+		return ""
+	}
+	return ", " + columns
 }
 
 // outsideSystem compares bytes, because a user's database may be named SYS.
@@ -160,12 +189,18 @@ func charsetOf(collation string) string {
 }
 
 func (l *loader) readTables() error {
-	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION FROM information_schema.TABLES" +
-		l.where + " AND TABLE_TYPE NOT IN ('VIEW', 'TEMPORARY')")
+	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION" + l.detail("TABLE_ROWS, AVG_ROW_LENGTH") +
+		" FROM information_schema.TABLES" + l.where + " AND TABLE_TYPE NOT IN ('VIEW', 'TEMPORARY')")
 	for _, row := range rows {
 		t := &Table{Name: Name{Database: row[0], Table: row[1]}, Versioned: row[2] == "SYSTEM VERSIONED", Sequence: row[2] == "SEQUENCE", Charset: charsetOf(row[4])}
 		t.setEngine(row[3], l.catalog.dialect)
 		l.tables[t.Name] = t
+		if l.details != nil {
+			d := &Details{}
+			d.Rows, _ = strconv.ParseInt(row[5], 10, 64)
+			d.RowBytes, _ = strconv.Atoi(row[6])
+			l.details[t.Name] = d
+		}
 	}
 	return err
 }
@@ -189,7 +224,11 @@ func (l *loader) readColumns() error {
 	}
 	// Most columns are like those of other tables, so each is parsed and held once.
 	distinct, byTable := map[[7]string]*Column{}, map[*Table][]placed{}
-	err := l.eachRow("COLUMNS", columns, func(t *Table, position int, row []string) {
+	err := l.eachRow("COLUMNS", columns+l.detail("COLLATION_NAME"), func(t *Table, position int, row []string) {
+		if d := l.details[t.Name]; d != nil {
+			d.Columns = append(d.Columns, make([][3]string, max(position+1-len(d.Columns), 0))...)
+			d.Columns[position] = [3]string{row[0], row[2], row[7]}
+		}
 		c := distinct[[7]string(row)]
 		if c == nil {
 			c = new(typeOf(row[2], charsetOf(row[4]), l.catalog.dialect))
@@ -200,6 +239,9 @@ func (l *loader) readColumns() error {
 		}
 		byTable[t] = append(byTable[t], placed{position, c})
 	})
+	for _, d := range l.details {
+		d.Columns = slices.DeleteFunc(d.Columns, func(c [3]string) bool { return c[0] == "" }) // positions that no column has
+	}
 	for t, columns := range byTable {
 		slices.SortStableFunc(columns, func(a, b placed) int { return a.position - b.position })
 		t.Columns = make([]Column, len(columns))
@@ -241,12 +283,17 @@ func (l *loader) readIndexes() error {
 		row      []string
 	}
 	var parts []part
-	err := l.eachRow("STATISTICS", "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART", func(t *Table, position int, row []string) {
+	err := l.eachRow("STATISTICS", "SEQ_IN_INDEX, INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART"+l.detail("COLLATION"), func(t *Table, position int, row []string) {
 		parts = append(parts, part{t, position, row})
 	})
 	slices.SortStableFunc(parts, func(a, b part) int { return a.position - b.position })
 	for _, p := range parts {
 		l.addIndexPart(p.table, p.row)
+		if d, row := l.details[p.table.Name], p.row; d != nil {
+			d.IndexParts = append(d.IndexParts, IndexPart{
+				Index: row[0], Column: row[3], IsUnique: row[1] == "0", IsHash: row[2] == "HASH", IsPrefix: row[4] != "", IsDescending: row[5] == "D",
+			})
+		}
 	}
 	return err
 }
@@ -299,11 +346,7 @@ func (l *loader) orderIndexes(t *Table) error {
 
 // CascadingTables lists the tables whose rows a foreign key's action can change
 // with no row event.
-func CascadingTables(q Querier) ([]Name, error) {
-	d, err := ReadDialect(q)
-	if err != nil {
-		return nil, err
-	}
+func CascadingTables(q Querier, d Dialect) ([]Name, error) {
 	if !d.MariaDB {
 		return tablesIn(q, "REFERENTIAL_CONSTRAINTS", "UPDATE_RULE IN ('CASCADE', 'SET NULL') OR DELETE_RULE IN ('CASCADE', 'SET NULL')")
 	}

@@ -103,7 +103,7 @@ func TestCascadingTables(t *testing.T) {
 		for name, action := range map[string]string{"a": "ON DELETE CASCADE", "b": "ON UPDATE SET NULL", "c": "ON DELETE RESTRICT"} {
 			f.session.Exec(t, "CREATE TABLE "+name+" (id INT, FOREIGN KEY (id) REFERENCES p (id) "+action+") COMMENT 'ON DELETE CASCADE'")
 		}
-		names, err := CascadingTables(f.reader)
+		names, err := CascadingTables(f.reader, f.catalog.Dialect())
 		require.NoError(t, err)
 		assert.Equal(t, []Name{{Database: f.database, Table: "a"}, {Database: f.database, Table: "b"}}, names)
 	})
@@ -127,7 +127,7 @@ func BenchmarkLoad10000Tables(b *testing.B) {
 			})
 			b.Run("cascades", func(b *testing.B) {
 				for b.Loop() {
-					_, err := CascadingTables(q)
+					_, err := CascadingTables(q, Dialect{MariaDB: flavor == testserver.MariaDB})
 					require.NoError(b, err)
 				}
 			})

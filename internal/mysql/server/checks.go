@@ -18,13 +18,11 @@ import (
 const shortRetention = 24 * time.Hour
 
 // CheckLogging finds what would keep changes out of the binlog, or from this account.
+// Files does so for the grant that it needs.
 func (c *Conn) CheckLogging(h Host) (findings preflight.Findings) {
 	findings = c.checkGrants()
-	if c.Variables["log_bin"] != "ON" {
+	if !c.Variables.HasBinlog() {
 		findings.Fail(failure.Stopf("the binlog is off").WithFix("%s", h.binlogOnFix()))
-	} else {
-		_, err := c.Files()
-		findings.Fail(err)
 	}
 	if format := c.Variables["binlog_format"]; format != "ROW" && format != "" {
 		findings.Fail(failure.Stopf("binlog_format is %s, so changes are logged as statements and not as rows", format).
@@ -111,7 +109,7 @@ func (c *Conn) findCascades(h Host, filter tablefilter.Filter, warn warnFunc) er
 	if native == "OFF" {
 		return nil // from MySQL 9.6 cascades are logged, unless foreign keys are handed back to InnoDB
 	}
-	children, err := schema.CascadingTables(c.Query)
+	children, err := schema.CascadingTables(c.Query, c.Variables.dialect())
 	var atRisk []string
 	for _, name := range children {
 		if filter.Match(name.Database, name.Table) {
@@ -163,13 +161,17 @@ func (c *Conn) missingGrant(privilege, purpose string) error {
 }
 
 // privileges joins those in the account's grants, and in the grants of its active roles.
+// It asks once, for the checks that follow a login.
 func (c *Conn) privileges() (string, error) {
-	var lists []string
-	err := c.EachRow("SHOW GRANTS", func(row []string) {
+	if c.granted != "" {
+		return c.granted, nil
+	}
+	grants, err := c.Query("SHOW GRANTS")
+	for _, row := range grants {
 		list, _, _ := strings.Cut(row[0], " ON ")
-		lists = append(lists, list)
-	})
-	return strings.Join(lists, "\n"), err
+		c.granted += list + "\n"
+	}
+	return c.granted, err
 }
 
 // checkGrants leaves out REPLICATION CLIENT, which has other names and implied

@@ -31,9 +31,10 @@ type Conn struct {
 	socket  *socket
 	config  *Config
 
-	lacksMasterStatus bool
-	// results is the statement that SetResults ran last.
-	results string
+	lacksMasterStatus, isPadded bool
+	// charset and zone are those of results.
+	charset, zone string
+	granted       string
 }
 
 // Connect logs in, and sets the connection up.

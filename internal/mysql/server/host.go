@@ -109,7 +109,7 @@ type Variables map[string]string
 
 var variableNames = []string{
 	"version", "basedir", "server_id", "server_uuid", "log_bin", "binlog_format", "binlog_row_image", "binlog_order_commits",
-	"gtid_mode", "log_slave_updates", "log_replica_updates", "innodb_native_foreign_keys",
+	"gtid_mode", "log_slave_updates", "log_replica_updates", "innodb_native_foreign_keys", "max_allowed_packet",
 	"binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge", "expire_logs_days", "aurora_version", "aad_auth_only",
 }
 
@@ -131,6 +131,9 @@ func (v Variables) dialect() schema.Dialect { return schema.DialectOf(v["version
 
 // MariaDB tells the flavor.
 func (v Variables) MariaDB() bool { return strings.Contains(v["version"], "MariaDB") }
+
+// HasBinlog reports whether the server logs at all.
+func (v Variables) HasBinlog() bool { return v["log_bin"] == "ON" }
 
 // HasGTID reports whether every new transaction gets a GTID.
 func (v Variables) HasGTID() bool { return v.MariaDB() || v["gtid_mode"] == "ON" }

@@ -86,7 +86,10 @@ const unlimited = "18446744073709551615"
 // basics are on every server, and must hold before anything is read from it.
 // A snapshot needs the server's own zone for some tables.
 const basics = "SET NAMES utf8mb4 COLLATE utf8mb4_general_ci, sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1, " +
-	"sql_select_limit = " + unlimited + ", max_join_size = " + unlimited + ", " + DefaultZone + " = @@time_zone, time_zone = '+00:00'"
+	"sql_select_limit = " + unlimited + ", max_join_size = " + unlimited + ", " + DefaultZone + " = @@time_zone, time_zone = " + UTC
+
+// UTC is the time zone that a connection is set up with.
+const UTC = "'+00:00'"
 
 // DefaultZone is a variable with the time zone that the connection began in.
 const DefaultZone = "@default_zone"
@@ -126,6 +129,8 @@ func (c *Conn) setUp() error {
 		return failure.Stopf("the server is MySQL %s, and Sluice needs 5.7 or later", c.Variables["version"]).
 			WithFix("upgrade it, or read it through canal_server")
 	}
+	c.charset, c.zone = "utf8mb4", UTC
+	c.lacksMasterStatus = !c.Variables.MariaDB() && c.Variables.dialect().Version >= 80400
 	var assignments []string
 	for _, setting := range settings {
 		if _, exists := c.Variables[setting.name]; exists {

@@ -1,67 +1,63 @@
 package snapshot
 
 import (
-	"encoding/binary"
 	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/mysql/server"
 )
 
 // block is some rows as the server sent them, which is several times smaller
 // than their JSON. It makes about one Run.
 type block struct {
-	// data has each row after its length, or else the packet of one large row.
-	data    []byte
+	// The Data of a large one is the packet of its one row, with no header.
+	server.Rows
 	isLarge bool
-	rows    int
-	// lastRow is where that row starts in data.
-	lastRow int
 	// size is what the block counts for in its chunk's memory.
 	size int
 }
 
-const (
-	lengthBytes = 4
-	// keptBlock is the largest block whose memory is used again.
-	keptBlock = 2 << 20
-)
+// hugeBlock is the size from which only one block is kept to be used again.
+const hugeBlock = 2 << 20
 
-var spareBlocks sync.Pool
+// spareBlocks holds memory to be used again.
+type spareBlocks struct {
+	usual sync.Pool
+	// huge spares the collector a row's size in garbage, and more while the row grows.
+	huge atomic.Pointer[block]
+}
 
-// newBlock has room for at least size bytes, and not for many more.
-func newBlock(size int) *block {
-	if b, ok := spareBlocks.Get().(*block); ok && cap(b.data) >= size && cap(b.data) <= size+size/2 {
-		*b = block{data: b.data[:0], size: size}
-		return b
+// get returns a block with room for at least size bytes. Only the one huge block may have many more.
+func (s *spareBlocks) get(size int) *block {
+	var b *block
+	if size > hugeBlock {
+		b = s.huge.Swap(nil)
+	} else if spare, ok := s.usual.Get().(*block); ok && cap(spare.Data) <= size+size/2 {
+		b = spare
 	}
-	return &block{data: make([]byte, 0, min(size+size/8, max(size, keptBlock))), size: size}
+	if b == nil || cap(b.Data) < size {
+		return &block{Rows: server.Rows{Data: make([]byte, 0, min(size+size/8, max(size, hugeBlock)))}, size: size}
+	}
+	*b = block{Rows: server.Rows{Data: b.Data[:0]}, size: size}
+	return b
 }
 
-func (b *block) free() {
-	if cap(b.data) <= keptBlock {
-		spareBlocks.Put(b)
+func (s *spareBlocks) put(b *block) {
+	if cap(b.Data) > hugeBlock {
+		s.huge.Store(b)
+	} else {
+		s.usual.Put(b)
 	}
 }
 
-func appendRow(dst, row []byte) []byte {
-	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(row))), row...)
-}
-
-func (b *block) fits(row []byte) bool { return len(b.data)+lengthBytes+len(row) <= cap(b.data) }
-
-func (b *block) add(row []byte) {
-	b.rows, b.lastRow = b.rows+1, len(b.data)+lengthBytes
-	b.data = appendRow(b.data, row)
-}
-
-func (b *block) decode(d *decoder) error {
+func (b *block) decode(w *runWriter) (err error) {
 	if b.isLarge {
-		return d.Row(b.data[b.lastRow:])
+		return w.add(b.Last())
 	}
-	for rest := b.data; len(rest) > 0; {
-		end := lengthBytes + int(binary.LittleEndian.Uint32(rest))
-		if err := d.Row(rest[lengthBytes:end]); err != nil {
-			return err
-		}
-		rest = rest[end:]
+	for rest := b.Data; len(rest) > 0 && err == nil; {
+		var row []byte
+		row, rest = server.CutRow(rest)
+		err = w.add(row)
 	}
-	return nil
+	return err
 }

@@ -23,6 +23,7 @@ type shared struct {
 	pool     *server.Pool
 	limits   Limits
 	ceilings ceilings
+	spare    spareBlocks
 	// held is the bytes in all chunks' blocks.
 	held atomic.Int64
 	// news tells the Reader that some chunk's state has changed.
@@ -50,12 +51,21 @@ type query struct {
 	upTo  Cursor
 	probe int
 	limit int
+	// looksSmall spares the server the search for last. If the limit is reached after all, the next chunk looks.
+	looksSmall bool
+}
+
+// mark is the key of a chunk's row, and how many it has up to there.
+type mark struct {
+	key  Cursor
+	rows int
 }
 
 // chunkState is how far a chunk's goroutines have come.
 type chunkState struct {
-	// first is the key of the first row, and last is the table's.
-	first, last Cursor
+	// first and middle are rows of the chunk, and last is the table's last key.
+	first, middle mark
+	last          Cursor
 	// end is the key with which the chunk ends, once that is known. One that is cut short gets an earlier one.
 	end Cursor
 	// hasCeiling is set once the latest ceiling is past all that the SELECT sees.
@@ -150,13 +160,14 @@ func (c *chunk) reserve(size, begun int) bool {
 }
 
 func (c *chunk) release(b *block) {
+	size := b.size
+	c.spare.put(b) // first, for the SELECT that gets the room
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.isDropped {
-		c.state.own -= b.size
-		c.held.Add(-int64(b.size))
+		c.state.own -= size
+		c.held.Add(-int64(size))
 	}
-	b.free()
 }
 
 func (c *chunk) giveTurn() {
@@ -181,6 +192,7 @@ func (c *chunk) run(ctx context.Context) {
 		if err != nil || sql == "" {
 			return err
 		}
+		result.conn = conn
 		return conn.Select(sql, result)
 	})
 	isCutOff := errors.Is(err, ErrInterrupted)
@@ -188,7 +200,10 @@ func (c *chunk) run(ctx context.Context) {
 		err = result.handOver()
 	}
 	c.update(func(s *chunkState) {
-		s.isSelected, s.isCutOff, s.first, s.rows, s.bytes = true, isCutOff, result.firstKey, result.rows, result.bytes
+		s.isSelected, s.isCutOff, s.rows, s.bytes = true, isCutOff, result.rows, result.bytes
+		if marks := result.marks; len(marks) > 0 {
+			s.first, s.middle = marks[0], marks[len(marks)/2]
+		}
 		s.isWhole = !isCutOff && s.rows < c.limit || c.keys != nil && s.rows == len(c.keys)
 		switch {
 		case err != nil:
@@ -196,7 +211,7 @@ func (c *chunk) run(ctx context.Context) {
 		case !s.isWhole && s.rows == 0:
 			s.end = c.after
 		case !s.isWhole:
-			s.end = result.lastKey
+			s.end = result.marks[len(result.marks)-1].key
 		case s.end == nil:
 			s.end = s.last
 		}
@@ -215,6 +230,8 @@ func (c *chunk) prepare(ctx context.Context, conn *server.Conn) (sql string, err
 	switch {
 	case c.keys != nil:
 		return c.table.matching(c.keys), nil
+	case c.looksSmall:
+		return c.table.walk(nil, false, c.limit), nil
 	case last == nil:
 		last, err = c.table.lastKey(conn)
 	case c.probe > 0:

@@ -77,7 +77,7 @@ func (r *Reader) sendBlocks(t *tableRead, c *chunk, to Output, turn *time.Timer)
 		switch {
 		case b != nil:
 			jobs = append(jobs, r.startJob(c, b, to.FirstRow))
-			to.FirstRow += b.rows
+			to.FirstRow += b.Count
 		case len(jobs) > 0:
 			j := jobs[0]
 			jobs = jobs[1:]
@@ -113,10 +113,21 @@ type job struct {
 	done  signal
 
 	// These are the worker's until done.
-	batch    change.Batch
-	largeRow change.Row
-	runs     []Run
-	err      error
+	batch change.Batch
+	runs  []Run
+	err   error
+}
+
+// startWorkers has them last until Close, since a new goroutine would grow its stack for each block.
+func (r *Reader) startWorkers() {
+	r.work = make(chan func(), maxWorkers)
+	for range maxWorkers {
+		go func() {
+			for work := range r.work {
+				work()
+			}
+		}()
+	}
 }
 
 func (r *Reader) startJob(c *chunk, b *block, firstRow int) *job {
@@ -125,7 +136,8 @@ func (r *Reader) startJob(c *chunk, b *block, firstRow int) *job {
 	}
 	j := r.spareJobs[len(r.spareJobs)-1]
 	j.block, r.spareJobs = b, r.spareJobs[:len(r.spareJobs)-1]
-	go j.run(c, r.origin(), firstRow)
+	origin := r.origin()
+	r.work <- func() { j.run(c, origin, firstRow) }
 	return j
 }
 
@@ -140,13 +152,7 @@ func (j *job) run(c *chunk, origin change.Origin, firstRow int) {
 	if !j.block.isLarge {
 		j.batch.Claim()
 	}
-	if j.block.isLarge && j.block.size <= keptBlock {
-		w.decoder.row = j.largeRow
-		j.err = w.addBlock(c.types, j.block)
-		j.largeRow = w.decoder.row
-	} else {
-		j.err = w.addBlock(c.types, j.block)
-	}
+	j.err = w.addBlock(c.types, j.block)
 	j.done.raise()
 }
 
@@ -154,7 +160,7 @@ func (w *runWriter) addBlock(types []byte, b *block) error {
 	if err := w.decoder.Columns(types); err != nil {
 		return err
 	}
-	if err := b.decode(w.decoder); err != nil {
+	if err := b.decode(w); err != nil {
 		return err
 	}
 	return w.flush()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/internal/change"
@@ -15,40 +14,20 @@ import (
 // descriptions is what the server says of some tables. Asking for many at once
 // costs little more than for one.
 type descriptions struct {
-	dialect schema.Dialect
 	catalog *schema.Catalog
-	// These are rows of information_schema, by the table's folded name.
-	indexes, types, sizes map[schema.Name][][]string
+	details map[schema.Name]*schema.Details
 }
 
-func describe(conn *server.Conn, dialect schema.Dialect, names ...schema.Name) (*descriptions, error) {
-	err := conn.SetResults("utf8mb4", utc)
-	if err != nil {
-		return nil, err
+func describe(conn *server.Conn, dialect schema.Dialect, names ...schema.Name) (d descriptions, err error) {
+	if err := conn.SetResults("utf8mb4", server.UTC); err != nil {
+		return d, err
 	}
-	d := &descriptions{dialect: dialect}
-	d.catalog, err = schema.LoadTables(conn.Query, dialect, names)
-	byTable := func(columns, view, order string) map[schema.Name][][]string {
-		if err != nil {
-			return nil
-		}
-		var rows [][]string
-		rows, err = conn.Query("SELECT TABLE_SCHEMA, TABLE_NAME, " + columns + " FROM information_schema." + view + schema.WhereAny(names) + order)
-		grouped := map[schema.Name][][]string{}
-		for _, row := range rows {
-			name := dialect.Fold(schema.Name{Database: row[0], Table: row[1]})
-			grouped[name] = append(grouped[name], row[2:])
-		}
-		return grouped
-	}
-	d.indexes = byTable("INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART, COLLATION", "STATISTICS", " ORDER BY SEQ_IN_INDEX")
-	d.types = byTable("COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME", "COLUMNS", " ORDER BY ORDINAL_POSITION")
-	d.sizes = byTable("TABLE_ROWS, AVG_ROW_LENGTH", "TABLES", "")
+	d.catalog, d.details, err = schema.LoadTables(conn.Query, dialect, names)
 	return d, err
 }
 
 // table returns nil if there is no such table.
-func (d *descriptions) table(name schema.Name) (*Table, error) {
+func (d descriptions) table(name schema.Name) (*Table, error) {
 	definition := d.catalog.Table(name)
 	if definition == nil {
 		return nil, nil
@@ -58,13 +37,10 @@ func (d *descriptions) table(name schema.Name) (*Table, error) {
 	if err := t.compileColumns(); err != nil {
 		return nil, err
 	}
-	name = d.dialect.Fold(name)
-	t.findOrder(d.indexes[name])
-	t.Signature = crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %v", d.types[name], t.order))
-	if sizes := d.sizes[name]; len(sizes) > 0 {
-		t.Estimate, _ = strconv.ParseInt(sizes[0][0], 10, 64)
-		t.storedRowBytes, _ = strconv.Atoi(sizes[0][1])
-	}
+	details := d.details[definition.Name]
+	t.findOrder(details.IndexParts)
+	t.Signature = crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %v", details.Columns, t.order))
+	t.Estimate, t.storedRowBytes = details.Rows, details.RowBytes
 	if t.InChunks() {
 		t.keys = t.onlyKey()
 	}
@@ -73,16 +49,15 @@ func (d *descriptions) table(name schema.Name) (*Table, error) {
 
 // findOrder looks for the key's index. One on a prefix cannot be walked in
 // order, and no range of a SET uses an index.
-func (t *Table) findOrder(parts [][]string) {
-	const indexName, nonUnique, kind, columnName, prefix, direction = 0, 1, 2, 3, 4, 5
+func (t *Table) findOrder(parts []schema.IndexPart) {
 	key := t.Shape.Key
 	for _, index := range t.definition.Indexes {
 		var order []orderPart
-		own := slices.DeleteFunc(slices.Clone(parts), func(part []string) bool { return part[indexName] != index.Name })
+		own := slices.DeleteFunc(slices.Clone(parts), func(part schema.IndexPart) bool { return part.Index != index.Name })
 		for i, part := range own[:min(len(key), len(own))] {
 			c := t.Shape.Columns[key[i]]
-			if part[nonUnique] == "0" && part[kind] != "HASH" && strings.EqualFold(part[columnName], c.Name) && part[prefix] == "" && c.Kind != change.KindSet {
-				order = append(order, orderPart{key[i], part[direction] == "D"})
+			if part.IsUnique && !part.IsHash && strings.EqualFold(part.Column, c.Name) && !part.IsPrefix && c.Kind != change.KindSet {
+				order = append(order, orderPart{key[i], part.IsDescending})
 			}
 		}
 		if len(key) > 0 && len(order) == len(key) {

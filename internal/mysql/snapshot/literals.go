@@ -26,22 +26,28 @@ func members(object string) iter.Seq2[string, string] {
 	}
 }
 
-// lastKey is the key of the last row that was read.
-func (d *decoder) lastKey() (cursor Cursor) {
+// keyOf is that of a row, in the table's order.
+func (d *decoder) keyOf(row []byte) (cursor Cursor, _ error) {
+	values, err := d.split(row)
+	if err != nil {
+		return nil, err
+	}
 	t := d.table
-	numbers := d.enumNumbers
-	for i, part := range t.order {
-		switch declared := &t.definition.Columns[part.column]; {
+	numbers := values[len(t.columns):]
+	for _, part := range t.order {
+		switch declared, value := &t.definition.Columns[part.column], values[part.column]; {
 		case t.isEnum(part.column):
 			cursor, numbers = append(cursor, strconv.FormatUint(binlog.LittleEndian(numbers[0]), 10)), numbers[1:]
+		case value == nil:
+			return nil, errMisfit
 		case declared.Charset != "":
 			// The stored bytes, since two characters of a charset may be one in Unicode.
-			cursor = append(cursor, fmt.Sprintf("_%s X'%x'", declared.Charset, d.keyBytes[i]))
+			cursor = append(cursor, fmt.Sprintf("_%s X'%x'", declared.Charset, value))
 		default:
-			cursor = append(cursor, t.literal(part.column, string(d.row.Value(part.column))))
+			cursor = append(cursor, t.literal(part.column, string(d.appendValue(nil, part.column, value))))
 		}
 	}
-	return cursor
+	return cursor, nil
 }
 
 // literal turns a column's JSON value back into SQL.

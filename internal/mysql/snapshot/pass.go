@@ -30,7 +30,7 @@ func (r *Reader) Pass(mustBeQuiet bool, to Output, spill Spill) error {
 		isQuiet, err := r.beginPass(conn, t, mustBeQuiet)
 		if err == nil && isQuiet {
 			runs = r.newRunWriter(t, nil, r.origin(), new(change.Batch), to)
-			spooled.decoder = runs.decoder
+			spooled.runs = runs
 			err = conn.Select(t.all(), spooled)
 		}
 		if err == nil {
@@ -84,9 +84,10 @@ func (r *Reader) beginPass(conn *server.Conn, t *Table, mustBeQuiet bool) (isQui
 	return r.changes == before, err
 }
 
-// spooler stands between a SELECT and the decoder of its rows.
+// spooler stands between a SELECT and the writer of its rows.
 type spooler struct {
-	*decoder
+	server.RowBuffer
+	runs    *runWriter
 	hasRoom func() bool
 	// waiting holds rows from the offset next on, each after its length.
 	waiting binlog.Spool
@@ -96,11 +97,13 @@ type spooler struct {
 
 var _ server.RowReader = (*spooler)(nil)
 
+func (s *spooler) Columns(types []byte) error { return s.runs.decoder.Columns(types) }
+
 func (s *spooler) Row(data []byte) error {
 	if s.waiting.Size() == 0 && s.hasRoom() {
-		return s.decoder.Row(data)
+		return s.runs.add(data)
 	}
-	s.record = appendRow(s.record[:0], data)
+	s.record = append(binary.LittleEndian.AppendUint32(s.record[:0], uint32(len(data))), data...)
 	if _, err := s.waiting.Write(s.record); err != nil {
 		return err
 	}
@@ -109,6 +112,7 @@ func (s *spooler) Row(data []byte) error {
 
 // sendWaiting hands over spooled rows for as long as goOn holds.
 func (s *spooler) sendWaiting(goOn func() bool) error {
+	const lengthBytes = 4
 	for s.next < s.waiting.Size() {
 		if !goOn() {
 			return nil
@@ -118,7 +122,7 @@ func (s *spooler) sendWaiting(goOn func() bool) error {
 			err = s.take(int(binary.LittleEndian.Uint32(s.record)))
 		}
 		if err == nil {
-			err = s.decoder.Row(s.record)
+			err = s.runs.add(s.record)
 		}
 		if err != nil {
 			return err

@@ -89,15 +89,23 @@ func (t *tableRead) learn(c *chunk, state chunkState) {
 	if state.rows > 0 {
 		t.rowBytes = state.bytes / state.rows
 	}
-	from, to := t.table.integer(state.first), t.table.integer(state.end)
+	first, middle, end := state.first, state.middle, mark{state.end, state.rows}
 	switch {
 	case c.keys != nil || state.isCutOff:
-	case from == nil || to == nil || c.upTo != nil && state.rows < c.limit/8:
+	case t.table.integer(first.key) == nil || end.key == nil || c.upTo != nil && state.rows < c.limit/8:
 		t.density = 0 // only a count can tell how far a stretch with no keys goes
+	case middle.rows > state.rows/4 && middle.rows < state.rows-state.rows/4:
+		// A leap in the keys spoils only one half. Too low a guess would leave a gap, which costs the chunks behind it.
+		t.density = max(t.table.density(first, middle), t.table.density(middle, end))
 	default:
-		width, _ := to.Sub(to, from).Float64()
-		t.density = float64(state.rows) / max(width, 1)
+		t.density = t.table.density(mark{first.key, 0}, end)
 	}
+}
+
+// density is for keys that start with an integer.
+func (t *Table) density(from, to mark) float64 {
+	width, _ := new(big.Int).Sub(t.integer(to.key), t.integer(from.key)).Float64()
+	return float64(to.rows-from.rows) / max(width, 1)
 }
 
 // rowsIn is how many rows are expected to make so many bytes.
@@ -166,8 +174,8 @@ func (r *Reader) readAhead() {
 		for next := t.frontier(); !next.Walked; next = t.frontier() {
 			if len(t.chunks) > 0 && (next.After == nil || t.rowBytes == 0) {
 				if next.Last == nil || t.rowBytes == 0 {
-					if t.table.Estimate < int64(t.chunks[0].limit) {
-						break // it looks small, so the next table need not wait
+					if t.chunks[len(t.chunks)-1].looksSmall {
+						break // so the next table need not wait
 					}
 					r.pool.Fill()
 				}
@@ -177,6 +185,7 @@ func (r *Reader) readAhead() {
 				r.resetLaterTables() // which would hold their memory for long
 			}
 			q := query{after: next.After, last: next.Last, limit: min(t.rowsIn(chunkBytes), r.limits.ChunkRows)}
+			q.looksSmall = q.after == nil && t.table.Estimate < int64(q.limit)
 			expected := q.limit * t.rowBytes
 			isFirst := i == 0 && len(t.chunks) == 0
 			l := r.load()
@@ -184,7 +193,7 @@ func (r *Reader) readAhead() {
 			if isFull && !isFirst {
 				return
 			}
-			if connections > 1 && t.rowBytes > 0 && q.after != nil {
+			if connections > 1 && t.rowBytes > 0 && q.after != nil && q.last != nil {
 				t.split(&q, r.limits.ChunkRows)
 			}
 			c := r.startChunk(t.table, q, r.currentFloor())

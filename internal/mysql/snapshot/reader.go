@@ -71,12 +71,15 @@ type Reader struct {
 	changes   int
 	observed  change.Batch
 	spareJobs []*job
+	work      chan func()
 }
 
 // NewReader reads over all but one of a pool's connections, and owns the pool.
 func NewReader(ctx context.Context, pool *server.Pool, dialect schema.Dialect, stream Stream, limits Limits) *Reader {
 	ctx, stop := context.WithCancel(ctx)
-	return &Reader{shared: &shared{ctx: ctx, pool: pool, limits: limits, news: newSignal()}, stop: stop, stream: stream, dialect: dialect}
+	r := &Reader{shared: &shared{ctx: ctx, pool: pool, limits: limits, news: newSignal()}, stop: stop, stream: stream, dialect: dialect}
+	r.startWorkers()
+	return r
 }
 
 // Close disconnects.
@@ -84,6 +87,7 @@ func (r *Reader) Close() {
 	r.keepTables(0)
 	r.pool.Close()
 	r.stop()
+	close(r.work)
 }
 
 // CatchUp has the stream read to the binlog's present end.
@@ -104,7 +108,7 @@ func (r *Reader) currentFloor() *floor {
 // Describe reads the live definitions of the current table and those that follow it.
 // The binlog after them shows whether they hold for the stream, so Forget may undo it.
 func (r *Reader) Describe(names []schema.Name) error {
-	var described *descriptions
+	var described descriptions
 	from := r.currentFloor()
 	if len(names) > 1 {
 		r.pool.Fill()
@@ -147,6 +151,7 @@ func (r *Reader) Progress() Progress { return r.tables[0].progress }
 func (r *Reader) Next() {
 	r.tables[0].keepChunks(0)
 	r.tables = slices.Delete(r.tables, 0, 1)
+	r.spare.huge.Store(nil)
 }
 
 // Reread has the next Read send the rows with the first few of these keys, unless it is still at others.

@@ -12,15 +12,15 @@ import (
 type receiver struct {
 	ctx   context.Context
 	chunk *chunk
+	conn  *server.Conn
 	// keys decodes only those.
 	keys *decoder
-	// block is being filled, and text guesses the size of its JSON.
-	block    *block
-	text     int
-	firstKey Cursor
-	// These are of the blocks that were handed over.
+	// block is being filled.
+	block *block
+	// marks has the first row, and the last of each block that was handed over.
+	marks []mark
+	// These are of those blocks.
 	rows, bytes int
-	lastKey     Cursor
 	// stallLeft is what the SELECT has left of MaxStall.
 	stallLeft       time.Duration
 	hasAskedCeiling bool
@@ -34,26 +34,37 @@ func (r *receiver) Columns(types []byte) error {
 }
 
 func (r *receiver) Row(data []byte) error {
-	if r.firstKey == nil {
-		if err := r.keys.Row(data); err != nil {
+	if r.marks == nil {
+		if err := r.mark(data, 1); err != nil {
 			return err
 		}
-		r.firstKey = r.keys.lastKey()
 	}
-	text := r.chunk.table.textBytes + len(data) + len(data)/4
+	maxText, text := r.chunk.limits.RunText, r.textOf(1, len(data))
 	switch b := r.block; {
 	case b != nil && b.isLarge:
-		b.rows, b.lastRow = 1, len(b.data)-len(data)
+		b.Count, b.LastStart = 1, len(b.Data)-len(data)
 		return r.handOver()
-	case b == nil || r.text+text > r.chunk.limits.RunText || !b.fits(data):
-		if err := r.startBlock((r.chunk.limits.RunText/text + 1) * (lengthBytes + len(data))); err != nil {
+	case b == nil || r.textOf(b.Count, len(b.Data))+text > maxText || !b.Fits(data):
+		if err := r.startBlock((maxText/text + 1) * (server.RowHeader + len(data))); err != nil {
 			return err
 		}
 	}
-	r.block.add(data)
-	r.text += text
+	b := r.block
+	b.Add(data)
+	r.conn.TakeRows(&b.Rows, (maxText-r.textOf(b.Count, len(b.Data)))/text)
 	return nil
 }
+
+func (r *receiver) mark(row []byte, rows int) error {
+	key, err := r.keys.keyOf(row)
+	if err == nil {
+		r.marks = append(r.marks, mark{key, rows})
+	}
+	return err
+}
+
+// textOf guesses the size of some rows' JSON.
+func (r *receiver) textOf(rows, bytes int) int { return rows*r.chunk.table.textBytes + bytes + bytes/4 }
 
 // Grow gives a large row a block of its own. Waiting here leaves the row with the server.
 func (r *receiver) Grow(start []byte, size int) (_ []byte, err error) {
@@ -67,8 +78,8 @@ func (r *receiver) Grow(start []byte, size int) (_ []byte, err error) {
 	}
 	b := r.block
 	b.isLarge, b.size = true, len(start)+size
-	b.data = slices.Grow(b.data, size)[:b.size]
-	return b.data[:len(start)], nil
+	b.Data = slices.Grow(b.Data, size)[:b.size]
+	return b.Data[:len(start)], nil
 }
 
 func (r *receiver) startBlock(size int) error {
@@ -78,7 +89,7 @@ func (r *receiver) startBlock(size int) error {
 	if err := r.awaitRoom(size, 0); err != nil {
 		return err
 	}
-	r.block, r.text = newBlock(size), 0
+	r.block = r.chunk.spare.get(size)
 	return nil
 }
 
@@ -105,14 +116,13 @@ func (r *receiver) handOver() error {
 		go r.chunk.findCeiling()
 	}
 	b := r.block
-	if b == nil || b.rows == 0 {
+	if b == nil || b.Count == 0 {
 		return nil
 	}
-	if err := r.keys.Row(b.data[b.lastRow:]); err != nil {
+	if err := r.mark(b.Last(), r.rows+b.Count); err != nil {
 		return err
 	}
-	r.lastKey = r.keys.lastKey()
-	r.block, r.rows, r.bytes = nil, r.rows+b.rows, r.bytes+len(b.data)
+	r.block, r.rows, r.bytes = nil, r.rows+b.Count, r.bytes+len(b.Data)
 	r.chunk.put(b)
 	return nil
 }

@@ -49,51 +49,63 @@ func (r *Reader) origin() change.Origin {
 func (s *shared) newRunWriter(t *Table, edits map[string]*edit, origin change.Origin, batch *change.Batch, to Output) *runWriter {
 	batch.Truncate(0)
 	batch.SetOrigin(origin)
-	w := &runWriter{to: to, maxRows: s.limits.ChunkRows, maxText: s.limits.RunText, edits: edits, origin: origin, batch: batch, decoder: t.newDecoder()}
-	w.decoder.emit = w.add
-	return w
+	return &runWriter{to: to, maxRows: s.limits.ChunkRows, maxText: s.limits.RunText, edits: edits, origin: origin, batch: batch, decoder: t.newDecoder()}
 }
 
-func (w *runWriter) add(row *change.Row, rejected error) error {
-	i, number := w.batch.Len(), w.to.FirstRow+w.run.Rows
+func (w *runWriter) add(data []byte) error {
+	d, i, number := w.decoder, w.batch.Len(), w.to.FirstRow+w.run.Rows
+	d.row = data
+	w.batch.AddSnapshot(d.table.Shape, d, number)
+	if d.isMisfit {
+		return errMisfit
+	}
 	w.run.Rows++
-	w.batch.AddRow(change.Snapshot, nil, row, number)
-	var e *edit
-	if len(w.edits) > 0 {
-		e = w.edits[string(w.batch.Key(i))]
+	if len(w.edits) > 0 || d.rejected != nil {
+		w.amend(i, number)
 	}
-	switch {
-	case e == nil:
-	case e.isGone:
-		if e.isIncomplete {
-			w.run.Incomplete = append(w.run.Incomplete, string(w.batch.Key(i)))
-		}
-		w.batch.Truncate(i)
-		rejected = nil
-	default:
-		selected := string(w.batch.After(i))
-		row = new(change.Row) // the decoder's own holds the key as selected
-		rejected = e.apply(row, w.decoder.table.Shape, selected, rejected)
-		w.batch.Truncate(i)
-		w.batch.AddRow(change.Snapshot, nil, row, number)
-	}
-	if rejected != nil {
-		w.batch.Truncate(i)
-		w.run.Reason = rejected
-		w.run.Rejected.SetOrigin(w.origin)
-		w.run.Rejected.AddRow(change.Snapshot, nil, row, number)
-	} else if w.batch.TextSize() < w.maxText && w.run.Rows < w.maxRows {
+	if w.run.Reason == nil && w.batch.TextSize() < w.maxText && w.run.Rows < w.maxRows {
 		return nil
 	}
 	return w.flush()
 }
 
-func (w *runWriter) flush() error {
+// amend brings event i, the last, up to date, and moves it out of the batch if it has no exact JSON.
+func (w *runWriter) amend(i, number int) {
+	e, rejected := w.edits[string(w.batch.Key(i))], w.decoder.rejected
+	switch {
+	case e == nil && rejected == nil:
+		return
+	case e == nil:
+		e = &edit{}
+	case e.isGone:
+		if e.isIncomplete {
+			w.run.Incomplete = append(w.run.Incomplete, string(w.batch.Key(i)))
+		}
+		w.batch.Truncate(i)
+		return
+	}
+	var row change.Row
+	w.run.Reason = e.apply(&row, w.decoder.table.Shape, string(w.batch.After(i)), rejected)
+	w.batch.Truncate(i)
+	to := w.batch
+	if w.run.Reason != nil {
+		to = &w.run.Rejected
+		to.SetOrigin(w.origin)
+	}
+	to.AddRow(change.Snapshot, nil, &row, number)
+}
+
+func (w *runWriter) flush() (err error) {
 	run := w.run
 	if run.Rows == 0 {
 		return nil
 	}
-	run.Batch, run.Last = w.batch.Take(), w.decoder.lastKey()
+	if w.decoder.table.InChunks() {
+		if run.Last, err = w.decoder.keyOf(w.decoder.row); err != nil {
+			return err
+		}
+	}
+	run.Batch = w.batch.Take()
 	w.run = Run{}
 	w.to.FirstRow += run.Rows
 	return w.to.Send(run)

@@ -43,15 +43,13 @@ type orderPart struct {
 	descending bool
 }
 
-const utc = "'+00:00'"
-
 // fit sets a connection up for the table's queries. Text then comes in its
 // column's charset, as in the binlog.
 func (t *Table) fit(conn *server.Conn) error {
 	if t.inServerZone {
 		return conn.SetResults("NULL", server.DefaultZone)
 	}
-	return conn.SetResults("NULL", utc)
+	return conn.SetResults("NULL", server.UTC)
 }
 
 // InChunks reports whether the table has a key that it can be walked by.
@@ -94,15 +92,23 @@ func (t *Table) fromIndex(conditions []string, backwards bool, limit int) string
 		strings.Join(append(conditions, "TRUE"), " AND "), strings.Join(order, ", "), limit)
 }
 
+// keyReader keeps the key of a result's last row.
+type keyReader struct {
+	*decoder
+	server.RowBuffer
+	last Cursor
+}
+
+func (r *keyReader) Row(data []byte) (err error) {
+	r.last, err = r.keyOf(data)
+	return err
+}
+
 // selectKey returns nil if the query has no row.
-func (t *Table) selectKey(conn *server.Conn, sql string) (key Cursor, err error) {
-	result := t.newDecoder()
-	result.emit = func(*change.Row, error) error {
-		key = result.lastKey()
-		return nil
-	}
-	err = conn.Select(sql, result)
-	return key, err
+func (t *Table) selectKey(conn *server.Conn, sql string) (Cursor, error) {
+	result := &keyReader{decoder: t.newDecoder()}
+	err := conn.Select(sql, result)
+	return result.last, err
 }
 
 // lastKey is nil for an empty table.
@@ -138,6 +144,11 @@ func (t *Table) integer(key Cursor) *big.Int {
 
 // between selects rows after one key, if that is not nil, up to and with another.
 func (t *Table) between(after, last Cursor, limit int) string {
+	// The server tests each row, and one BETWEEN costs it less than two comparisons.
+	// Some versions get it wrong for bounds beyond the signed range.
+	if from, to := t.integer(after), t.integer(last); len(t.order) == 1 && from != nil && from.Add(from, big.NewInt(1)).IsInt64() && to.IsInt64() {
+		return t.walk([]string{fmt.Sprintf("%s BETWEEN %v AND %v", t.nameOf(t.order[0].column), from, to)}, false, limit)
+	}
 	conditions := []string{t.beyond(last, true)}
 	if after != nil {
 		conditions = append(conditions, t.beyond(after, false))
