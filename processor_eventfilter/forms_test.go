@@ -149,3 +149,57 @@ func TestAConditionWithACounterSeesMessagesInOrder(t *testing.T) {
 	r := given(events...).through(t, `{event_subscription: {subscriptions: [{filter: 'this.n == counter()'}]}}`)
 	require.Equal(t, want, describe(r.out, textOf))
 }
+
+func manyOrders() *changes {
+	c := newChanges()
+	for id := range 5000 {
+		c.add(orders, change.Insert, "", fmt.Sprintf(`%d "1"`, id))
+	}
+	return c
+}
+
+func TestAFunctionMayKeepItsChanges(t *testing.T) {
+	for _, columns := range []string{"", "columns: [id],"} {
+		c, kept, want := manyOrders(), []sluice.Change{}, []string{}
+		r := c.run()
+		r.output, r.onChanges = "{drop: {}}", func(changes []sluice.Change) error {
+			kept, want = append(kept, changes...), append(want, fmt.Sprint(changes[0]))
+			return nil
+		}
+		r.through(t, "{change_filter: {rules: [{"+columns+" processors: [{each_change: {}}]}]}}")
+		next := manyOrders()
+		c.RecycleIfUnshared()
+		next.Take()
+		next.Claim() // which wipes the memory that it has been given
+		require.Len(t, kept, c.Len())
+		for i := range kept {
+			require.Equal(t, want[i], fmt.Sprint(kept[i]))
+		}
+	}
+}
+
+func TestARunOfOneTableDoesNotEndWithAShard(t *testing.T) {
+	var calls, batches []int
+	r := manyOrders().run()
+	r.onChanges = func(changes []sluice.Change) error {
+		calls = append(calls, len(changes))
+		return nil
+	}
+	r.onCall = func(batch service.MessageBatch) error {
+		batches = append(batches, len(batch))
+		return nil
+	}
+	r.through(t, "{change_filter: {rules: [{level: table, where: this.id.abs() >= 0, processors: [{all_changes: {}}]}]}}, {call: {}}")
+	require.Equal(t, batches, calls)
+}
+
+func TestARuleMayNeedColumnsAfterThoseThatItNames(t *testing.T) {
+	after := func(rule string) string {
+		r := newChanges().add(products, change.Insert, "", `1 "a" "2.50" 7`).run().through(t, "{change_filter: {rules: [{"+rule+"}]}}")
+		require.Len(t, r.out, 1)
+		e, _ := message.ReadChange(r.out[0])
+		return e.After
+	}
+	require.JSONEq(t, `{"id":1,"price":"2.50","note":7}`, after("exclude_columns: [status]"))
+	require.JSONEq(t, `{"id":1}`, after(`columns: [id], where: 'this.get("note") == 7'`))
+}

@@ -134,10 +134,11 @@ func (o *offers) dispatch(ctx context.Context, isDirect bool) (err error) {
 		if isDirect {
 			err = s.handler.Call(ctx, o.copies[start:end])
 		} else {
-			batch, skipped := make(service.MessageBatch, end-start), 0
+			batch := make(service.MessageBatch, end-start)
 			for i := range batch {
 				batch[i] = o.copies[start+i].Message()
 			}
+			var skipped int
 			batch, skipped, err = s.handler.Run(ctx, batch)
 			result = append(result, batch...)
 			o.skips[skippedByHandler] += skipped
