@@ -103,7 +103,8 @@ func TestAFunctionGetsEachCopyOnceThroughRetriesAndSkips(t *testing.T) {
 		try := func(handler string, failEvery int) (finished, out []string) {
 			r, calls := longHistory().run(), 0
 			call := func(copies ...string) error {
-				if calls++; failEvery > 0 && calls%failEvery == 0 && calls <= 2*failEvery {
+				calls++
+				if failEvery > 0 && calls%failEvery == 0 && calls <= 2*failEvery {
 					return sluice.Retry(errors.New("down"))
 				}
 				isSkipped := slices.ContainsFunc(copies, func(text string) bool { return strings.Contains(text, "log:4:7") })

@@ -94,22 +94,26 @@ func (c Choice) Members(members []Member, text string) ([]Member, error) {
 		}
 		nameEnd, isEscaped := plainEnd(text, start), false
 		if at(text, nameEnd-1) != '"' {
-			if nameEnd, isEscaped = StringEnd(text, nameEnd-2); nameEnd < 0 {
+			nameEnd, isEscaped = StringEnd(text, nameEnd-2)
+			if nameEnd < 0 {
 				return members, invalidAt(^nameEnd)
 			}
 		}
-		if i = s.next(nameEnd); at(text, i) != ':' {
+		i = s.next(nameEnd)
+		if at(text, i) != ':' {
 			return members, invalidAt(i)
 		}
 		value := s.next(i + 1)
 		switch at(text, value) {
 		case '"':
-			if i = plainEnd(text, value); at(text, i-1) != '"' {
+			i = plainEnd(text, value)
+			if at(text, i-1) != '"' {
 				i, _ = StringEnd(text, i-2)
 			}
 		case '{', '[':
 			var err error
-			if i, err = s.value(value, MaxDepth-1); err != nil {
+			i, err = s.value(value, MaxDepth-1)
+			if err != nil {
 				return members, err
 			}
 		default:
@@ -123,11 +127,13 @@ func (c Choice) Members(members []Member, text string) ([]Member, error) {
 			if isEscaped {
 				name = Unquote(text[start:nameEnd])
 			}
-			if found = append(found, Member{name, text[start:i], text[value:i]}); len(found)-len(members) == c.First {
+			found = append(found, Member{name, text[start:i], text[value:i]})
+			if len(found)-len(members) == c.First {
 				return found, nil
 			}
 		}
-		if i = s.next(i); at(text, i) == '}' {
+		i = s.next(i)
+		if at(text, i) == '}' {
 			return found, s.end(i + 1)
 		}
 		if at(text, i) != ',' {
@@ -210,7 +216,8 @@ func (s *scanner) value(i, maxDepth int) (end int, err error) {
 			}
 			nameEnd := plainEnd(text, i)
 			if at(text, nameEnd-1) != '"' {
-				if nameEnd, _ = StringEnd(text, nameEnd-2); nameEnd < 0 {
+				nameEnd, _ = StringEnd(text, nameEnd-2)
+				if nameEnd < 0 {
 					return 0, invalidAt(^nameEnd)
 				}
 			}
@@ -223,7 +230,8 @@ func (s *scanner) value(i, maxDepth int) (end int, err error) {
 
 		switch first := at(text, i); first {
 		case '"':
-			if i = plainEnd(text, i); at(text, i-1) != '"' {
+			i = plainEnd(text, i)
+			if at(text, i-1) != '"' {
 				i, _ = StringEnd(text, i-2)
 			}
 		case '{', '[':
