@@ -149,6 +149,24 @@ func TestSnapshotResumes(t *testing.T) {
 	require.Len(t, slices.Compact(slices.Sorted(slices.Values(append(rest, brief(t, process.Lines())...)))), rows)
 }
 
+// The table looks empty, so its first chunk has no last key, and nor has the checkpoint after it.
+func TestSnapshotOfATableThatOnlyLooksSmall(t *testing.T) {
+	t.Parallel()
+	const rows = 300
+	d := newDatabase(t, testserver.SharedMySQL(t, testserver.MySQL84), workloadTable)
+	estimate := "SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = '" + d.name + "'"
+	d.exec(estimate, fill("t", "n, 0, ''", rows)) // the server keeps its answer for a day
+	require.Equal(t, [][]string{{"0"}}, d.server.Query(t, estimate))
+	require.Len(t, d.configure("start_from: snapshot, snapshot: {max_chunk_rows: 40}, checkpoint: {path: whole}").changes(), rows)
+
+	process := d.configure("start_from: snapshot, snapshot: {max_rows_per_second: 1}").Start()
+	process.Await("the first checkpoint", func() bool { return gjson.Get(d.stored(), "state.snapshot.rows").Int() > 0 })
+	process.Kill()
+	rest := d.configure("start_from: snapshot").changes()
+	require.Less(t, len(rest), rows)
+	require.Len(t, slices.Compact(slices.Sorted(slices.Values(append(rest, brief(t, process.Lines())...)))), rows)
+}
+
 func TestSnapshotLetsGoOfTheTableWhileTheSinkIsDown(t *testing.T) {
 	onFlavors(t, withMySQL57, func(t *testing.T, server *testserver.MySQL) {
 		// Chunks grow on the small rows, until one holds more of the large than a lane does.

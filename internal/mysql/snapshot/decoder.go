@@ -154,7 +154,8 @@ func (c *column) find(row []byte, at int) (start, end int) {
 		size = rest.Packed()
 	}
 	start = len(row) - len(rest.Rest)
-	if rest.Take(size); rest.Short {
+	rest.Take(size)
+	if rest.Short {
 		return start, len(row) + 1
 	}
 	return start, start + int(size)
@@ -190,7 +191,8 @@ func (d *decoder) AppendMembers(dst []byte) ([]byte, []change.Span) {
 			dst = append(dst, "null"...)
 		case c.form == formInt32 && at+4 <= len(row):
 			number := binary.LittleEndian.Uint32(row[at : at+4])
-			if at += 4; c.unsigned || int32(number) >= 0 {
+			at += 4
+			if c.unsigned || int32(number) >= 0 {
 				dst = change.AppendUint(dst, uint64(number))
 			} else {
 				dst = change.AppendInt(dst, int64(int32(number)))
@@ -207,8 +209,12 @@ func (d *decoder) AppendMembers(dst []byte) ([]byte, []change.Span) {
 			} else {
 				dst = d.appendValue(dst, i, value)
 			}
+		case c.width > 0 && at+c.width <= len(row):
+			at += c.width
+			dst = d.appendValue(dst, i, row[start:at])
 		default:
-			if start, at = c.find(row, at); at <= len(row) {
+			start, at = c.find(row, at)
+			if at <= len(row) {
 				dst = d.appendValue(dst, i, row[start:at])
 			}
 		}
@@ -216,7 +222,8 @@ func (d *decoder) AppendMembers(dst []byte) ([]byte, []change.Span) {
 			d.key[c.keyPart] = change.Span{Start: uint32(member - origin), End: uint32(len(dst) - origin)}
 		}
 	}
-	if d.isMisfit = at > len(row) || at < len(row) && len(columns) == len(d.columns); d.isMisfit {
+	d.isMisfit = at > len(row) || at < len(row) && len(columns) == len(d.columns) // the numbers of ENUMs are left unread
+	if d.isMisfit {
 		return dst, nil
 	}
 	return dst, d.key

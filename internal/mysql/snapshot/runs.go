@@ -101,7 +101,8 @@ func (w *runWriter) flush() (err error) {
 		return nil
 	}
 	if w.decoder.table.InChunks() {
-		if run.Last, err = w.decoder.keyOf(w.decoder.row); err != nil {
+		run.Last, err = w.decoder.keyOf(w.decoder.row)
+		if err != nil {
 			return err
 		}
 	}
