@@ -127,6 +127,9 @@ func (it *Item) LookUp(name string) (value string, found bool) {
 	if headed, ok := it.run.first.chunk.(Headed); ok {
 		return headed.Header(int(it.run.stamp(it.index).inChunk), name)
 	}
+	if it.run.first.changes == nil {
+		return it.Message().MetaGet(name)
+	}
 	return "", false
 }
 
