@@ -25,9 +25,10 @@ type lines struct {
 // split keeps the order within each part.
 func (l *lines) split(isLate []bool) (early, late *lines) {
 	early, late = &lines{}, &lines{}
-	if !slices.Contains(isLate, true) {
+	if isLate == nil {
 		return l, late
 	}
+	early.text, early.ends, early.sources = make([]byte, 0, len(l.text)), make([]int, 0, len(l.ends)), make([]int, 0, len(l.ends))
 	start := 0
 	for i, end := range l.ends {
 		part := early

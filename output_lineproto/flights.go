@@ -1,6 +1,7 @@
 package lineproto
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -8,20 +9,21 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
 
-// flights writes the batches of a lane at once. Requests can overtake each other, so the
-// lines that conflict with an earlier batch wait for it. No request that is out then
-// conflicts with another, and each can be repeated by itself.
-type flights struct {
-	server *server
+var errBehindFailure = failure.Retryf("an earlier request for the same points has failed")
 
-	mu sync.Mutex // guards lanes
-	// lanes has the batches that are being written, oldest first.
-	lanes map[lane.ID][]*flight
+// flights are the batches of a lane that are being written. Requests can overtake each
+// other, so the lines that conflict with an earlier batch go apart from the rest, one
+// request after another. No request that is out then conflicts with another, and each
+// can be repeated by itself.
+type flights struct {
+	mu sync.Mutex // guards all
+	// all is oldest first.
+	all []*flight
 }
 
 // flight is a batch that is being written.
@@ -29,47 +31,96 @@ type flight struct {
 	batch service.MessageBatch
 	// footprint is used only by the batch whose turn it is.
 	footprint *footprint
-	// late are the lines that wait.
-	late *lines
-	// isWaiting is set once the other lines are written, and isCarried once an earlier
-	// batch has written the late ones with its own.
-	isWaiting, isCarried atomic.Bool
+	// early lines go at once, and late ones wait.
+	early, late leg
+	// isNext is set once the late lines wait only for other late ones, and isCarried once
+	// an earlier batch has written them with its own.
+	isNext, isCarried atomic.Bool
+}
+
+// leg is some of a batch's lines.
+type leg struct {
+	*lines
+	// done is closed once err is set.
+	done chan struct{}
+	err  error
+}
+
+func (l *leg) end(err error) {
+	l.err = err
+	close(l.done)
+}
+
+func (l *leg) await() error {
+	<-l.done
+	if l.err != nil {
+		return errBehindFailure
+	}
+	return nil
 }
 
 // write is called in the batch's turn.
-func (s *flights) write(ctx context.Context, turn plugin.Turn, batch service.MessageBatch, all *lines, own *footprint) error {
-	var earlier []*footprint
-	for _, f := range s.of(turn.Lane()) {
-		earlier = append(earlier, f.footprint)
+func (s *flights) write(ctx context.Context, to *server, turn plugin.Turn, batch service.MessageBatch, all *lines, own *footprint) error {
+	earlier := s.list()
+	var awaited []*leg
+	var lastLate *leg
+	for _, other := range earlier {
+		if own.markConflicts(other.footprint) {
+			awaited = append(awaited, &other.early)
+		}
+		if len(other.late.ends) > 0 {
+			lastLate = &other.late
+		}
 	}
-	early, late := all.split(own.conflictsWith(earlier))
-	f := &flight{batch: batch, footprint: own, late: late}
-	s.add(turn.Lane(), f)
-	defer s.remove(turn.Lane(), f)
+	early, late := all.split(own.isLate)
+	f := &flight{batch: batch, footprint: own, early: leg{lines: early, done: make(chan struct{})}, late: leg{lines: late, done: make(chan struct{})}}
+	s.add(f)
+	defer s.remove(f)
 	turn.Pass()
 
-	if err := s.server.write(ctx, batch, early); err != nil || len(late.ends) == 0 {
-		return err
-	}
-	f.isWaiting.Store(true)
-	if err := turn.AwaitEarlier(ctx); err != nil || f.isCarried.Load() {
-		return err
-	}
-	if s.carry(ctx, s.of(turn.Lane())) {
-		return nil
-	}
-	return s.server.write(ctx, batch, late)
+	go func() { f.late.end(s.writeLate(ctx, to, f, awaited, lastLate)) }()
+	f.early.end(to.write(ctx, batch, early))
+	<-f.late.done
+	return cmp.Or(f.early.err, f.late.err)
 }
 
-// carry tries once to write the late lines of the oldest batches in one request. Otherwise
+// writeLate waits for the early lines that conflict with f's, and for all late ones up to lastLate.
+func (s *flights) writeLate(ctx context.Context, to *server, f *flight, awaited []*leg, lastLate *leg) error {
+	if len(f.late.ends) == 0 {
+		return nil
+	}
+	for _, early := range awaited {
+		if err := early.await(); err != nil {
+			return err
+		}
+	}
+	f.isNext.Store(true)
+	if lastLate != nil {
+		if err := lastLate.await(); err != nil {
+			return err
+		}
+	}
+	// The lease may have run out meanwhile.
+	if err := message.Failure(f.batch); err != nil || f.isCarried.Load() {
+		return err
+	}
+	all := s.list()
+	if carry(ctx, to, all[slices.Index(all, f):]) {
+		return nil
+	}
+	return to.write(ctx, f.batch, f.late.lines)
+}
+
+// carry tries once to write the late lines of several batches in one request. Otherwise
 // a point that is in every batch would cost each a round trip. If it fails, each batch
 // writes its own, which also finds the message at fault.
-func (s *flights) carry(ctx context.Context, oldest []*flight) (isWritten bool) {
+func carry(ctx context.Context, to *server, queue []*flight) (isWritten bool) {
+	queue = slices.DeleteFunc(queue, func(f *flight) bool { return len(f.late.ends) == 0 })
 	var texts [][]byte
-	room := int(s.server.maxBytes.Load())
-	for _, f := range oldest {
+	room := int(to.maxBytes.Load())
+	for _, f := range queue {
 		room -= len(f.late.text)
-		if !f.isWaiting.Load() || room < 0 || message.Failure(f.batch) != nil {
+		if !f.isNext.Load() || room < 0 || message.Failure(f.batch) != nil {
 			break
 		}
 		texts = append(texts, f.late.text)
@@ -77,32 +128,29 @@ func (s *flights) carry(ctx context.Context, oldest []*flight) (isWritten bool) 
 	if len(texts) < 2 {
 		return false
 	}
-	if _, err := s.server.post(ctx, "", slices.Concat(texts...)); err != nil {
+	if _, err := to.post(ctx, "", slices.Concat(texts...)); err != nil {
 		return false
 	}
-	for _, f := range oldest[:len(texts)] {
+	for _, f := range queue[:len(texts)] {
 		f.isCarried.Store(true)
 	}
 	return true
 }
 
-func (s *flights) of(id lane.ID) []*flight {
+func (s *flights) list() []*flight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.lanes[id])
+	return slices.Clone(s.all)
 }
 
-func (s *flights) add(id lane.ID, f *flight) {
+func (s *flights) add(f *flight) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lanes[id] = append(s.lanes[id], f)
+	s.all = append(s.all, f)
 }
 
-func (s *flights) remove(id lane.ID, f *flight) {
+func (s *flights) remove(f *flight) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lanes[id] = slices.DeleteFunc(s.lanes[id], func(other *flight) bool { return other == f })
-	if len(s.lanes[id]) == 0 {
-		delete(s.lanes, id)
-	}
+	s.all = slices.DeleteFunc(s.all, func(other *flight) bool { return other == f })
 }

@@ -19,11 +19,15 @@ type footprint struct {
 	seed maphash.Seed
 	tick int64
 
-	// points has the series and time of each line.
-	points      []uint64
+	// points has one for each line.
+	points      []spot
 	first, last int64
-	// index is points as a set. Most batches are apart in time, and never need it.
-	index map[uint64]struct{}
+	// isLate tells for each line whether it must wait for earlier batches. It is nil if none must.
+	isLate []bool
+	// index has isLate by the hash of each point from indexedTo back in time. Most batches
+	// are apart in time, and need little of it or none.
+	index     map[uint64]bool
+	indexedTo int64
 
 	// columns has a bit for each type that a key of a measurement was given.
 	columns map[uint64]uint16
@@ -31,16 +35,22 @@ type footprint struct {
 	layouts map[uint64]bool
 }
 
+// spot is the series and time of a point.
+type spot struct {
+	hash uint64
+	at   int64
+}
+
 func newFootprint(c *clock, points int) *footprint {
 	return &footprint{
-		seed: c.seed, tick: c.tick, points: make([]uint64, 0, points), first: math.MaxInt64, last: math.MinInt64,
+		seed: c.seed, tick: c.tick, points: make([]spot, 0, points), first: math.MaxInt64, last: math.MinInt64,
 		columns: map[uint64]uint16{}, layouts: map[uint64]bool{},
 	}
 }
 
 func (f *footprint) add(p *point.Point, series []byte, at int64) {
 	at /= f.tick
-	f.points = append(f.points, maphash.Bytes(f.seed, series)^uint64(at)*mixer)
+	f.points = append(f.points, spot{maphash.Bytes(f.seed, series) ^ uint64(at)*mixer, at})
 	f.first, f.last = min(f.first, at), max(f.last, at)
 
 	var layout uint64
@@ -65,34 +75,51 @@ func (f *footprint) eachColumn(p *point.Point, visit func(column uint64, kind ui
 	}
 }
 
-// conflictsWith tells for each line whether it must wait for the earlier batches.
-func (f *footprint) conflictsWith(earlier []*footprint) []bool {
-	conflicts := make([]bool, len(f.points))
-	for _, other := range earlier {
-		f.markShared(other, conflicts)
-	}
+// markConflicts sets isLate for the lines that must wait for an earlier batch. It reports
+// whether any must wait for that batch's early lines.
+func (f *footprint) markConflicts(earlier *footprint) (awaitsEarly bool) {
+	awaitsEarly = f.markShared(earlier)
+	disagrees := f.disagreesOnTypes(earlier)
 	// Where a batch disagrees with itself, its own lines must not overtake each other.
-	if slices.ContainsFunc(earlier, f.disagreesOnTypes) || f.disagreesOnTypes(f) && slices.Contains(conflicts, true) {
-		return slices.Repeat([]bool{true}, len(conflicts))
+	if disagrees || f.isLate != nil && f.disagreesOnTypes(f) {
+		f.isLate = slices.Repeat([]bool{true}, len(f.points))
 	}
-	return conflicts
+	return awaitsEarly || disagrees
 }
 
-func (f *footprint) markShared(earlier *footprint, conflicts []bool) {
+func (f *footprint) markShared(earlier *footprint) (sharesEarly bool) {
 	if f.first > earlier.last || f.last < earlier.first {
-		return
-	}
-	if earlier.index == nil {
-		earlier.index = make(map[uint64]struct{}, len(earlier.points))
-		for _, p := range earlier.points {
-			earlier.index[p] = struct{}{}
-		}
+		return false
 	}
 	for i, p := range f.points {
-		if !conflicts[i] {
-			_, conflicts[i] = earlier.index[p]
+		if p.at > earlier.last {
+			continue
+		}
+		if isLate, isShared := earlier.find(p); isShared {
+			if f.isLate == nil {
+				f.isLate = make([]bool, len(f.points))
+			}
+			f.isLate[i], sharesEarly = true, sharesEarly || !isLate
 		}
 	}
+	return sharesEarly
+}
+
+// find builds the index for the first time that is asked for, and whole if that was too little.
+func (f *footprint) find(wanted spot) (isLate, isFound bool) {
+	if f.index == nil || wanted.at > f.indexedTo {
+		f.indexedTo = f.last
+		if f.index == nil {
+			f.index, f.indexedTo = map[uint64]bool{}, wanted.at
+		}
+		for i, p := range f.points {
+			if p.at <= f.indexedTo {
+				f.index[p.hash] = f.isLate != nil && f.isLate[i]
+			}
+		}
+	}
+	isLate, isFound = f.index[wanted.hash]
+	return isLate, isFound
 }
 
 func (f *footprint) disagreesOnTypes(earlier *footprint) bool {

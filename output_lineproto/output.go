@@ -32,7 +32,7 @@ type output struct {
 	// dataKit is nil for the other targets.
 	dataKit *dataKit
 	// flights is nil for the targets that get one batch of a lane at a time.
-	flights *flights
+	flights *plugin.Lanes[flights]
 
 	stdout  io.Writer // a file, which keeps concurrent writes apart
 	res     *service.Resources
@@ -128,7 +128,9 @@ func (e *encoder) write(ctx context.Context, turn plugin.Turn, batch service.Mes
 		return err
 	}
 	if e.footprint != nil && len(e.groups) > 0 {
-		return e.flights.write(ctx, turn, batch, e.groups[0], e.footprint)
+		lane, leave := e.flights.Join(turn)
+		defer leave()
+		return lane.write(ctx, e.server, turn, batch, e.groups[0], e.footprint)
 	}
 	for _, group := range e.groups {
 		if err := e.send(ctx, batch, group); err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice/internal/fields"
 	"github.com/sluice/sluice/internal/httpclient"
-	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/plugin"
 	"github.com/sluice/sluice/internal/point"
@@ -115,7 +114,7 @@ func newOutput(conf *service.ParsedConfig, res *service.Resources) (*output, err
 		// DataKit can give a point the time of its arrival, and keeps the last of an object.
 		o.dataKit = newDataKit(f, res)
 	} else {
-		o.flights = &flights{server: o.server, lanes: map[lane.ID][]*flight{}}
+		o.flights = new(plugin.Lanes[flights])
 	}
 	return o, f.Err()
 }

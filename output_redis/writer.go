@@ -70,7 +70,7 @@ type writer struct {
 	// fence is nil in invalidate mode, where a late delete does no harm.
 	fence    *fence
 	fenceKey string
-	lanes    rowsink.Lanes[order]
+	lanes    plugin.Lanes[order]
 }
 
 var (

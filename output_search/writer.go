@@ -91,7 +91,7 @@ type writer struct {
 	skips *service.MetricCounter
 	// retention holds, for each index, when to look at its gc_deletes again.
 	retention sync.Map
-	lanes     rowsink.Lanes[shares]
+	lanes     plugin.Lanes[shares]
 	// tooLarge is the size of the last request for several batches that the server refused whole, or 0.
 	tooLarge atomic.Int64
 }

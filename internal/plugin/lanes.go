@@ -1,10 +1,9 @@
-package rowsink
+package plugin
 
 import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/lane"
-	"github.com/sluice/sluice/internal/plugin"
 )
 
 // Lanes holds a T for each lane, for as long as it has batches in flight.
@@ -20,7 +19,7 @@ type shared[T any] struct {
 
 // Join returns the state of the turn's lane, which is zero if no other batch has it.
 // The zero Turn shares with nobody.
-func (l *Lanes[T]) Join(turn plugin.Turn) (state *T, leave func()) {
+func (l *Lanes[T]) Join(turn Turn) (state *T, leave func()) {
 	id := turn.Lane()
 	if id == (lane.ID{}) {
 		return new(T), func() {}
