@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,6 +56,7 @@ type producer struct {
 	endFlush atomic.Pointer[context.CancelFunc]
 	// isMergingRefused is set once a broker has found a record batch too large.
 	isMergingRefused atomic.Bool
+	isWarm           atomic.Bool
 }
 
 var (
@@ -151,7 +153,7 @@ func (p *producer) writeOnce(ctx context.Context, turn plugin.Turn, batch servic
 func (p *producer) write(ctx context.Context, turn plugin.Turn, batch service.MessageBatch, access sync.Locker) (refused bool, err error) {
 	buffer, _ := p.spare.Get().(*[]kgo.Record)
 	if count := message.Count(batch); buffer == nil || cap(*buffer) < count {
-		buffer = new(make([]kgo.Record, 0, count))
+		buffer = new(make([]kgo.Record, 0, count+count/16))
 	}
 	records, err := p.recordsInTurn(ctx, turn, *buffer, batch)
 	if err != nil || len(records) == 0 {
@@ -196,7 +198,11 @@ func (p *producer) recordsInTurn(ctx context.Context, turn plugin.Turn, buffer [
 		if err != nil {
 			return nil, err
 		}
-		return p.topics.lookUp(ctx, client, name)
+		found, err := p.topics.lookUp(ctx, client, name, since)
+		if err == nil && !p.isWarm.Swap(true) {
+			warmUp(client, found)
+		}
+		return found, err
 	}
 	changes := p.topics.changes.Load()
 	if !p.layout.dependsOnOrder {
@@ -210,6 +216,14 @@ func (p *producer) recordsInTurn(ctx context.Context, turn plugin.Turn, buffer [
 		return p.layout.appendRecords(buffer, batch, lookUp)
 	}
 	return records, err
+}
+
+// warmUp does at once what the client would do step by step for its first records, in
+// a round trip or two each. It reports any failure when it gets to that step.
+func warmUp(client *kafkaclient.Client, first *topic) {
+	leaders := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(first.leaders))), func(id int32) bool { return id < 0 })
+	go func() { _, _, _ = client.ProducerID(client.Context()) }()
+	go func() { _ = client.EnsureProduceConnectionIsOpen(client.Context(), leaders...) }()
 }
 
 // Check reaches a broker, and looks up the topic if it is fixed.

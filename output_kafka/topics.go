@@ -10,8 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/kafkaclient"
@@ -30,6 +32,7 @@ type topic struct {
 	name       string
 	id         [16]byte
 	partitions int
+	leaders    []int32
 	seen       time.Time
 	maxBytes   int
 	// mayNeedKeys is false only if the topic is known not to be compacted.
@@ -46,6 +49,7 @@ type topics struct {
 	// changes counts the times that a topic was found with another number of partitions.
 	changes atomic.Int64
 	storing sync.Mutex
+	asking  singleflight.Group
 }
 
 func (t *topics) stored(name string) *topic {
@@ -71,21 +75,43 @@ func (t *topics) seenSince(name string, since time.Time) *topic {
 	return nil
 }
 
-func (t *topics) lookUp(ctx context.Context, client *kafkaclient.Client, name string) (*topic, error) {
+// lookUp asks once for all the batches that want a topic at the same time.
+func (t *topics) lookUp(ctx context.Context, client *kafkaclient.Client, name string, since time.Time) (*topic, error) {
+	for {
+		answer, err, _ := t.asking.Do(name, func() (any, error) { return t.ask(ctx, client, name) })
+		if found := answer.(*topic); err != nil || !found.seen.Before(since) {
+			return found, err
+		}
+	}
+}
+
+func (t *topics) ask(ctx context.Context, client *kafkaclient.Client, name string) (*topic, error) {
 	known := t.stored(name)
+	var settings []kadm.Config
+	var unread error
+	var reading sync.WaitGroup
+	read := func() error {
+		settings, unread = readSettings(ctx, client, name)
+		return unread
+	}
+	if t.maxRecordBytes == 0 && kafkaclient.IsLegalTopic(name) {
+		reading.Go(func() { _ = read() }) // meanwhile, which saves a distant cluster two round trips
+	}
 	found, err := describe(ctx, client, name, true)
+	reading.Wait()
 	if err != nil {
 		return nil, err
+	}
+	if kafkaclient.IsMissingTopic(unread) {
+		_ = awaitCreation(ctx, read)
+	}
+	if unread != nil && !kafkaclient.IsMissingTopic(unread) {
+		return nil, unread
 	}
 	if known != nil && known.id == found.id {
 		found.maxBytes, found.mayNeedKeys = known.maxBytes, known.mayNeedKeys
 	}
-	if t.maxRecordBytes == 0 {
-		err = awaitCreation(ctx, func() error { return found.readRules(ctx, client) })
-	}
-	if err != nil && !kafkaclient.IsMissingTopic(err) {
-		return nil, err
-	}
+	found.follow(settings)
 	found.maxBytes = min(cmp.Or(t.maxRecordBytes, found.maxBytes), mostBytes)
 	return t.store(client, found), nil
 }
@@ -173,6 +199,9 @@ func requestMetadata(ctx context.Context, client *kafkaclient.Client, name strin
 			return err
 		}
 		for _, described := range response.Topics {
+			for _, partition := range described.Partitions {
+				found.leaders = append(found.leaders, partition.Leader)
+			}
 			found.id, found.partitions, err = described.TopicID, len(described.Partitions), kerr.ErrorForCode(described.ErrorCode)
 		}
 		if err == nil && found.partitions == 0 {
@@ -196,10 +225,10 @@ func findCollision(ctx context.Context, client *kafkaclient.Client, name string)
 	return ""
 }
 
-// readRules reads the settings that can refuse a record, and leaves those that the brokers do not tell.
-func (t *topic) readRules(ctx context.Context, client *kafkaclient.Client) error {
-	return client.Do(ctx, "reading the settings of topic "+t.name, func(ctx context.Context) error {
-		described, err := client.Admin.DescribeTopicConfigs(ctx, t.name)
+// readSettings returns none if the brokers do not tell them.
+func readSettings(ctx context.Context, client *kafkaclient.Client, name string) (settings []kadm.Config, err error) {
+	err = client.Do(ctx, "reading the settings of topic "+name, func(ctx context.Context) error {
+		described, err := client.Admin.DescribeTopicConfigs(ctx, name)
 		// Producers need no right to read settings, and some services have no such
 		// call, so only an outage counts as a failure.
 		if err != nil {
@@ -209,17 +238,23 @@ func (t *topic) readRules(ctx context.Context, client *kafkaclient.Client) error
 			if kafkaclient.IsMissingTopic(resource.Err) {
 				return resource.Err
 			}
-			for _, config := range resource.Configs {
-				switch config.Key {
-				case "max.message.bytes":
-					if limit, _ := strconv.Atoi(config.MaybeValue()); limit > 0 {
-						t.maxBytes = limit
-					}
-				case "cleanup.policy":
-					t.mayNeedKeys = strings.Contains(config.MaybeValue(), "compact")
-				}
-			}
+			settings = resource.Configs
 		}
 		return nil
 	})
+	return settings, err
+}
+
+// follow takes the settings that can refuse a record.
+func (t *topic) follow(settings []kadm.Config) {
+	for _, setting := range settings {
+		switch setting.Key {
+		case "max.message.bytes":
+			if limit, _ := strconv.Atoi(setting.MaybeValue()); limit > 0 {
+				t.maxBytes = limit
+			}
+		case "cleanup.policy":
+			t.mayNeedKeys = strings.Contains(setting.MaybeValue(), "compact")
+		}
+	}
 }
