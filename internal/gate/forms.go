@@ -53,7 +53,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 	}
 	stages := make([]*Stage, len(chain))
 	for i, c := range chain {
-		if safety.IsOurs(c) || isRunOutput(c) || isMapping(c) {
+		if safety.IsOurs(c) || isRunOutput(c) || safety.IsMapping(c) {
 			stages[i] = s.stages[c.Path]
 		}
 	}
@@ -71,7 +71,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 		}
 	}
 	input, first := stages[0], stages[1]
-	if input.Next == message.Bundle && (isRunOutput(chain[1]) || isMapping(chain[1]) || first.ReadsRuns) {
+	if input.Next == message.Bundle && (isRunOutput(chain[1]) || safety.IsMapping(chain[1]) || first.ReadsRuns) {
 		input.Next = message.Runs
 		if first.WritesRuns {
 			input.filter = first

@@ -23,10 +23,6 @@ const (
 	readsBytes
 )
 
-func isMapping(c engine.Component) bool {
-	return c.Kind == engine.Processor && slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.Name)
-}
-
 // byteReaders are the stock components that use a body only as bytes, and hand no value on.
 var byteReaders = []string{"archive", "drop", "file", "http_client", "stdout"}
 
@@ -35,7 +31,7 @@ func readingOf(c engine.Component) reading {
 	switch {
 	case takesBytes && len(c.Children) == 0 && !slices.ContainsFunc(safety.Texts(c), interpolatesBody):
 		return readsBytes
-	case isMapping(c), c.Kind == engine.Output && c.Name != "switch", safety.IsOurs(c):
+	case safety.IsMapping(c), c.Kind == engine.Output && c.Name != "switch", safety.IsOurs(c):
 		return mayReadValue
 	}
 	return readsValue
@@ -52,8 +48,8 @@ func (s *Stream) planMappings(chain []engine.Component, stages []*Stage) {
 	s.swells.Store(slices.ContainsFunc(s.roots, s.maySwell))
 	for i := range len(chain) - 1 {
 		stage, next := stages[i], chain[i+1]
-		if stage != nil && (isMapping(chain[i]) || stage.WritesRuns) && stage.Next == message.Bundle &&
-			(isMapping(next) || (isRunOutput(next) || stages[i+1].ReadsRuns) && readingOf(next) == readsBytes) {
+		if stage != nil && (safety.IsMapping(chain[i]) || stage.WritesRuns) && stage.Next == message.Bundle &&
+			(safety.IsMapping(next) || (isRunOutput(next) || stages[i+1].ReadsRuns) && readingOf(next) == readsBytes) {
 			stage.Next = message.Runs
 		}
 	}
@@ -66,7 +62,7 @@ func (s *Stream) planReadings(list []engine.Component, last reading) {
 		if i+1 < len(list) {
 			next = readingOf(list[i+1])
 		}
-		if stage := s.stages[c.Path]; stage != nil && isMapping(c) {
+		if stage := s.stages[c.Path]; stage != nil && safety.IsMapping(c) {
 			stage.nextReads.Store(uint32(next))
 		}
 		for n := 0; c.Kind == engine.Processor && c.Name == switchName && n < len(c.List); n++ {

@@ -15,7 +15,7 @@ const swollenBatchBytes, swollenOverlapBytes = 512 << 10, 2560 << 10
 // maySwell is called with mu held, once the mappings know what follows them.
 func (s *Stream) maySwell(c engine.Component) bool {
 	switch stage := s.stages[c.Path]; {
-	case isMapping(c):
+	case safety.IsMapping(c):
 		return stage == nil || reading(stage.nextReads.Load()) != readsBytes
 	case c.Name == switchName, c.Kind == engine.Processor && !safety.IsOurs(c) && c.Name != "archive":
 		return true

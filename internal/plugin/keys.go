@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -27,7 +28,7 @@ type keys struct {
 	allowsUnsafe bool
 	log          *service.Logger
 
-	// fits is the last table that was found to fit the plan's stores.
+	// fits is the last table that was found to fit the plan's stores. So do all with its key.
 	fits atomic.Pointer[fit]
 	// hasMisfit is set for good by a table that does not. Making only its rows barriers
 	// would drain the lanes at each of them, which is slower than one lane.
@@ -94,7 +95,7 @@ func (k *keys) maySpread(table *change.Table) bool {
 	if k.stream != nil {
 		now.plan = k.stream.Plan()
 	}
-	if last := k.fits.Load(); last != nil && *last == now {
+	if last := k.fits.Load(); last != nil && last.plan == now.plan && hasSameKey(last.table, table) {
 		return true
 	}
 	if err := now.misfit(); err != nil {
@@ -105,6 +106,10 @@ func (k *keys) maySpread(table *change.Table) bool {
 	}
 	k.fits.Store(new(now))
 	return true
+}
+
+func hasSameKey(a, b *change.Table) bool {
+	return a == b || a != nil && b != nil && slices.EqualFunc(a.Key, b.Key, func(i, j int) bool { return a.Columns[i].Name == b.Columns[j].Name })
 }
 
 func (f fit) misfit() error {

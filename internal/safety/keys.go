@@ -108,7 +108,7 @@ func (j judge) findKeysBelow(c engine.Component, children []engine.Component, be
 // afterProcessor leaves out what the processor's children do.
 func afterProcessor(c engine.Component, done mapping.Copies) mapping.Copies {
 	switch isWrite := c.Name == "cache" && c.Config["operator"] != "get"; {
-	case slices.Contains([]string{"mapping", "bloblang", "mutation"}, c.Name):
+	case IsMapping(c):
 		return done.After(c.Text, c.Name == "mutation")
 	case IsForeign(c):
 		return done.Forget()

@@ -62,10 +62,15 @@ var transparent = []string{"processors", "resource", "for_each", "parallel", "sw
 // IsTransparent reports whether a processor may be given a message that has failed.
 func IsTransparent(c engine.Component) bool { return slices.Contains(transparent, c.Name) }
 
+// IsMapping reports whether c is a processor whose config is one Bloblang mapping.
+func IsMapping(c engine.Component) bool {
+	return c.Kind == engine.Processor && slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.Name)
+}
+
 // ReadsErrors reports whether a mapping asks if its message has failed, which makes
 // it a catch of a kind: it can drop that message, or ask for a skip or a retry.
 func ReadsErrors(c engine.Component) bool {
-	return slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.Name) && slices.Contains(mapping.Analyze(c.Text).Functions, "errored")
+	return IsMapping(c) && slices.Contains(mapping.Analyze(c.Text).Functions, "errored")
 }
 
 // outputs are known to write a batch in order, and to acknowledge only what they have written.
