@@ -22,9 +22,10 @@ import (
 // not hold up the rest. But a fetch can be far larger than a share, so once stuck
 // partitions hold tightBytes, each takes only its share of a fetch.
 const (
-	// sharedBytes is for all partitions, from the poll until delivery. As much again may be in
-	// batches that overlap, or a distant sink would get little for each round trip.
+	// sharedBytes is for all partitions, from the poll until delivery. Up to windowBytes more
+	// may be in flight, or a distant sink would get little for each round trip.
 	sharedBytes = 12 << 20
+	windowBytes = 2 * sharedBytes
 	tightBytes  = 2 * sharedBytes
 	// Each record counts with resultBytes for what components make of it, and with
 	// messageBytes if the pipeline holds it as a Benthos message with metadata.
@@ -145,16 +146,16 @@ func (m *member) share() int64 {
 // load returns the bytes queued, whether any of them are on the move, and the
 // partitions that are full and still being fetched.
 func (m *member) load() (total int64, moving bool, full []*partition) {
-	share, overlap := m.share(), 0
+	share, inFlight := m.share(), 0
 	for _, p := range m.partitions {
 		queued := p.queued.Load()
-		total, overlap = total+queued, overlap+p.lane.OverlapBytes()
+		total, inFlight = total+queued, inFlight+p.lane.WindowBytes()
 		moving = moving || queued > 0 && time.Since(*p.movedAt.Load()) < stuckAfter
 		if queued >= share && !p.paused {
 			full = append(full, p)
 		}
 	}
-	return total - int64(min(overlap, sharedBytes)), moving, full
+	return total - int64(min(inFlight, windowBytes)), moving, full
 }
 
 func (m *member) awaitRoom(ctx context.Context) {

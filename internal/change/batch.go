@@ -174,7 +174,7 @@ const keptText = 2 << 20
 var recycled sync.Pool
 
 // Take returns the events, and empties b, which keeps its origin. They are copied to
-// memory of just their size, unless b can go on in the buffers of a recycled batch.
+// memory of about their size, unless b can go on in the buffers of a recycled batch.
 func (b *Batch) Take() Batch {
 	taken := Batch{Zone: b.Zone, text: b.text, events: b.events, origins: slices.Clone(b.origins), isMixed: b.isMixed, hasGaps: b.hasGaps}
 	b.isMixed, b.hasGaps = false, false
@@ -189,10 +189,14 @@ func (b *Batch) Take() Batch {
 			return taken
 		}
 	}
-	taken.text, taken.events = slices.Clone(b.text), slices.Clone(b.events)
+	taken.text, taken.events = cloneWithRoom(b.text), cloneWithRoom(b.events)
 	b.text, b.events = b.text[:0], b.events[:0]
 	return taken
 }
+
+// cloneWithRoom lets a buffer be recycled for a batch that is a little larger. Growing
+// it then would add a quarter, and cost a distant sink that much of its window.
+func cloneWithRoom[E any](list []E) []E { return append(make([]E, 0, len(list)+len(list)/12), list...) }
 
 // Recycle lets later events overwrite b's. Nothing that was read from b may still be in use.
 func (b *Batch) Recycle() {

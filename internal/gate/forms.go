@@ -77,6 +77,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 			input.filter = first
 		}
 	}
+	s.isLean.Store(input.Next == message.Runs && len(chain) == 2)
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {
 		input.Next = message.ArchivedRuns
 	}

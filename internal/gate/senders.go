@@ -81,6 +81,8 @@ func (s *Stream) Policy() (policy lane.Policy, ok bool) {
 	policy = lane.Policy{OneAtATime: plan.OneAtATime, InFlight: plan.InFlight(), IsBulk: plan.IsBulk, Linger: plan.Linger}
 	if s.swells.Load() {
 		policy = forSwollen(policy, plan)
+	} else if s.isLean.Load() {
+		policy.WindowBytes = leanWindowBytes
 	}
 	return policy, true
 }

@@ -69,7 +69,9 @@ type Stream struct {
 	built  chan struct{}
 	isGone atomic.Bool
 	// swells is set if its messages may keep parsed values.
-	swells  atomic.Bool
+	swells atomic.Bool
+	// isLean is set if its output takes chunks straight from its input.
+	isLean  atomic.Bool
 	planned atomic.Pointer[versionedPlan]
 
 	// roots are the input, the buffer, the pipeline's processors and the output.

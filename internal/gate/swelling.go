@@ -10,7 +10,11 @@ import (
 
 // A message that has been parsed takes about seven times its size, which a lane does
 // not count. So a stream whose messages may keep their values gets less at a time.
-const swollenBatchBytes, swollenOverlapBytes = 512 << 10, 2560 << 10
+const swollenBatchBytes, swollenWindowBytes = 512 << 10, 3 << 20
+
+// leanWindowBytes is for an output that takes its input's chunks as they are. It covers
+// a million rows a second to a sink 20 ms away.
+const leanWindowBytes = 32 << 20
 
 // maySwell is called with mu held, once the mappings know what follows them.
 func (s *Stream) maySwell(c engine.Component) bool {
@@ -25,11 +29,11 @@ func (s *Stream) maySwell(c engine.Component) bool {
 
 // forSwollen leaves batches larger where the config makes use of their size.
 func forSwollen(policy lane.Policy, plan *safety.Plan) lane.Policy {
-	policy.OverlapBytes = swollenOverlapBytes
+	policy.WindowBytes = swollenWindowBytes
 	switch {
 	case plan.Linger.Period > 0:
 	case plan.Traits.Has(safety.Batchwise):
-		policy.BatchBytes = swollenOverlapBytes / 2
+		policy.BatchBytes = swollenWindowBytes / 3
 	default:
 		policy.BatchBytes = swollenBatchBytes
 	}

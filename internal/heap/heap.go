@@ -44,7 +44,7 @@ func adjust(last settings) {
 	}
 	next := defaults
 	if live := max(read("/gc/heap/live:bytes"), smallestHeap); live < largeBytes {
-		next = settings{int(max(100, 100*headroomBytes/live)), max(usualBytes, overhead()+live+max(headroomBytes, live)/2)}
+		next = settings{int(max(100, 100*headroomBytes/live)), max(usualBytes, overhead()+live+max(headroomBytes/2, live-largeBytes/2))}
 	}
 	debug.SetGCPercent(next.percent)
 	debug.SetMemoryLimit(next.limit)

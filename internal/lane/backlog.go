@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// QueueBytes is how far a source may read ahead of the batches that overlap.
+	// QueueBytes is how far a source may read ahead of the window.
 	QueueBytes = 8 << 20
 	// chunkOverhead is added to each chunk's size, which bounds a backlog of empty chunks too.
 	chunkOverhead = 512

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -63,12 +64,20 @@ type Policy struct {
 	OneAtATime bool
 	// InFlight is the most batches that a lane may have in flight. One always may be.
 	InFlight int
-	// These, unless they are 0, lower the lane's limits on a batch, and on all that overlap.
-	BatchBytes, OverlapBytes int
+	// BatchBytes, unless it is 0, lowers the limit on a batch.
+	BatchBytes int
+	// WindowBytes, unless it is 0, replaces the limit on all that an input has in flight.
+	WindowBytes int
 	// IsBulk is set if no component waits for each message, so batches need not start short.
 	IsBulk bool
 	Linger Linger
 }
+
+// defaultWindowBytes leaves room for a message to be built of each change.
+const defaultWindowBytes = 20 << 20
+
+// Window is the bytes in flight past which no batch overlaps another.
+func (p Policy) Window() int { return cmp.Or(p.WindowBytes, defaultWindowBytes) }
 
 // Linger has a batch wait until Period has passed since the last one was sent, unless it
 // reaches Count or Bytes. Each may be 0.

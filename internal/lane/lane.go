@@ -26,7 +26,7 @@ type Lane[C Chunk] struct {
 	// These count all that was ever added, and all that has left.
 	addedMessages, deliveredMessages int64
 	addedBytes, freedBytes           int
-	overlapBytes                     int
+	windowBytes                      int
 	// shrunk is closed, and replaced, whenever the source gains room.
 	shrunk chan struct{}
 	oldest oldest
@@ -79,8 +79,8 @@ func (l *Lane[C]) AddRejected(chunk C, reason error) {
 	signal(l.wake)
 }
 
-// QueuedBytes is the size of what is read and not yet delivered. It leaves out most of
-// the batches that overlap, so that a source still has the next one ready for a distant sink.
+// QueuedBytes is the size of what is read and not yet delivered. It leaves out
+// WindowBytes, so that a source still has the next batch ready for a distant sink.
 func (l *Lane[C]) QueuedBytes() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -90,14 +90,14 @@ func (l *Lane[C]) QueuedBytes() int {
 // queuedBytes is called with mu held. It is 0 only if nothing is left.
 func (l *Lane[C]) queuedBytes() int {
 	all := l.addedBytes - l.freedBytes
-	return max(all-l.overlapBytes*7/8, min(all, 1))
+	return max(all-l.windowBytes, min(all, 1))
 }
 
-// OverlapBytes is the size of the batches in flight behind the first.
-func (l *Lane[C]) OverlapBytes() int {
+// WindowBytes is how much of the window the lane's batches take.
+func (l *Lane[C]) WindowBytes() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.overlapBytes
+	return l.windowBytes
 }
 
 // Drain waits until everything queued is delivered.
@@ -176,11 +176,14 @@ func (l *Lane[C]) exchange() {
 	before := l.queuedBytes()
 	l.inbox, l.deliveredMessages, l.freedBytes = l.inbox[:0], b.head, b.freed
 	clear(l.firstInFlight)
-	l.firstInFlight, l.inFlight, l.overlapBytes = l.firstInFlight[:0], 0, 0
+	l.firstInFlight, l.inFlight, l.windowBytes = l.firstInFlight[:0], 0, 0
 	for _, m := range l.dealer.machines {
 		if len(m.inFlight) > 0 {
-			l.firstInFlight = append(l.firstInFlight, m.inFlight[0].ticket)
-			l.inFlight, l.overlapBytes = l.inFlight+len(m.inFlight), l.overlapBytes+m.overlapBytes
+			l.firstInFlight, l.inFlight = append(l.firstInFlight, m.inFlight[0].ticket), l.inFlight+len(m.inFlight)
+		}
+		// The first batch of each lane goes whatever the window, and a message whatever its size.
+		for _, a := range m.inFlight {
+			l.windowBytes = min(l.windowBytes+min(a.bytes, maxBatchBytes), m.pace.policy.Window())
 		}
 	}
 	if l.queuedBytes() < before {

@@ -63,9 +63,6 @@ type backoff interface {
 	Reset()
 }
 
-// maxOverlapBytes bounds the batches that an input has in flight behind the first of each lane.
-const maxOverlapBytes = 19 << 20
-
 // machine is the state of one lane. From the queue's head on, its messages are unsynced,
 // then in flight, then in the upcoming batch, and then only queued.
 type machine[C Chunk] struct {
@@ -76,12 +73,10 @@ type machine[C Chunk] struct {
 	totals   *totals
 	backoff  backoff
 
-	queue    queue[C]
-	unsynced unsynced
-	inFlight []*attempt[C]
-	upcoming *attempt[C]
-	// overlapBytes is the size of the batches in flight behind the first.
-	overlapBytes    int
+	queue           queue[C]
+	unsynced        unsynced
+	inFlight        []*attempt[C]
+	upcoming        *attempt[C]
 	pace            pace
 	sentAt, retryAt time.Time
 
@@ -163,8 +158,8 @@ func (m *machine[C]) sendOrWait(now time.Time) action[C] {
 	return action[C]{kind: wait}
 }
 
-// overlapOrWait sends a further batch only if it can take no more. So a lane that keeps
-// up with its source has one in flight, and does not load the sink with small ones.
+// overlapOrWait sends a further batch at once only if it can take no more, so as not to
+// load the sink with small ones.
 func (m *machine[C]) overlapOrWait(now time.Time) action[C] {
 	if m.unsynced.count > 0 && m.unsynced.isDue(now) {
 		return m.unsyncedFiles(now)
@@ -174,15 +169,22 @@ func (m *machine[C]) overlapOrWait(now time.Time) action[C] {
 		return action[C]{kind: wait}
 	}
 	m.fill()
-	t := m.upcoming.ticket
-	// Lanes share what the source reads ahead, so each has only its part of a full batch.
-	isFull := t.Count > 0 && t.end() < m.queue.tail || m.Lanes > 1 && m.upcoming.bytes >= maxBatchBytes/m.Lanes
-	room := cmp.Or(m.pace.policy.OverlapBytes, maxOverlapBytes) - int(m.totals.overlapBytes.Load())
-	hasRoom := len(m.inFlight) < m.pace.mostInFlight() && m.upcoming.bytes <= room
-	if isFull && hasRoom && !m.isOneOff && !now.Before(m.due()) {
-		return m.send(now)
+	t, due := m.upcoming.ticket, m.due()
+	room := m.pace.policy.Window() - int(m.totals.inFlightBytes.Load())
+	if t.Count == 0 || m.upcoming.bytes > room || len(m.inFlight) >= m.pace.mostInFlight() || m.isOneOff {
+		return action[C]{kind: wait}
 	}
-	return action[C]{kind: wait}
+	if t.end() == m.queue.tail {
+		spacing, mayOverlap := m.pace.spacing(m.sentAt.Sub(m.inFlight[0].sentAt))
+		if !mayOverlap {
+			return action[C]{kind: wait}
+		}
+		due = m.sentAt.Add(max(spacing, due.Sub(m.sentAt)))
+	}
+	if now.Before(due) {
+		return action[C]{kind: wait, until: due}
+	}
+	return m.send(now)
 }
 
 func (m *machine[C]) due() time.Time {
@@ -211,24 +213,19 @@ func (m *machine[C]) send(now time.Time) action[C] {
 	a := m.upcoming
 	if len(m.inFlight) > 0 {
 		a.ticket.previous.Store(m.inFlight[len(m.inFlight)-1].ticket)
-		m.addOverlap(a.bytes)
 	}
+	m.totals.inFlightBytes.Add(int64(a.bytes))
 	a.ticket.countsRejects, a.sentAt, a.syncFailures = len(m.rejects) > 0, now, m.totals.syncFailures.Load()
 	m.inFlight, m.upcoming, m.sentAt = append(m.inFlight, a), nil, now
 	return action[C]{kind: send, attempt: a}
-}
-
-func (m *machine[C]) addOverlap(bytes int) {
-	m.overlapBytes += bytes
-	m.totals.overlapBytes.Add(int64(bytes))
 }
 
 // settle takes the answer to the oldest batch in flight.
 func (m *machine[C]) settle(now time.Time) {
 	a := m.inFlight[0]
 	m.inFlight = slices.Delete(m.inFlight, 0, 1)
+	m.totals.inFlightBytes.Add(int64(-a.bytes))
 	if len(m.inFlight) > 0 {
-		m.addOverlap(-m.inFlight[0].bytes)
 		m.inFlight[0].ticket.heard(now)
 	}
 	if m.failed != nil {

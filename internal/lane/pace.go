@@ -8,7 +8,7 @@ import (
 const (
 	firstBatchCount = 8
 	// A bulk pipeline starts with these, since each step on the way up costs a round trip.
-	firstBulkCount, firstBulkDepth = 2048, 8
+	firstBulkCount, firstBulkDepth = 2048, 16
 	// A batch should be short enough to finish during a shutdown.
 	batchTime = time.Second
 )
@@ -81,6 +81,12 @@ func (p *pace) next() int {
 		return p.limit - p.limit%p.stride
 	}
 	return p.limit
+}
+
+// spacing is how long after the last batch one that is not full may overlap it. That is
+// half a round trip, and grows with the span of the batches that are unanswered.
+func (p *pace) spacing(unanswered time.Duration) (_ time.Duration, mayOverlap bool) {
+	return max(p.wait.last.took, unanswered) / 2, p.policy.IsBulk && p.wait.last.took > 0
 }
 
 func (p *pace) mostInFlight() int { return min(p.depth, p.policy.InFlight) }

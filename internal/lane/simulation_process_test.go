@@ -1,7 +1,6 @@
 package lane
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -106,7 +105,7 @@ func (p *process) send(m *machine[*simChunk], b *simBatch) {
 	count, first := len(b.changes), b.changes[0]
 	p.note(p, sent, first)
 	p.check(len(m.inFlight) <= max(p.policy.InFlight, 1), "a lane has too many batches in flight", len(m.inFlight))
-	p.check(p.dealer.totals.overlapBytes.Load() <= int64(cmp.Or(p.policy.OverlapBytes, maxOverlapBytes)), "too many bytes are in flight")
+	p.check(len(m.inFlight) == 1 || p.dealer.totals.inFlightBytes.Load() <= int64(p.policy.Window()), "too many bytes are in flight")
 	p.check(!p.now.Before(m.backoff.(*simBackoff).until), "a batch was sent before the backoff ended")
 	p.check(count == b.ticket.Count && count <= p.settings.MaxBatchCount, "a batch has the wrong size", count)
 	p.check(count == 1 || !p.policy.OneAtATime, "a stream of single changes got a batch of", count)

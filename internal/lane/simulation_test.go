@@ -146,7 +146,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 			MaxBatchCount: pick(random, 1, 3, 16, 8192), MaxRejectsInRow: pick(random, 0, 2, 100),
 			Lanes: pick(random, 1, 1, 2, 3, 8), SkipsRejects: random.IntN(2) == 0, HasDeadLetter: random.IntN(2) == 0,
 		},
-		policy: pick(random, Policy{}, Policy{}, Policy{BatchBytes: 512 << 10, OverlapBytes: 3 << 20}, Policy{OneAtATime: true}, Policy{Linger: Linger{Count: 10, Period: time.Second}}),
+		policy: pick(random, Policy{}, Policy{}, Policy{BatchBytes: 512 << 10, WindowBytes: 3 << 20}, Policy{OneAtATime: true}, Policy{Linger: Linger{Count: 10, Period: time.Second}}),
 	}
 	if !w.policy.OneAtATime {
 		w.policy.InFlight, w.policy.IsBulk = pick(random, 1, 3, 16), random.IntN(3) == 0

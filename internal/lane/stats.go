@@ -11,8 +11,7 @@ const lagMemory = 2 * time.Second
 
 type totals struct {
 	read, readBytes, delivered, deliveredBytes, retries, rejects atomic.Int64
-	// overlapBytes is the sum of the machines'.
-	overlapBytes atomic.Int64
+	inFlightBytes                                                atomic.Int64
 	// syncFailures counts the syncs that have failed. syncing is held until one is counted.
 	syncFailures atomic.Int64
 	syncing      sync.Mutex

@@ -120,8 +120,11 @@ func (s *Sender) Policy() (all lane.Policy) {
 		if !isKnown || policy.InFlight < all.InFlight {
 			all.InFlight = policy.InFlight
 		}
+		if !isKnown || policy.Window() < all.Window() {
+			all.WindowBytes = policy.WindowBytes
+		}
 		all.IsBulk = policy.IsBulk && (all.IsBulk || !isKnown)
-		all.BatchBytes, all.OverlapBytes = cmp.Or(all.BatchBytes, policy.BatchBytes), cmp.Or(all.OverlapBytes, policy.OverlapBytes)
+		all.BatchBytes = cmp.Or(all.BatchBytes, policy.BatchBytes)
 		isKnown, all.OneAtATime = true, all.OneAtATime || policy.OneAtATime
 		if policy.Linger.Period > all.Linger.Period {
 			all.Linger = policy.Linger
