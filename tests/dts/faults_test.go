@@ -199,13 +199,25 @@ func (r *rig) pair(settings ...string) (reader, standby *testbinary.Process) {
 	return reading.Process, standing.Process
 }
 
+// deliver appends the rows 0 to 149, and returns the pair in the roles that they then have.
+// Where the machine stalls for longer than a lease, the standby rightly takes over early.
+func (r *rig) deliver(reader, standby *testbinary.Process, perSecond int) (_, _ *testbinary.Process) {
+	r.dts.Append(rows(0, 149, perSecond)...)
+	reader.Await("a row", func() bool { return reader.Stdout()+standby.Stdout() != "" })
+	if reader.Stdout() == "" {
+		reader.AwaitLog("will be retried")
+		reader, standby = standby, reader
+	}
+	awaitID(r.t, reader, 149)
+	return reader, standby
+}
+
 func TestAStandbyTakesOver(t *testing.T) {
 	t.Parallel()
 	t.Run("after a clean stop", func(t *testing.T) {
 		r := newRig(t)
 		reader, standby := r.pair(subscribe, rarely)
-		r.dts.Append(rows(0, 149, 100)...)
-		awaitID(t, reader, 149)
+		reader, standby = r.deliver(reader, standby, 100)
 		require.Empty(t, standby.Lines())
 		reader.Stop()
 		r.dts.Append(rows(150, 299, 100)...)
@@ -215,8 +227,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			reader, standby := r.pair(subscribe)
-			r.dts.Append(rows(0, 149, 10)...)
-			awaitID(t, reader, 149)
+			reader, standby = r.deliver(reader, standby, 10)
 			reader.Await("a checkpoint", func() bool { return r.stored() == held{none, 14, 14} })
 			reader.Signal(signal)
 			r.dts.Append(rows(150, 299, 10)...)
