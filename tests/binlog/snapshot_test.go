@@ -39,6 +39,11 @@ func TestSnapshotUnderLoad(t *testing.T) {
 			process, enough := d.Start(), snapshotRows()+600
 			process.Await("more rows", func() bool { return snapshotRows() >= enough })
 			process.Kill()
+			// On a busy machine the kill can come after the last row. This sink cannot repeat
+			// a move of a partial row, unless a snapshot is under way to read that row again.
+			if !gjson.Get(d.stored(), "state.snapshot").Exists() {
+				d.Command("snapshot", testbinary.ConfigFile, d.name+".t").Succeeds()
+			}
 		}
 		d.catchUp().Succeeds()
 		stop()
