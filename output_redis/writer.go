@@ -77,6 +77,7 @@ var (
 	_ rowsink.Store     = (*writer)(nil)
 	_ preflight.Checker = (*writer)(nil)
 	_ plugin.Overlapper = (*writer)(nil)
+	_ plugin.Warmer     = (*writer)(nil)
 	_ plugin.RunReader  = (*writer)(nil)
 )
 
@@ -134,6 +135,13 @@ func (w *writer) checkFenceKey(rowKey string) error {
 // Write is plugin.Output's.
 func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 	return w.Sink.Write(context.WithValue(ctx, admittedKey{}, time.Now()), batch)
+}
+
+// WarmUp is plugin.Warmer's. A cluster's nodes are not known yet.
+func (w *writer) WarmUp(ctx context.Context) {
+	if !w.client.IsCluster() {
+		w.onlyServer().wire.Open(ctx)
+	}
 }
 
 func (w *writer) Close(context.Context) error { return w.client.Close() }

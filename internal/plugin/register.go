@@ -6,6 +6,7 @@ package plugin
 import (
 	"context"
 	"reflect"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -179,7 +180,18 @@ type output struct {
 	sent   *service.MetricCounter // Benthos's own
 }
 
-func (*output) Connect(context.Context) error { return nil }
+// Warmer is an Output that can connect while the input starts, which saves a distant sink's
+// first batch some round trips. It changes nothing in the sink, and leaves failures to Write.
+type Warmer interface{ WarmUp(ctx context.Context) }
+
+func (o *output) Connect(ctx context.Context) error {
+	if warmer, ok := o.Output.(Warmer); ok {
+		ctx, cancel := context.WithTimeout(ctx, time.Second) // the first Write waits for it
+		defer cancel()
+		warmer.WarmUp(ctx)
+	}
+	return nil
+}
 
 func (o *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	batch, hidden := message.Unpack(batch)

@@ -106,6 +106,13 @@ func (w *Wire) SendIf(ctx context.Context, check func() error, add func(*Command
 	return call
 }
 
+// Open connects ahead of the first Send, which reports any failure.
+func (w *Wire) Open(ctx context.Context) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = w.connect(ctx, time.Now())
+}
+
 func (w *Wire) connect(ctx context.Context, came time.Time) error {
 	if err := cmp.Or(ctx.Err(), w.client.life.Err()); err != nil {
 		return err
