@@ -192,6 +192,7 @@ func (l *layout) assign(records []kgo.Record, item *message.Item, count int) (_ 
 		return l.canal.assign(records[:len(records)-1], *last, count)
 	case l.partition != nil:
 		last.Partition, err = l.numberOf(item.Message(), last.Topic, count)
+	case count == 1:
 	case last.Key != nil:
 		last.Partition = int32(javaHash.Partition(last, count))
 	default:

@@ -21,6 +21,8 @@ type Stage struct {
 	ReadsRuns, WritesRuns bool
 	// filter is set on an input whose runs go to a component that writes runs.
 	filter *Stage
+	// IsLean is set if it is an output that keeps no copy of the runs in flight.
+	IsLean bool
 	// nextReads is a reading, for a mapping.
 	nextReads atomic.Uint32
 }
@@ -77,7 +79,7 @@ func (s *Stream) chooseForms(res *service.Resources) {
 			input.filter = first
 		}
 	}
-	s.isLean.Store(input.Next == message.Runs && len(chain) == 2)
+	s.isLean.Store(input.Next == message.Runs && len(chain) == 2 && first.IsLean)
 	if input.Next == message.Lines && len(chain) == 3 && writesLinesToOneFile(chain[2]) && !isTraced(res) {
 		input.Next = message.ArchivedRuns
 	}

@@ -70,7 +70,7 @@ type Stream struct {
 	isGone atomic.Bool
 	// swells is set if its messages may keep parsed values.
 	swells atomic.Bool
-	// isLean is set if its output takes chunks straight from its input.
+	// isLean is set if a lean output takes chunks straight from its input.
 	isLean  atomic.Bool
 	planned atomic.Pointer[versionedPlan]
 

@@ -10,11 +10,10 @@ import (
 
 // A message that has been parsed takes about seven times its size, which a lane does
 // not count. So a stream whose messages may keep their values gets less at a time.
-const swollenBatchBytes, swollenWindowBytes = 512 << 10, 3 << 20
+const swollenBatchBytes, swollenWindowBytes = 512 << 10, 3584 << 10
 
-// leanWindowBytes is for an output that takes its input's chunks as they are. It covers
-// a million rows a second to a sink 20 ms away.
-const leanWindowBytes = 32 << 20
+// leanWindowBytes is for a stream that holds next to nothing beside its input's chunks.
+const leanWindowBytes = 44 << 20
 
 // maySwell is called with mu held, once the mappings know what follows them.
 func (s *Stream) maySwell(c engine.Component) bool {
@@ -33,7 +32,7 @@ func forSwollen(policy lane.Policy, plan *safety.Plan) lane.Policy {
 	switch {
 	case plan.Linger.Period > 0:
 	case plan.Traits.Has(safety.Batchwise):
-		policy.BatchBytes = swollenWindowBytes / 3
+		policy.BatchBytes = 2 * swollenBatchBytes
 	default:
 		policy.BatchBytes = swollenBatchBytes
 	}

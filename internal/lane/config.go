@@ -73,8 +73,12 @@ type Policy struct {
 	Linger Linger
 }
 
-// defaultWindowBytes leaves room for a message to be built of each change.
-const defaultWindowBytes = 20 << 20
+const (
+	// defaultWindowBytes leaves room for the pipeline's own copy of each message.
+	defaultWindowBytes = 26 << 20
+	// messageOverhead is added for each message in the window, which bounds small ones too.
+	messageOverhead = 128
+)
 
 // Window is the bytes in flight past which no batch overlaps another.
 func (p Policy) Window() int { return cmp.Or(p.WindowBytes, defaultWindowBytes) }

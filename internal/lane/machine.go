@@ -57,6 +57,9 @@ type attempt[C Chunk] struct {
 	syncFailures int64
 }
 
+// weight is how much of the window the batch takes.
+func (a *attempt[C]) weight() int { return a.bytes + messageOverhead*a.ticket.Count }
+
 // backoff spaces out retries.
 type backoff interface {
 	Next(cause error) time.Duration
@@ -171,7 +174,7 @@ func (m *machine[C]) overlapOrWait(now time.Time) action[C] {
 	m.fill()
 	t, due := m.upcoming.ticket, m.due()
 	room := m.pace.policy.Window() - int(m.totals.inFlightBytes.Load())
-	if t.Count == 0 || m.upcoming.bytes > room || len(m.inFlight) >= m.pace.mostInFlight() || m.isOneOff {
+	if t.Count == 0 || m.upcoming.weight() > room || len(m.inFlight) >= m.pace.mostInFlight() || m.isOneOff {
 		return action[C]{kind: wait}
 	}
 	if t.end() == m.queue.tail {
@@ -214,7 +217,7 @@ func (m *machine[C]) send(now time.Time) action[C] {
 	if len(m.inFlight) > 0 {
 		a.ticket.previous.Store(m.inFlight[len(m.inFlight)-1].ticket)
 	}
-	m.totals.inFlightBytes.Add(int64(a.bytes))
+	m.totals.inFlightBytes.Add(int64(a.weight()))
 	a.ticket.countsRejects, a.sentAt, a.syncFailures = len(m.rejects) > 0, now, m.totals.syncFailures.Load()
 	m.inFlight, m.upcoming, m.sentAt = append(m.inFlight, a), nil, now
 	return action[C]{kind: send, attempt: a}
@@ -224,7 +227,7 @@ func (m *machine[C]) send(now time.Time) action[C] {
 func (m *machine[C]) settle(now time.Time) {
 	a := m.inFlight[0]
 	m.inFlight = slices.Delete(m.inFlight, 0, 1)
-	m.totals.inFlightBytes.Add(int64(-a.bytes))
+	m.totals.inFlightBytes.Add(int64(-a.weight()))
 	if len(m.inFlight) > 0 {
 		m.inFlight[0].ticket.heard(now)
 	}

@@ -228,9 +228,14 @@ type RunWriter interface {
 	ProcessToRuns(ctx context.Context, batch service.MessageBatch, build bool) ([]message.Run, error)
 }
 
+// Lean is a RunReader that may keep no copy of the batches in flight, and then gets more of them.
+type Lean interface{ IsLean() bool }
+
 func newStage(res *service.Resources, built service.Closer) *gate.Stage {
 	stage := gate.NewStage(res)
 	_, stage.ReadsRuns = built.(RunReader)
+	lean, mayBeLean := built.(Lean)
+	stage.IsLean = mayBeLean && lean.IsLean()
 	_, stage.WritesRuns = built.(RunWriter)
 	return stage
 }

@@ -112,6 +112,9 @@ type plan struct {
 // ReadsRuns is plugin.RunReader's.
 func (*Sink) ReadsRuns() {}
 
+// IsLean is plugin.Lean's. A write points into its change, unless a mapping has made its value.
+func (s *Sink) IsLean() bool { return s.layout.Mapping == nil }
+
 // Write is plugin.Output's.
 func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	if s.isInOrder {
