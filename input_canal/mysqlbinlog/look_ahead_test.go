@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/mysql/binlog"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // describe has all that a stream reads of a group.
@@ -34,6 +35,7 @@ func requireReplay(tb testing.TB, recording *binlog.Recording, want []string) {
 }
 
 func TestARecordingGivesBackEveryGroupThatHadRoom(t *testing.T) {
+	testserver.NeedSpareDisk(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	for i, path := range recordings {
 		const inMemory, buffer = 4 << 20, 256 << 10

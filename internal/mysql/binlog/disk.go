@@ -2,9 +2,9 @@ package binlog
 
 import "golang.org/x/sys/unix"
 
-// spareDisk is the free space under a directory, less a tenth of the disk: that is where
+// SpareDisk is the free space under a directory, less a tenth of the disk: that is where
 // alarms go off and Kubernetes evicts pods. Memory that poses as a disk has none.
-func spareDisk(dir string) int64 {
+func SpareDisk(dir string) int64 {
 	const linuxTmpfs, linuxRamfs = 0x01021994, 0x858458f6
 	var disk unix.Statfs_t
 	if unix.Statfs(dir, &disk) != nil || uint32(disk.Type) == linuxTmpfs || uint32(disk.Type) == linuxRamfs {

@@ -48,7 +48,7 @@ func (r *Recording) Bound(a *Assembler) {
 	dir := cmp.Or(r.records.Dir, os.TempDir())
 	// Leaving as much as is taken keeps room for others, however many of them do the same.
 	admits := func(size int64) bool {
-		return r.records.written+a.group.events.written+size <= min(r.limit, spareDisk(dir))
+		return r.records.written+a.group.events.written+size <= min(r.limit, SpareDisk(dir))
 	}
 	r.records.admits, a.group.events.admits = admits, admits
 }
