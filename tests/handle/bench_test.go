@@ -79,9 +79,6 @@ func newJob(b *testing.B, s shape, rows int, handleDelay time.Duration) *job {
 		j.bodies = append(j.bodies, body)
 		w.WriteHeader(http.StatusNoContent)
 	})
-	if s.roundTrip > 0 {
-		j.sink = "http://" + testserver.StartDistantProxy(b, strings.TrimPrefix(j.sink, "http://"), s.roundTrip)
-	}
 	return j
 }
 
@@ -215,8 +212,17 @@ func BenchmarkLineProtocol(b *testing.B) {
 		s.partitions, s.fields = 1, 2
 		testbench.Shape(b, s.name, 200_000, func(b *testing.B, rows int) {
 			j := newJob(b, s, rows, 0)
+			const output = "output: {line_protocol: {target: influxdb_v1, url: SINK, database: d}}"
+			address := strings.TrimPrefix(j.sink, "http://")
+			if s.roundTrip > 0 {
+				j.sink = "http://" + testserver.StartDistantProxy(b, address, s.roundTrip)
+			}
 			for _, by := range testbench.Interfaces {
-				j.measure(b, string(by), by, "output: {line_protocol: {target: influxdb_v1, url: SINK, database: d}}")
+				j.measure(b, string(by), by, output)
+			}
+			if s.roundTrip > 0 {
+				j.sink = "http://" + testserver.StartDistantProxy(b, address, 0)
+				j.measure(b, testbench.NoDelay, testbench.Binary, output)
 			}
 		})
 	}

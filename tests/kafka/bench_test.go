@@ -130,8 +130,8 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 				cluster, contenders = testserver.StartDistantKafka(b, shape.roundTrip), testbench.Interfaces
 			}
 			backlog := testbench.WriteBacklog(b, testserver.SharedMySQL(b, testserver.MySQL84), shape.table, 1, rows, shape.perTransaction)
-			for _, by := range contenders {
-				b.Run("by="+string(by), func(b *testing.B) {
+			contend := func(name string, by testbench.Interface, cluster *testserver.Kafka) {
+				b.Run("by="+name, func(b *testing.B) {
 					testbench.Measure(b, backlog.Rows, func() (*exec.Cmd, func()) {
 						out := newTopic(b, cluster, shape.partitions)
 						cmd := testbench.Peer("canal", append([]string{out.Brokers, out.name}, backlog.Args()...)...)
@@ -142,8 +142,13 @@ func BenchmarkMySQLToKafka(b *testing.B) {
 					})
 				})
 			}
+			for _, by := range contenders {
+				contend(string(by), by, cluster)
+			}
 			if shape.roundTrip == 0 {
 				backlog.MeasureReading(b)
+			} else {
+				contend(testbench.NoDelay, testbench.Binary, testserver.StartDistantKafka(b, time.Nanosecond))
 			}
 		})
 	}

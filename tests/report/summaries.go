@@ -11,6 +11,13 @@ func (r *report) times(job, shape, by string) string {
 	return roughly(r.job(job).compare(r.result(job, shape, by), large).ratio) + "x"
 }
 
+func (r *report) timesIfRun(job, shape, by string) string {
+	if r.job(job).find(shape, by) == nil {
+		return ""
+	}
+	return r.times(job, shape, by)
+}
+
 func (r *report) rate(job, shape, by string) string {
 	return figure(r.result(job, shape, by).value(large, rate))
 }
@@ -42,11 +49,7 @@ func (r *report) byShape(job string, headings []string, others ...string) string
 	for _, one := range r.job(job).where(func(one *result) bool { return one.by == binary }) {
 		cells := []string{code(one.shape), figure(one.value(large, rate))}
 		for _, by := range others {
-			cell := ""
-			if r.job(job).find(one.shape, by) != nil {
-				cell = r.times(job, one.shape, by)
-			}
-			cells = append(cells, cell)
+			cells = append(cells, r.timesIfRun(job, one.shape, by))
 		}
 		text += row(cells...)
 	}
@@ -66,11 +69,12 @@ func (r *report) deliveries() string {
 }
 
 func (r *report) distances() string {
-	text := heading(2, "Job", "Shape", "Rows a second on loopback", "20 ms away", "Share")
+	text := heading(2, "Job", "Shape", "Rows a second on loopback", "20 ms away", "Share", "Beside the proxy with no delay")
 	for _, job := range distantJobs {
 		for _, twin := range r.job(job).twins() {
 			near := strings.TrimSuffix(twin.shape, distant)
-			text += row(code(job), code(near), r.rate(job, near, twin.by), r.rate(job, twin.shape, twin.by), r.times(job, twin.shape, twin.by))
+			text += row(code(job), code(near), r.rate(job, near, twin.by), r.rate(job, twin.shape, twin.by),
+				r.times(job, twin.shape, twin.by), r.timesIfRun(job, twin.shape, "no-delay"))
 		}
 	}
 	return text

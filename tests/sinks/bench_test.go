@@ -155,7 +155,7 @@ func measure(b *testing.B, by string, rows int, serverSeconds func() float64, ne
 
 func BenchmarkRedis(b *testing.B) {
 	cli, server := testserver.Program(b, "redis-cli"), testserver.StartRedis(b, "appendonly no")
-	far := testserver.StartDistantProxy(b, server.Addr, farAway)
+	far, undelayed := testserver.StartDistantProxy(b, server.Addr, farAway), testserver.StartDistantProxy(b, server.Addr, 0)
 	orders, large := loads(b, testbench.Orders), loads(b, articles)
 	set := func(key, row string) [][]string { return [][]string{{"SET", key, row}} }
 	commands := map[string]func(key, row string) [][]string{
@@ -194,10 +194,16 @@ func BenchmarkRedis(b *testing.B) {
 				measure(b, name, l.Rows, func() float64 { return redisCPU(b, server) },
 					func(b *testing.B) (*exec.Cmd, func()) { return command(b), prepare(b) })
 			}
-			for _, by := range interfaces(hasPeer) {
-				contend(string(by), func(b *testing.B) *exec.Cmd {
+			ours := func(by testbench.Interface, address string) func(*testing.B) *exec.Cmd {
+				return func(b *testing.B) *exec.Cmd {
 					return l.connect(b, by, s.lanes, "redis_writer: {url: 'redis://%s', key: 'order:%s', %s %s}", address, s.layout.name(), s.mapping("value"), s.settings)
-				})
+				}
+			}
+			for _, by := range interfaces(hasPeer) {
+				contend(string(by), ours(by, address))
+			}
+			if address == far {
+				contend(testbench.NoDelay, ours(testbench.Binary, undelayed))
 			}
 			if hasPeer {
 				contend("redis-cli", func(b *testing.B) *exec.Cmd {

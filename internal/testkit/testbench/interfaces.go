@@ -34,6 +34,10 @@ const (
 // Interfaces are those that do the same work.
 var Interfaces = []Interface{Binary, GoAPI}
 
+// NoDelay is the binary behind a distant sink's proxy, with the delay taken out. It shows how
+// much of the loss is the proxy's use of the cores.
+const NoDelay = "no-delay"
+
 // ToStdout writes a batch at once, as the peers' buffers do.
 const ToStdout = "output: {stdout: {}, processors: [{archive: {format: lines}}]}"
 
