@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/mysql/binlog"
-	"github.com/sluice/sluice/internal/testkit/testserver"
+	"github.com/sluice/sluice/internal/testkit/testbinary"
 )
 
 // describe has all that a stream reads of a group.
@@ -35,7 +35,7 @@ func requireReplay(tb testing.TB, recording *binlog.Recording, want []string) {
 }
 
 func TestARecordingGivesBackEveryGroupThatHadRoom(t *testing.T) {
-	testserver.NeedSpareDisk(t)
+	testbinary.NeedSpareDisk(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	for i, path := range recordings {
 		const inMemory, buffer = 4 << 20, 256 << 10

@@ -45,7 +45,7 @@ func (d *database) spoilProof() {
 }
 
 func TestABacklogThatIsSearchedToItsEndIsSentOnce(t *testing.T) {
-	testserver.NeedSpareDisk(t)
+	testbinary.NeedSpareDisk(t)
 	setups := []setup{mariaDB, mysql57, mysqlGTID, {"no-performance-schema", testserver.MySQL84, []string{"--performance-schema=OFF"}}}
 	onSetups(t, setups, func(t *testing.T, s setup) {
 		const rows, rowSize = 400, 100_000
@@ -70,7 +70,7 @@ func TestABacklogThatIsSearchedToItsEndIsSentOnce(t *testing.T) {
 }
 
 func TestAKeptBacklogGivesWhatAStoredPositionDoes(t *testing.T) {
-	testserver.NeedSpareDisk(t)
+	testbinary.NeedSpareDisk(t)
 	compressing := setup{"compressing", testserver.MySQL84, []string{"--binlog-transaction-compression=ON"}}
 	onSetups(t, []setup{mariaDB, mysqlGTID, compressing}, func(t *testing.T, s setup) {
 		d := newDatabase(t, s.start(t), "CREATE TABLE t (id INT PRIMARY KEY, s LONGTEXT)", "CREATE TABLE t2 (a INT)", "CREATE TABLE plain (a INT) ENGINE=MyISAM")
