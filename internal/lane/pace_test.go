@@ -123,3 +123,20 @@ func TestNoLeapFollowsAFailureThatSizeMayExplain(t *testing.T) {
 	p.passed(1)
 	require.Less(t, p.next(), tooMany)
 }
+
+func TestABatchThatIsNotFullOverlapsOnlyInBulkAndAfterHalfARoundTrip(t *testing.T) {
+	const roundTrip = 20 * time.Millisecond
+	for _, isBulk := range []bool{false, true} {
+		p := newPace(100)
+		p.follow(Policy{InFlight: 16, IsBulk: isBulk})
+		_, mayOverlap := p.spacing(0)
+		require.False(t, mayOverlap, "no round trip is known")
+
+		p.succeeded(1, roundTrip, 0)
+		spacing, mayOverlap := p.spacing(0)
+		require.Equal(t, isBulk, mayOverlap)
+		require.Equal(t, roundTrip/2, spacing)
+		spacing, _ = p.spacing(time.Second)
+		require.Equal(t, time.Second/2, spacing, "a sink that has stalled gets ever fewer")
+	}
+}
