@@ -75,23 +75,53 @@ func TestSnapshotUnderLoad(t *testing.T) {
 // table, as semi-synchronous replication does when no replica answers.
 func TestSnapshotWaitsForALoggedCommit(t *testing.T) {
 	onSetups(t, append(allSetups, rdsDefaults, mysql57), func(t *testing.T, s setup) {
-		const hold = "SET GLOBAL rpl_semi_sync_master_timeout = 4000, GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, GLOBAL rpl_semi_sync_master_enabled = ON"
+		const hold = "SET GLOBAL rpl_semi_sync_master_timeout = 3000, GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, GLOBAL rpl_semi_sync_master_enabled = ON"
 		var flags []string
 		if s.flavor != testserver.MariaDB {
 			flags = []string{"--plugin-load-add=semisync_master.so"}
 		}
-		d := newDatabase(t, s.start(t, flags...), workloadTable, fill("t", "n, 0, 'old'", 3), hold)
-		before := d.server.Position(t)
-		committed := make(chan error)
-		go func() {
-			_, err := d.server.Admin.Exec("UPDATE " + d.name + ".t SET id = id + 10, n = 1 WHERE id = 2")
-			committed <- err
-		}()
-		require.Eventually(t, func() bool { return d.server.Position(t) != before }, testbinary.Patience, time.Millisecond)
-		require.Equal(t, "0", d.server.Query(t, "SELECT SUM(n) FROM "+d.name+".t")[0][0], "logged, and not visible")
-		sink := newSink(t)
-		d.configure("start_from: snapshot", sink.batchOutput()).catchUp().Succeeds()
-		require.NoError(t, <-committed)
+		server := s.start(t, flags...)
+		const update = "UPDATE t SET id = id + 10, n = 1 WHERE id = 2"
+		commits := []string{update, "XA COMMIT 'x'", "/* by a transaction manager */ XA COMMIT 'x'"}
+		if s.name == mysqlGTID.name { // it starts before the held commit, and that of an XA prepared earlier is a stop
+			commits = commits[:1]
+		}
+		for _, commit := range commits {
+			d := newDatabase(t, server, workloadTable, fill("t", "n, 0, 'old'", 3))
+			writer := server.Session(t, d.name)
+			if commit != update {
+				writer.Exec(t, "XA START 'x'", update, "XA END 'x'", "XA PREPARE 'x'")
+			}
+			if strings.HasPrefix(commit, "/*") && s.flavor == testserver.MySQL84 { // which lets any connection commit
+				writer = server.Session(t, d.name)
+			}
+			d.exec(hold)
+			before := server.Position(t)
+			committed := make(chan error)
+			go func() {
+				_, err := writer.ExecContext(t.Context(), commit)
+				committed <- err
+			}()
+			require.Eventually(t, func() bool { return server.Position(t) != before }, testbinary.Patience, time.Millisecond)
+			require.Equal(t, "0", server.Query(t, "SELECT SUM(n) FROM "+d.name+".t")[0][0], "logged, and not visible")
+			sink := newSink(t)
+			d.configure("start_from: snapshot", sink.batchOutput()).catchUp().Succeeds()
+			require.NoError(t, <-committed)
+			d.exec("SET GLOBAL rpl_semi_sync_master_enabled = OFF")
+			sink.requireEqual(d, "t")
+		}
+	})
+}
+
+// MySQL 8 shows a connection's XA transaction as active until its next transaction.
+func TestSnapshotWaitsForNoIdleConnectionThatHasRunXA(t *testing.T) {
+	onSetups(t, append(allSetups, rdsDefaults), func(t *testing.T, s setup) {
+		d, sink := newDatabase(t, s.start(t), workloadTable, fill("t", "n, 0, 'old'", 3), "CREATE TABLE other (a INT)"), newSink(t)
+		for i, end := range []string{"XA COMMIT 'x0'", "XA ROLLBACK 'x1'", "DO 'it stays prepared'"} {
+			name := fmt.Sprintf(" 'x%d'", i)
+			d.server.Session(t, d.name).Exec(t, "XA START"+name, "INSERT INTO other VALUES (1)", "XA END"+name, "XA PREPARE"+name, end)
+		}
+		d.configure("start_from: snapshot, tables: ["+d.name+".t]", sink.batchOutput()).catchUp().Succeeds()
 		sink.requireEqual(d, "t")
 	})
 }

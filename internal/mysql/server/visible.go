@@ -59,9 +59,14 @@ func (c *Conn) AwaitVisible(ctx context.Context, position binlog.Position, gtids
 			return err == nil && gtids.CountMissingFrom(executed) == 0, err
 		})
 	}
-	// A transaction has its anonymous GTID from when it is logged.
-	const logged = "SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC'"
-	waited, err := c.awaitRecorded(ctx, logged, "transaction", "global_instrumentation", "thread_instrumentation", "events_transactions_current")
+	// A transaction has its anonymous GTID from when it is logged. A prepared one shows as active
+	// until its connection's next, even once it has ended, so only the statement tells of its commit.
+	const logged = `SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_transactions_current
+		WHERE STATE = 'ACTIVE' AND GTID <> 'AUTOMATIC' AND NOT XA_STATE <=> 'PREPARED'
+		UNION ALL SELECT THREAD_ID, EVENT_ID FROM performance_schema.events_statements_current
+		WHERE END_EVENT_ID IS NULL AND (EVENT_NAME = 'statement/sql/xa_commit' OR UPPER(SQL_TEXT) LIKE 'XA%COMMIT%')`
+	waited, err := c.awaitRecorded(ctx, logged, "transaction", "statement/sql/xa_commit",
+		"global_instrumentation", "thread_instrumentation", "events_transactions_current", "events_statements_current")
 	if waited || err != nil {
 		return err
 	}
@@ -69,12 +74,12 @@ func (c *Conn) AwaitVisible(ctx context.Context, position binlog.Position, gtids
 }
 
 // awaitRecorded is awaitGone for a table of performance_schema. It waits only if this
-// account can see that table, and that its instrument and consumers are turned on.
-func (c *Conn) awaitRecorded(ctx context.Context, sql, instrument string, consumers ...string) (waited bool, err error) {
-	enabled, err := c.Query(fmt.Sprintf(`SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME = '%s'
-		UNION ALL SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' AND NAME IN ('%s')`,
-		instrument, strings.Join(consumers, "', '")))
-	if len(enabled) == 1+len(consumers) {
+// account can see that table, and that the instruments and consumers it needs are turned on.
+func (c *Conn) awaitRecorded(ctx context.Context, sql string, needs ...string) (waited bool, err error) {
+	enabled, err := c.Query(fmt.Sprintf(`SELECT NAME FROM performance_schema.setup_instruments WHERE ENABLED = 'YES' AND NAME IN ('%s')
+		UNION ALL SELECT NAME FROM performance_schema.setup_consumers WHERE ENABLED = 'YES' AND NAME IN ('%[1]s')`,
+		strings.Join(needs, "', '")))
+	if len(enabled) == len(needs) {
 		err = c.awaitGone(ctx, sql)
 		waited = err == nil
 	}
