@@ -77,6 +77,7 @@ var (
 	_ rowsink.Store     = (*writer)(nil)
 	_ preflight.Checker = (*writer)(nil)
 	_ plugin.Overlapper = (*writer)(nil)
+	_ plugin.Lean       = (*writer)(nil)
 	_ plugin.Warmer     = (*writer)(nil)
 	_ plugin.RunReader  = (*writer)(nil)
 )
@@ -136,6 +137,9 @@ func (w *writer) checkFenceKey(rowKey string) error {
 func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 	return w.Sink.Write(context.WithValue(ctx, admittedKey{}, time.Now()), batch)
 }
+
+// IsLean is plugin.Lean's. The wire keeps nothing of what it has sent.
+func (w *writer) IsLean() bool { return !w.MapsRows() }
 
 // WarmUp is plugin.Warmer's. A cluster's nodes are not known yet.
 func (w *writer) WarmUp(ctx context.Context) {

@@ -112,8 +112,8 @@ type plan struct {
 // ReadsRuns is plugin.RunReader's.
 func (*Sink) ReadsRuns() {}
 
-// IsLean is plugin.Lean's. A write points into its change, unless a mapping has made its value.
-func (s *Sink) IsLean() bool { return s.layout.Mapping == nil }
+// MapsRows reports whether a write holds a value of its own, and does not point into its change.
+func (s *Sink) MapsRows() bool { return s.layout.Mapping != nil }
 
 // Write is plugin.Output's.
 func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
