@@ -28,6 +28,8 @@ type Batch struct {
 	FirstVersion int64
 	// Zone is the one in which the source itself writes TIMESTAMP values as text, or nil.
 	Zone *time.Location
+	// Load is set on a batch with no events, which comes before a table's snapshot rows.
+	Load *Load
 
 	text    []byte
 	events  []event

@@ -54,7 +54,34 @@ type Effect struct {
 	// lists the tables that the statement names, or none if any is unknown. Renames
 	// then has every step.
 	Tables []Name
-	// Shape is the table afterwards. It is nil if the table is gone, or if the
-	// source does not know.
-	Shape *Shape
+	// Steps are all of the statement's renames, in order.
+	Steps []Rename
+	// Before and Shape are the table before and afterwards. Each is nil if there is no
+	// such table, or if the source does not know.
+	Before, Shape *Shape
+
+	// Columns are the changes to the table's columns. They hold together, and not one
+	// after another: each Old is a name from before the statement. Where the statement
+	// puts a shadow table in this one's place, they are what was done to that table.
+	Columns []ColumnEdit
+	// KnowsColumns is set if Columns is complete, even if it is empty.
+	KnowsColumns bool
+	// IsStrict is set if the statement would have failed rather than cut a value to fit.
+	IsStrict bool
+}
+
+// ColumnEdit adds, drops, renames or redefines one column.
+type ColumnEdit struct {
+	// Old is empty for a column that is added, and New for one that is dropped.
+	Old, New string
+	// Column is the new definition. It is nil for a drop, and if only the name changes.
+	Column *Column
+	// Fill is the value that existing rows get in an added column, as a change event
+	// would have it. It is empty if that is not one known value.
+	Fill string
+	// IsComputed is set if the server works the column's values out anew, as for a generated one.
+	IsComputed bool
+	// IsFirst and After tell where the column goes, if the statement says so.
+	IsFirst bool
+	After   string
 }

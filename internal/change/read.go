@@ -58,6 +58,9 @@ func (e *Event) HasOwnShape() bool {
 	return e.Shape != nil && (e.position == "" || e.position == e.Origin.Position.OfRow(e.Row))
 }
 
+// JSONNulls indexes the columns of Shape in which `null` is JSON's own value, and not SQL's NULL.
+func (e *Event) JSONNulls() (before, after []int) { return nil, nil }
+
 // NewKey returns the key that replaces e's, if e is the delete that an update of the key gave.
 func (e *Event) NewKey() []byte {
 	if b, next := e.batch, e.index+1; b != nil && next < b.Len() && b.events[next].oldKey.End != 0 {

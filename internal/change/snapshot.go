@@ -2,6 +2,10 @@ package change
 
 import "slices"
 
+// Load tells that a snapshot of a table begins, even an empty one. For a table with no
+// key, its rows stand for all earlier changes, and for none of the later ones.
+type Load struct{ Shape *Shape }
+
 // WholeRow is a row that has all its columns, and writes them itself.
 type WholeRow interface {
 	// AppendMembers writes each column's Label and value. key has those of the table's

@@ -37,6 +37,23 @@ type Shape struct {
 	Columns  []Column
 	// Key indexes Columns, in key order. It is nil for a table with no key.
 	Key []int
+	// Uniques are the table's unique keys on plain columns, the primary one first. It is
+	// nil where the source does not tell them.
+	Uniques []Unique
+}
+
+// Unique is a unique key.
+type Unique struct {
+	IsPrimary bool
+	Parts     []KeyPart
+}
+
+// KeyPart is one column of a unique key.
+type KeyPart struct {
+	// Column indexes Shape.Columns.
+	Column int
+	// Prefix is 0 if the whole column counts.
+	Prefix int
 }
 
 // Table is a Shape with the JSON text that its events share. It never changes.
@@ -167,4 +184,8 @@ type Column struct {
 	// MySQLType is the type as a MySQL source spells it, such as "decimal(10,2)
 	// unsigned", for formats that must print it. It is empty for other databases.
 	MySQLType string
+	// Charset is MySQL's name for that of a text column, or empty if unknown.
+	Charset string
+	// IsVague is set if the source tells neither the length nor the sign.
+	IsVague bool
 }
