@@ -66,7 +66,8 @@ func StartMySQL(tb testing.TB, flavor Flavor, flags ...string) *MySQL {
 
 var shared struct {
 	sync.Mutex
-	servers map[Flavor]*MySQL
+	servers  map[Flavor]*MySQL
+	postgres map[PostgresVersion]*Postgres
 }
 
 // SharedMySQL returns a server that the package's tests share, each in a
@@ -84,9 +85,12 @@ func SharedMySQL(tb testing.TB, flavor Flavor) *MySQL {
 	return shared.servers[flavor]
 }
 
-// StopShared removes the servers that SharedMySQL started.
+// StopShared removes the servers that SharedMySQL and SharedPostgres started.
 func StopShared() {
 	for _, server := range shared.servers {
+		server.remove()
+	}
+	for _, server := range shared.postgres {
 		server.remove()
 	}
 }
@@ -218,7 +222,7 @@ func (m *MySQL) NewDatabase(tb testing.TB) string {
 	return name
 }
 
-// Session is one root connection, so session variables hold.
+// Session is one connection of the administrator's, so session variables hold.
 type Session struct {
 	*sql.Conn
 	pool *sql.DB

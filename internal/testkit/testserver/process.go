@@ -5,6 +5,7 @@
 package testserver
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -20,7 +21,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const startTimeout = 2 * time.Minute
+const (
+	startTimeout = 2 * time.Minute
+	nobody       = 65534 // the id of that account and its group
+)
 
 // InstallDir is where scripts/install-servers puts what Debian does not have.
 func InstallDir() string {
@@ -85,6 +89,10 @@ type Process struct {
 	// Probe returns nil once the server answers.
 	Probe func() error
 
+	stopSignal syscall.Signal  // SIGTERM if zero
+	forks      bool            // its children must crash with it
+	prepare    func(*exec.Cmd) // may be nil
+
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
@@ -100,6 +108,9 @@ func (p *Process) Start(tb testing.TB) {
 	cmd.Env = append(os.Environ(), p.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	DieWithTests(cmd)
+	if p.prepare != nil {
+		p.prepare(cmd)
+	}
 	require.NoError(tb, cmd.Start())
 	exited := make(chan struct{})
 	p.cmd, p.exited = cmd, exited
@@ -136,10 +147,15 @@ func (p *Process) awaitAnswer() error {
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
 
 // Stop shuts the server down cleanly.
-func (p *Process) Stop() { p.end(syscall.SIGTERM) }
+func (p *Process) Stop() { p.end(cmp.Or(p.stopSignal, syscall.SIGTERM)) }
 
 // Kill ends the server as a crash would.
-func (p *Process) Kill() { p.end(syscall.SIGKILL) }
+func (p *Process) Kill() {
+	if p.forks && p.cmd != nil {
+		killChildren(p.cmd.Process)
+	}
+	p.end(syscall.SIGKILL)
+}
 
 func (p *Process) end(sig syscall.Signal) {
 	if p.cmd != nil {
