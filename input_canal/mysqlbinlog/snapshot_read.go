@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -131,8 +132,13 @@ func (s *snapshotter) tryPass(mustBeQuiet bool) error {
 	// hasRoom holds until the next run is sent, since a look at the lane is too costly for every row.
 	// isStalled is set from when the lane has been full for snapshot.MaxStall until it has room.
 	var hasRoom, isStalled bool
+	// The stream stands still from before the first run, and by then the pass is sure to go ahead.
+	announce := sync.OnceValue(s.announceLoad)
 	to := s.output(func(run snapshot.Run) error {
 		hasRoom = false
+		if err := announce(); err != nil {
+			return err
+		}
 		if err := s.send(run); err != nil || s.session.conf.snapshotRate == 0 {
 			return err
 		}
@@ -149,5 +155,8 @@ func (s *snapshotter) tryPass(mustBeQuiet bool) error {
 		isStalled = !hasRoom
 		return hasRoom
 	}
-	return s.reader.Pass(mustBeQuiet, to, spill)
+	if err := s.reader.Pass(mustBeQuiet, to, spill); err != nil {
+		return err
+	}
+	return announce() // if the table is empty
 }

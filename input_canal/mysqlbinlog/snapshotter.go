@@ -293,5 +293,13 @@ func (s *snapshotter) begin() error {
 	s.queue = s.queue.withCurrent(&tableProgress{
 		Table: p.Table, Signature: table.Signature, Estimate: table.Estimate, Incomplete: slices.Concat(p.Incomplete, incomplete),
 	})
-	return nil
+	if !table.InChunks() {
+		return nil // only its pass knows where in the stream its rows belong
+	}
+	return s.announceLoad()
+}
+
+// announceLoad tells the lane that the current table's rows follow, from the first on.
+func (s *snapshotter) announceLoad() error {
+	return s.stream.insert(change.Batch{Load: &change.Load{Shape: &s.table.Shape.Shape}}, nil)
 }
