@@ -46,6 +46,26 @@ func Shape(b *testing.B, name string, rows int, run func(b *testing.B, rows int)
 	}
 }
 
+// Twins is Shape for data that is also run under other conditions, as shapes whose names end
+// in each of suffixes. They follow at once, so a backlog still ends the log. run gets "" first.
+func Twins[Data any](b *testing.B, name string, suffixes []string, rows int,
+	write func(b *testing.B, rows int) Data, run func(b *testing.B, suffix string, data Data),
+) {
+	for _, size := range []int{1, 10} {
+		var data Data
+		isWritten := false
+		for _, suffix := range append([]string{""}, suffixes...) {
+			b.Run(fmt.Sprintf("shape=%s%s/size=%d", name, suffix, size), func(b *testing.B) {
+				if !isWritten {
+					isCold, isSmall = true, size == 1
+					data, isWritten = write(b, Scale(size*rows)), true
+				}
+				run(b, suffix, data)
+			})
+		}
+	}
+}
+
 // brief is the time below which one run says little, since runs vary by a fifth.
 const brief = 2 * time.Second
 
@@ -71,12 +91,32 @@ func Measure(b *testing.B, rows int, next func() (cmd *exec.Cmd, check func())) 
 		check()
 		walls, cpus, peak = append(walls, wall), append(cpus, cpu), max(peak, rss)
 	}
+	reportRate(b, rows, walls)
+	b.ReportMetric(float64(median(cpus).Nanoseconds())/float64(rows), "cpu-ns/row")
+	b.ReportMetric(peak, "peak-MB")
+}
+
+// MeasureCall is Measure for work that a server does, which has a rate alone. It runs
+// once, and must follow a contender that has warmed the servers.
+func MeasureCall(b *testing.B, rows int, next func() (run, check func())) {
+	b.Helper()
+	var walls []time.Duration
+	for range b.N {
+		run, check := next()
+		runtime.GC()
+		started := time.Now()
+		run()
+		walls = append(walls, time.Since(started))
+		check()
+	}
+	reportRate(b, rows, walls)
+}
+
+func reportRate(b *testing.B, rows int, walls []time.Duration) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(rows), "rows")
 	b.ReportMetric(float64(len(walls)), "runs")
 	b.ReportMetric(float64(rows)/median(walls).Seconds(), "rows/s")
-	b.ReportMetric(float64(median(cpus).Nanoseconds())/float64(rows), "cpu-ns/row")
-	b.ReportMetric(peak, "peak-MB")
 }
 
 func median(times []time.Duration) time.Duration {

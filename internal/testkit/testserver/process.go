@@ -5,6 +5,7 @@
 package testserver
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -145,6 +147,19 @@ func (p *Process) awaitAnswer() error {
 
 // Signal sends sig to the server.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+
+// CPU is the processor time that the server has used, without its children's. It needs Linux's /proc.
+func (p *Process) CPU(tb testing.TB) time.Duration {
+	tb.Helper()
+	const tick = 10 * time.Millisecond
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
+	require.NoError(tb, err)
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	var user, system time.Duration
+	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
+	require.NoError(tb, err)
+	return (user + system) * tick
+}
 
 // Stop shuts the server down cleanly.
 func (p *Process) Stop() { p.end(cmp.Or(p.stopSignal, syscall.SIGTERM)) }
