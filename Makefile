@@ -24,9 +24,10 @@ $(GOLANGCI):
 	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 # JOBS="Binlog DTS" runs only those again, and keeps the results of the others.
+# With JOBS="SQLCopy SQLLoad", REPORT=sql writes their figures alone, and needs no other result.
 bench: servers connect
 	$(WITH_BINARY) scripts/bench $(JOBS)
-	go run ./tests/report
+	go run ./tests/report $(REPORT)
 
 soak: servers
 	SLUICE_SOAK_KILLS=1000 go test -v -count 1 -timeout 2h ./tests/soak

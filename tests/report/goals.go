@@ -16,6 +16,8 @@ var goals = map[string]float64{
 	"EventSubscription bloblang": 3, "ChangeFilter bloblang": 3, "ChangeFormat go-mysql": 2,
 	"MySQLToKafka go-mysql": 3, "Handle stock": 3, "HandleThreads one-thread": 7,
 	"Redis redis-cli": 0.5, "Search curl": 0.8,
+	"SQLCopy mysql-replica single-row": 10, "SQLCopy mysql-replica inserts": 1,
+	"SQLCopy mysql-replica mixed-same-rows": 2, "SQLCopy mysql-replica mixed-scattered": 2, "SQLLoad pgloader": 2,
 }
 
 const (
@@ -28,8 +30,13 @@ const (
 // distantJobs must have such twins, and are held to that goal.
 var distantJobs = []string{"Redis", "Search", "MySQLToKafka", "LineProtocol"}
 
-// limits are the most that Sluice may take, by unit.
-var limits = map[string]float64{peak: 150, p99: 10}
+// So must sqlDistantJobs, whose goal is lower since a transaction takes several round trips.
+var sqlDistantJobs = []string{"SQLCopy", "SQLLoad"}
+
+const sqlDistantGoal = 0.5
+
+// limits are the most that Sluice may take, by unit and perhaps job.
+var limits = map[string]float64{peak: 150, p99: 10, peak + " SQLCopy": 200, peak + " SQLLoad": 200}
 
 // comparison divides one rate by another.
 type comparison struct {
@@ -54,6 +61,8 @@ func (j *job) compare(r *result, s size) comparison {
 	case isDistant:
 		if slices.Contains(distantJobs, j.name) {
 			goal = distantGoal
+		} else if slices.Contains(sqlDistantJobs, j.name) {
+			goal = sqlDistantGoal
 		}
 		return comparison{"20 ms away ÷ loopback", share(near, r.by), goal}
 	}
@@ -77,20 +86,30 @@ func divide(a, b float64) float64 {
 	return a / b
 }
 
+// limit is 0 where there is none.
+func (r *result) limit(unit string) float64 { return cmp.Or(limits[unit+" "+r.job], limits[unit]) }
+
 func (r *result) exceeds(unit string) bool {
-	limit, hasLimit := limits[unit]
-	return hasLimit && r.isOurs() && r.value(large, unit) > limit
+	return r.limit(unit) > 0 && r.isOurs() && r.value(large, unit) > r.limit(unit)
 }
 
 // requireGoals keeps a goal from seeming to be met because nothing measured it.
 func (r *report) requireGoals() {
 	for _, key := range slices.Sorted(maps.Keys(goals)) {
-		name, by := strings.Fields(key)[0], strings.Fields(key)[1]
-		if j := r.job(name); !slices.ContainsFunc(j.results, func(one *result) bool { return one.by == by && j.compare(one, large).ratio > 0 }) {
-			r.missing = append(r.missing, name+" by "+by)
+		name, contender, _ := strings.Cut(key, " ")
+		by, shape, _ := strings.Cut(contender, " ")
+		j := r.job(name)
+		measures := func(one *result) bool {
+			return one.by == by && (shape == "" || one.shape == shape) && j.compare(one, large).ratio > 0
+		}
+		if r.covers(name) && !slices.ContainsFunc(j.results, measures) {
+			r.missing = append(r.missing, name+" by "+strings.Replace(contender, " ", " on ", 1))
 		}
 	}
-	for _, name := range distantJobs {
+	for _, name := range slices.Concat(distantJobs, sqlDistantJobs) {
+		if !r.covers(name) {
+			continue
+		}
 		twins := r.job(name).twins()
 		if len(twins) == 0 {
 			r.missing = append(r.missing, name+" with a shape that ends in "+distant)

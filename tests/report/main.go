@@ -1,5 +1,6 @@
 // Command report turns the output of `make bench` into the figures of the README
 // and of docs/performance*. Of several runs of one benchmark it takes the median.
+// With the argument `sql` it writes only the figures of sql_writer.
 package main
 
 import (
@@ -7,10 +8,12 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
+	"strings"
 )
 
 func main() {
-	if err := run(); err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -19,20 +22,35 @@ func main() {
 // pages have generated blocks.
 var pages = []string{"README.md", "docs/performance.md", "docs/performance-tables.md"}
 
-func run() error {
+func run(args []string) error {
+	isOnlySQL := slices.Equal(args, []string{"sql"})
+	if len(args) > 0 && !isOnlySQL {
+		return errors.New("usage: report [sql]")
+	}
 	r, err := load(os.DirFS("bench"))
 	if err != nil {
 		return err
 	}
-	files := map[string]string{"docs/performance.svg": r.chart()}
+	files := map[string]string{}
 	for _, page := range pages {
 		old, err := os.ReadFile(page)
 		if err != nil {
 			return err
 		}
-		files[page] = r.fill(string(old))
+		files[page] = string(old)
 	}
-	r.requireGoals()
+	parts := []*report{r.part(true)}
+	if !isOnlySQL {
+		others := r.part(false)
+		parts, files["docs/performance.svg"] = append(parts, others), others.chart()
+	}
+	for _, part := range parts {
+		for _, page := range pages {
+			files[page] = part.fill(files[page])
+		}
+		part.requireGoals()
+		r.missing = append(r.missing, part.missing...)
+	}
 	if err := r.lacks(); err != nil {
 		return err
 	}
@@ -47,15 +65,19 @@ var block = regexp.MustCompile("(?s)(<!-- `make bench` writes (\\S+) -->\n).*?(<
 var blocks = map[string]func(*report) string{
 	"headlines": (*report).headlines, "mappings": (*report).mappings, "distances": (*report).distances, "lanes": (*report).lanes,
 	"deliveries": (*report).deliveries, "shortfalls": (*report).shortfalls, "machine": (*report).machine, "tables": (*report).tables,
+	"sql-headlines": (*report).sqlHeadlines, "sql-shortfalls": (*report).shortfalls, "sql-machine": (*report).machine, "sql-tables": (*report).tables,
 }
 
-// fill writes each block of a page anew.
+// fill writes anew each block of a page that is this part's.
 func (r *report) fill(page string) string {
 	return block.ReplaceAllStringFunc(page, func(old string) string {
 		parts := block.FindStringSubmatch(old)
 		write, isKnown := blocks[parts[2]]
 		if !isKnown {
 			r.missing = append(r.missing, "the block "+parts[2])
+			return old
+		}
+		if strings.HasPrefix(parts[2], sqlBlocks) != r.isSQL {
 			return old
 		}
 		return parts[1] + "\n" + write(r) + "\n" + parts[3]

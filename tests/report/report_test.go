@@ -102,3 +102,53 @@ func TestAJobThatDidNotPassFailsTheReport(t *testing.T) {
 		require.ErrorContains(t, err, `JOBS="Redis"`)
 	}
 }
+
+const sqlOutput = `cpu: Another Processor
+BenchmarkSQLCopy/shape=single-row/size=10/by=sluice-4   1   900 rows/s  199 peak-MB
+BenchmarkSQLCopy/shape=single-row/size=10/by=mysql-replica-4   1   100 rows/s
+BenchmarkSQLCopy/shape=inserts/size=10/by=sluice-4   1   1000 rows/s  201 peak-MB
+BenchmarkSQLCopy/shape=inserts/size=10/by=mysql-replica-4   1   900 rows/s
+BenchmarkSQLCopy/shape=inserts-20ms-away/size=10/by=sluice-4   1   510 rows/s
+BenchmarkSQLCopy/shape=single-row-20ms-away/size=10/by=sluice-4   1   360 rows/s
+`
+
+func parts(t *testing.T) (sql, others *report) {
+	r, err := parse(strings.NewReader(output + sqlOutput))
+	require.NoError(t, err)
+	return r.part(true), r.part(false)
+}
+
+func TestTheSQLJobsHaveGoalsOfTheirOwn(t *testing.T) {
+	sql, _ := parts(t)
+	require.Equal(t, `| Job | Measure | Goal | Shapes that miss it |
+| --- | --- | --- | --- |
+| [SQLCopy](performance-tables.md#sqlcopy) | sluice ÷ mysql-replica | 10 | single-row 9 |
+| [SQLCopy](performance-tables.md#sqlcopy) | Peak MB of sluice | 200 at most | inserts 201 |
+| [SQLCopy](performance-tables.md#sqlcopy) | 20 ms away ÷ loopback | 0.5 | single-row-20ms-away 0.4 |
+`, strings.ReplaceAll(sql.shortfalls(), "`", ""))
+}
+
+func TestAShortfallIsListedWithItsOwnGoal(t *testing.T) {
+	r, err := parse(strings.NewReader(strings.Replace(sqlOutput, "1000 rows/s", "450 rows/s", 1)))
+	require.NoError(t, err)
+	require.Contains(t, r.shortfalls(), "| 10 | `single-row` 9 |")
+	require.Contains(t, r.shortfalls(), "| 1 | `inserts` 0.5 |")
+}
+
+func TestAPartLeavesTheBlocksOfTheOtherAlone(t *testing.T) {
+	page := func(others, sql string) string {
+		return "<!-- `make bench` writes machine -->\n" + others + "<!-- end -->\n<!-- `make bench` writes sql-machine -->\n" + sql + "<!-- end -->\n"
+	}
+	sql, others := parts(t)
+	require.Equal(t, page("old\n", "\nThese figures are from 4 cores of this processor: Another Processor.\n\n"), sql.fill(page("old\n", "old\n")))
+	require.Equal(t, page("\nThese figures are from 2 cores of this processor: Some Processor.\n\n", "old\n"), others.fill(page("old\n", "old\n")))
+}
+
+func TestAPartNeedsAllOfItsOwnResults(t *testing.T) {
+	sql, _ := parts(t)
+	sql.requireGoals()
+	require.Equal(t, []string{
+		"SQLCopy by mysql-replica on mixed-same-rows", "SQLCopy by mysql-replica on mixed-scattered",
+		"SQLLoad by pgloader", "SQLLoad with a shape that ends in -20ms-away",
+	}, sql.missing)
+}

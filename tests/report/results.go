@@ -19,10 +19,10 @@ const rate, peak, p99 = "rows/s", "peak-MB", "p99-ms"
 // The contenders that are Sluice's begin with one of these.
 const binary, goAPI, goFunction, plain = "sluice", "sluice-go", "sluice-go-func", "plain-"
 
-// report is the results of all jobs.
+// report is the results of all jobs, or of a part of them.
 type report struct {
-	jobs             []*job
-	processor, cores string
+	jobs  []*job
+	isSQL bool
 	// missing names what was asked for, and not measured.
 	missing []string
 }
@@ -53,8 +53,9 @@ func (r *report) lacks() error {
 
 // job is one benchmark function, with its results in the order they ran.
 type job struct {
-	name    string
-	results []*result
+	name             string
+	results          []*result
+	processor, cores string
 }
 
 func (j *job) where(matches func(*result) bool) []*result {
@@ -78,7 +79,7 @@ const (
 )
 
 type result struct {
-	shape, by string
+	job, shape, by string
 	// samples has each run's value, by size and unit.
 	samples [2]map[string][]float64
 }
@@ -132,21 +133,22 @@ func load(dir fs.FS) (*report, error) {
 
 func parse(output io.Reader) (*report, error) {
 	all, lines := &report{}, bufio.NewScanner(output)
+	var processor string
 	for lines.Scan() {
 		if name, found := strings.CutPrefix(lines.Text(), "cpu: "); found {
-			all.processor = strings.TrimSpace(name)
+			processor = strings.TrimSpace(name)
 		}
 		match := resultLine.FindStringSubmatch(lines.Text())
 		if match == nil {
 			continue
 		}
-		all.cores = cmp.Or(match[5], "1")
 		j := findOrAdd(&all.jobs, &job{name: match[1]}, func(j *job) bool { return j.name == match[1] })
+		j.processor, j.cores = processor, cmp.Or(match[5], "1")
 		shape, by, s := match[2], match[4], large
 		if match[3] == "/size=1" {
 			s = small
 		}
-		r := findOrAdd(&j.results, &result{shape, by, [2]map[string][]float64{{}, {}}}, func(r *result) bool { return r.shape == shape && r.by == by })
+		r := findOrAdd(&j.results, &result{j.name, shape, by, [2]map[string][]float64{{}, {}}}, func(r *result) bool { return r.shape == shape && r.by == by })
 		for pair := range slices.Chunk(strings.Fields(match[6]), 2) {
 			if value, err := strconv.ParseFloat(pair[0], 64); err == nil && len(pair) == 2 {
 				r.samples[s][pair[1]] = append(r.samples[s][pair[1]], value)

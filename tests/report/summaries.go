@@ -88,7 +88,7 @@ type shortfall struct {
 
 func (j *job) shortfalls() (all []*shortfall) {
 	add := func(measure, goal, shape string, value float64) {
-		s := findOrAdd(&all, &shortfall{measure: measure, goal: goal}, func(s *shortfall) bool { return s.measure == measure })
+		s := findOrAdd(&all, &shortfall{measure: measure, goal: goal}, func(s *shortfall) bool { return s.measure == measure && s.goal == goal })
 		s.shapes = append(s.shapes, shape+" "+figure(value))
 	}
 	for _, r := range j.results {
@@ -97,7 +97,7 @@ func (j *job) shortfalls() (all []*shortfall) {
 		}
 		for _, c := range columns {
 			if c.size == large && r.exceeds(c.unit) {
-				add(c.heading+" of "+r.by, figure(limits[c.unit])+" at most", code(r.shape), r.value(large, c.unit))
+				add(c.heading+" of "+r.by, figure(r.limit(c.unit))+" at most", code(r.shape), r.value(large, c.unit))
 			}
 		}
 	}
@@ -118,5 +118,11 @@ func (r *report) shortfalls() string {
 }
 
 func (r *report) machine() string {
-	return fmt.Sprintf("These figures are from %s cores of this processor: %s.\n", r.cores, r.processor)
+	var machines []string
+	for _, j := range r.jobs {
+		if machine := j.cores + " cores of this processor: " + j.processor; !slices.Contains(machines, machine) {
+			machines = append(machines, machine)
+		}
+	}
+	return "These figures are from " + strings.Join(machines, ", and from ") + ".\n"
 }
