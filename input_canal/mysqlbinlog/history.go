@@ -53,17 +53,16 @@ func newSchemaHistory(s *session, catalog *schema.Catalog) *schemaHistory {
 }
 
 // apply follows a statement.
-func (h *schemaHistory) apply(statement *schema.Statement, sql string) (before, after *schema.Catalog) {
-	before = h.catalog
-	after, lost := before.Apply(statement)
-	h.catalog = after
-	for _, name := range lost {
+func (h *schemaHistory) apply(statement *schema.Statement, sql string) *schema.Outcome {
+	outcome := h.catalog.Follow(statement)
+	h.catalog = outcome.After
+	for _, name := range outcome.Lost {
 		h.lostBy[name] = excerpt(sql)
 		if h.session.conf.follows(name) {
 			h.justLost = append(h.justLost, name)
 		}
 	}
-	return before, after
+	return outcome
 }
 
 // endGroup runs between groups, where no table id is in use. It reports whether relearn has work.

@@ -233,11 +233,32 @@ func (s *session) parse(g *binlog.Group, event *binlog.Event) (*schema.Statement
 		return nil, "", binlog.Damaged(g.Start, "a statement cannot be read: %v", err)
 	}
 	decoded := query.Decode(s.dialect.MariaDB, g.InTransaction)
+	if s.conf.server != nil {
+		decoded.Session.Ask = s.askAboutZone
+	}
 	statement := schema.Parse(decoded, s.dialect)
 	if query.Failed && statement.Err == nil {
 		statement.Err = errFailedPartWay
 	}
 	return statement, decoded.SQL, nil
+}
+
+// askAboutZone only warns of a failure, since most outputs do not need the answer.
+func (s *session) askAboutZone(sql string) (rows [][]string, err error) {
+	conn := s.conn
+	if conn == nil {
+		conn, err = s.dial()
+	}
+	if err == nil {
+		rows, err = conn.Query(sql)
+		if conn != s.conn {
+			conn.Close()
+		}
+	}
+	if err != nil {
+		s.log.Warnf("The server could not be asked about a time zone, so the value that existing rows got in an added column is unknown: %v", err)
+	}
+	return rows, err
 }
 
 // credentials finds those of a FEDERATED, CONNECT or Spider table.

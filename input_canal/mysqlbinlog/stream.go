@@ -261,18 +261,16 @@ func (s *stream) emitStatement(g, commit *binlog.Group, origin change.Origin, is
 			WithFix("set binlog_format=ROW for every session, go past it with `connect checkpoint set CONFIG %v`, "+
 				"and reload its table with `connect snapshot CONFIG TABLE`", commit.End)
 	}
-	before, after := s.history.apply(statement, sql)
+	outcome := s.history.apply(statement, sql)
 	if statement.Kind != schema.DDL && statement.Kind != schema.Truncate {
 		return nil
 	}
 	s.observer.observeStatement(statement, followed)
 	for number, name := range followed {
 		// A DROP ... IF EXISTS that did nothing must not stop a sink.
-		didNothing := statement.RemovesRows && statement.Kind == schema.DDL && before.Lacks(name) && after.Lacks(name)
+		didNothing := statement.RemovesRows && statement.Kind == schema.DDL && outcome.Before.Lacks(name) && outcome.After.Lacks(name)
 		if !isDelivered && !didNothing {
-			effect := statement.EffectOn(name)
-			effect.Shape = after.Table(name).Shape()
-			s.encoder.addStatement(origin, statement.Op(), name, sql, effect, number)
+			s.encoder.addStatement(origin, statement.Op(), name, sql, outcome.EffectOn(name), number)
 		}
 	}
 	return nil

@@ -210,7 +210,7 @@ func newColumn(name string, source sourceType, code int) column {
 	case source == sourceOracle:
 		c = oracleTypes[code]
 	}
-	c.Name = name
+	c.Name, c.IsVague = name, isVague(c.Kind, source)
 	// Where the record does not tell a width, the largest loses nothing.
 	switch c.Kind {
 	case change.KindBits:
@@ -219,6 +219,17 @@ func newColumn(name string, source sourceType, code int) column {
 		c.Scale = 6
 	}
 	return column{Column: c}
+}
+
+// isVague reports whether a type has a length, a sign or labels, none of which a record tells.
+func isVague(kind change.Kind, source sourceType) bool {
+	switch kind {
+	case change.KindBoolean, change.KindFloat, change.KindYear, change.KindDate, change.KindJSON, change.KindGeometry:
+		return false
+	case change.KindInteger, change.KindText, change.KindBlob:
+		return source.isMySQL()
+	}
+	return true
 }
 
 func (c *column) floatBits() int {

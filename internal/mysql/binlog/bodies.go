@@ -3,6 +3,7 @@ package binlog
 import (
 	"bytes"
 	"strings"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -21,6 +22,8 @@ type Query struct {
 	text, database, status []byte
 	// took is the seconds from the event's stated time to the real one. It may have wrapped.
 	took uint32
+	// began is the stated time.
+	began uint32
 }
 
 // IsQuery reports whether the event is a statement.
@@ -34,7 +37,7 @@ func (e *Event) Query() (q Query, err error) {
 	const loadFields = 13
 	c := Cursor{Rest: e.Body}
 	q.Thread = uint32(c.Uint(4))
-	q.took = uint32(c.Uint(4))
+	q.took, q.began = uint32(c.Uint(4)), e.Time
 	databaseSize := c.Uint(1)
 	q.Failed = c.Uint(2) != 0
 	statusSize := c.Uint(2)
@@ -57,7 +60,7 @@ func (e *Event) Query() (q Query, err error) {
 // inTransaction tells the CREATE TABLE that the server writes for a
 // CREATE ... SELECT.
 func (q Query) Decode(mariaDB, inTransaction bool) schema.Query {
-	decoded := schema.Query{Database: string(q.database)}
+	decoded := schema.Query{Database: string(q.database), Session: &schema.Session{Time: time.Unix(int64(q.began), 0)}}
 	clientCharset := q.readStatus(&decoded, mariaDB)
 	text := q.text
 	// What the server writes itself is UTF-8, whatever the session's charset.
@@ -65,7 +68,7 @@ func (q Query) Decode(mariaDB, inTransaction bool) schema.Query {
 	if from, err := charset.Lookup(clientCharset); err == nil && !byServer {
 		// It fails only on binary literals, which no column name or charset is in.
 		if converted, err := from.AppendUTF8(nil, text); err == nil {
-			text = converted
+			text, decoded.Session.ClientCharset = converted, clientCharset
 		}
 	}
 	decoded.SQL = strings.ToValidUTF8(string(text), "\uFFFD")
@@ -73,11 +76,12 @@ func (q Query) Decode(mariaDB, inTransaction bool) schema.Query {
 }
 
 // fixedStatusSizes gives the size of each status variable that is skipped.
-var fixedStatusSizes = map[uint64]uint64{3: 4, 7: 2, 8: 2, 9: 8, 10: 4, 13: 3}
+var fixedStatusSizes = map[uint64]uint64{3: 4, 7: 2, 8: 2, 9: 8, 10: 4}
 
 func (q Query) readStatus(into *schema.Query, mariaDB bool) (clientCharset string) {
 	const (
 		flags, sqlMode, charsets, timeZone, catalog, invoker, databases, explicitDefaults = 0, 1, 4, 5, 6, 11, 12, 16
+		microseconds, mariaMicroseconds, mariaCollations                                  = 13, 128, 131
 
 		mariaExplicitDefaults, tooManyDatabases = 1 << 24, 254
 	)
@@ -91,9 +95,16 @@ func (q Query) readStatus(into *schema.Query, mariaDB bool) (clientCharset strin
 			into.SQLMode = c.Uint(8)
 		case charsets:
 			clientCharset, _ = charset.ByCollation(int(c.Uint(2)), mariaDB)
-			c.Take(2)
+			into.Session.ConnectionCharset, _ = charset.ByCollation(int(c.Uint(2)), mariaDB)
 			into.ServerCharset, _ = charset.ByCollation(int(c.Uint(2)), mariaDB)
-		case timeZone, catalog:
+		case timeZone:
+			into.Session.Zone = string(c.Take(c.Uint(1)))
+		case microseconds, mariaMicroseconds:
+			into.Session.Time = time.Unix(int64(q.began), int64(c.Uint(3))*1000)
+			into.Session.HasMicroseconds = !c.Short
+		case mariaCollations:
+			c.Take(4 * c.Uint(1))
+		case catalog:
 			c.Take(c.Uint(1))
 		case invoker:
 			c.Take(c.Uint(1))

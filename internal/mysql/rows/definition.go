@@ -110,7 +110,7 @@ func (m *TableMap) HasNames() bool { return m.columns[0].name != "" }
 // Definition makes a table from a map that HasNames. It fails where MariaDB's
 // map leaves doubt.
 func (m *TableMap) Definition(name schema.Name) (*schema.Table, error) {
-	table := &schema.Table{Name: name}
+	table := &schema.Table{Name: name, HasOnlyKey: true}
 	for i := range m.columns {
 		l := &m.columns[i]
 		if doubt := m.doubt(i); doubt != "" {

@@ -6,11 +6,15 @@ import "slices"
 // changed. Tables in lost may exist, but their definitions are now unknown.
 // Give it statements of every kind: OPTIMIZE can drop a hidden column.
 func (c *Catalog) Apply(s *Statement) (next *Catalog, lost []Name) {
-	if s.Kind != DDL && (s.apply == nil || s.Err != nil) {
-		return c, nil
-	}
-	e := &edit{catalog: c}
+	outcome := c.Follow(s)
+	return outcome.After, outcome.Lost
+}
+
+// Follow is Apply for a caller that also wants the statement's effects.
+func (c *Catalog) Follow(s *Statement) *Outcome {
+	e := &edit{catalog: c, statement: s}
 	switch {
+	case s.Kind != DDL && (s.apply == nil || s.Err != nil):
 	case s.TargetsUnknown:
 		e.forgetEverything()
 	case s.Err != nil:
@@ -21,15 +25,21 @@ func (c *Catalog) Apply(s *Statement) (next *Catalog, lost []Name) {
 		s.apply(e)
 	}
 	// A later rename in the same statement may have moved a lost table on.
-	return e.catalog, slices.DeleteFunc(distinct(e.lost), func(n Name) bool {
+	lost := slices.DeleteFunc(distinct(e.lost), func(n Name) bool {
 		return isSystem(n.Database) || e.catalog.lookup(n).state != unknown
 	})
+	return &Outcome{Before: c, After: e.catalog, Lost: lost, edit: e}
 }
 
 // edit is one statement's work on a catalog.
 type edit struct {
-	catalog *Catalog
-	lost    []Name
+	catalog   *Catalog
+	statement *Statement
+	lost      []Name
+	// rebuilt is the last change to a definition, if it fitted.
+	rebuilt *rebuild
+	// steps are the renames that found a table, or may have.
+	steps []rename
 }
 
 func (e *edit) forgetEverything() {
@@ -73,7 +83,7 @@ func (e *edit) createTable(name Name, ifNotExists bool, t *Table) {
 	case ifNotExists && state == unknown && !e.catalog.dialect.MariaDB:
 		e.putTable(name, nil) // MySQL logs the statement even if it did nothing
 	default:
-		e.putTable(name, t)
+		e.putTable(name, t.withShadow(newShadow(name, t)))
 	}
 }
 
@@ -83,7 +93,11 @@ func (e *edit) changed(t *Table, change *tableChange) *Table {
 		return t
 	}
 	database := e.catalog.lookup(Name{Database: t.Name.Database})
-	return change.apply(t, database.charset, e.catalog.dialect)
+	e.rebuilt = change.apply(t, database.charset, e.catalog.dialect)
+	if e.rebuilt == nil {
+		return nil
+	}
+	return e.rebuilt.table
 }
 
 // alterTable changes a table, unless change is nil, and renames it.
@@ -96,10 +110,15 @@ func (e *edit) alterTable(from, to Name, change *tableChange, ifExists bool) {
 		e.dropTable(from) // or else the rename would have failed
 		return
 	}
-	if from != to {
+	t := e.changed(old.table, change)
+	switch {
+	case from != to:
 		e.dropTable(from)
+		t, e.steps = t.withShadow(nil), append(e.steps, rename{From: from, To: to})
+	case t != nil && change != nil && old.table.Shadow != nil:
+		t = t.withShadow(old.table.Shadow.after(e.rebuilt, e.statement))
 	}
-	e.putTable(to, e.changed(old.table, change))
+	e.putTable(to, t)
 }
 
 func (e *edit) createDatabase(name Name, charset string, ifNotExists bool) {

@@ -15,10 +15,14 @@ type tableChange struct {
 	columnEdits, indexEdits []nameEdit
 	// visibility has the Name and Invisible of each column whose visibility is set.
 	visibility []Column
+	// newDefaults names the columns whose default is set or dropped by itself.
+	newDefaults []string
 	// reorders makes MariaDB sort the indexes even if none is added.
 	reorders bool
 	// hidesCharset is set if the table may have a charset that the statement does not show.
 	hidesCharset bool
+	// needsNoCharset lets a column's charset stay unknown, which will not do for reading its rows.
+	needsNoCharset bool
 	// notNull names the columns of periods.
 	notNull []string
 	period  struct{ name, start, end string }
@@ -62,9 +66,10 @@ func (r *rebuild) giveUpIf(condition bool, reason string) {
 	}
 }
 
-// apply returns a new definition, or nil if the change does not fit old.
-func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) *Table {
+// apply returns the finished work, or nil if the change does not fit old.
+func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) *rebuild {
 	r := &rebuild{tableChange: *change, dialect: d, old: old, table: new(*old)}
+	r.table.Shadow = nil
 	r.setOptions(databaseCharset)
 	r.arrangeColumns()
 	r.keepGeneratedKeyFirst()
@@ -76,7 +81,7 @@ func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) 
 	}
 	r.table.dropRowID()
 	r.table.addHiddenColumns()
-	return r.table
+	return r
 }
 
 func (r *rebuild) setOptions(databaseCharset string) {

@@ -68,12 +68,18 @@ func (r *rebuild) losesKey() bool {
 func (r *rebuild) editIndexes() (indexes []Index, unsure bool) {
 	indexes, unsure = slices.Clone(r.old.Indexes), r.old.IndexNamesUnsure
 	for _, edit := range r.indexEdits {
+		for i, x := range r.old.Indexes {
+			// The server may know this one by the name in the edit.
+			if r.old.IndexNamesUnsure && x.Unique && !x.primary() && !strings.EqualFold(x.Name, edit.old) && nameStem(x.Name) == nameStem(edit.old) {
+				indexes[i].MayBeDropped = true
+			}
+		}
 		switch i := findIndex(r.old.Indexes, edit.old); {
 		case i < 0:
 			r.giveUpIf(!edit.ifExists && !r.old.IndexNamesUnsure, "there is no such index")
 		case edit.onlyUnique && !indexes[i].Unique:
 		case edit.onlyUnique && r.dialect.MariaDB && !indexes[i].primary():
-			unsure = true // a foreign key or check of the same name would go instead
+			unsure, indexes[i].MayBeDropped = true, true // a foreign key or check of the same name would go instead
 		case edit.new == "":
 			indexes[i].Parts = nil
 		default:

@@ -24,6 +24,11 @@ type columnSpec struct {
 	// conditional is IF EXISTS for CHANGE and MODIFY, and IF NOT EXISTS for ADD.
 	conditional bool
 
+	// initial is the DEFAULT.
+	initial literal
+	// saysNull is set by an explicit NULL, and updatesItself by ON UPDATE.
+	saysNull, updatesItself, isGenerated bool
+
 	primary, unique, references bool
 	// constraint names the foreign key.
 	constraint string
@@ -52,7 +57,10 @@ func (r *rebuild) resolve(c *Column, labels []label, size int64) {
 	if r.convertTo != "" && name != binaryCharset {
 		name = r.convertTo
 	}
-	r.giveUpIf(name == "", "the table's character set is unknown")
+	if name == "" {
+		r.giveUpIf(!r.needsNoCharset, "the table's character set is unknown")
+		size *= 4 // enough in any
+	}
 	c.setCharset(name, size, r.dialect)
 	for i, label := range labels {
 		text, ok := label.stored(name)
@@ -66,6 +74,9 @@ func (r *rebuild) resolve(c *Column, labels []label, size int64) {
 
 // stored is the label as SELECT gives it from a column of that charset.
 func (l label) stored(charsetName string) (_ string, ok bool) {
+	if charsetName == "" {
+		return strings.TrimRight(l.text, " "), !l.raw
+	}
 	c, err := charset.Lookup(charsetName)
 	if err != nil {
 		return l.text, charsetName == binaryCharset && utf8.ValidString(l.text)

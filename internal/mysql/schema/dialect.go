@@ -19,6 +19,8 @@ type Dialect struct {
 	Version int `json:"-"`
 	// BareJSONDoubles is set if the server prints the double 1.0 in JSON as 1.
 	BareJSONDoubles bool `json:"-"`
+	// isGuess is set if the server may just as well be MySQL.
+	isGuess bool
 }
 
 // DialectOf is what a server's version, such as 5.7.20-log, tells.

@@ -7,7 +7,7 @@ import (
 )
 
 // Foreign says how a statement that may be another database's names its tables. Of
-// such a statement only Targets, Form and Effect can be trusted.
+// such a statement only Targets, Form and what EffectOn gives can be trusted.
 type Foreign struct {
 	// HasSchemas makes a name in two parts schema.table, and not database.table.
 	HasSchemas bool
@@ -17,11 +17,15 @@ type Foreign struct {
 	FoldBare func(string) string
 }
 
+// isMySQL is true of any source that names its tables as MySQL does.
+func (f *Foreign) isMySQL() bool { return f == nil || !f.HasSchemas && f.FoldBare == nil }
+
 // ParseAnyMode is Parse for a source that tells neither its server nor the session's
 // sql_mode. It tries each way of quoting until one lets it read the tables' names.
 func ParseAnyMode(q Query) (s *Statement) {
+	q.ExplicitDefaultsForTimestamp = true // a column that allows NULL loses nothing
 	for _, q.SQLMode = range []uint64{0, modeANSIQuotes, modeStandard} {
-		s = Parse(q, Dialect{MariaDB: true})
+		s = Parse(q, Dialect{MariaDB: true, isGuess: true})
 		if s.Kind != Other && !s.TargetsUnknown {
 			break
 		}
@@ -30,12 +34,14 @@ func ParseAnyMode(q Query) (s *Statement) {
 }
 
 // EffectOf is the effect that a statement's source stated. For an event that has come
-// as plain JSON, such as through Kafka, it is found from the SQL.
+// as plain JSON, such as through Kafka, it is found from the SQL, in which a name
+// with no database is taken to be in the event's.
 func EffectOf(e *change.Event) *change.Effect {
 	if e.Effect != nil {
 		return e.Effect
 	}
-	return ParseAnyMode(Query{SQL: e.SQL, Foreign: &Foreign{}}).EffectOn(Name{Table: e.Table})
+	q := Query{SQL: e.SQL, Database: e.Database, Foreign: &Foreign{HasSchemas: e.Schema != "", Schema: e.Schema}}
+	return ParseAnyMode(q).EffectOn(Name{Database: e.Database, Schema: e.Schema, Table: e.Table})
 }
 
 // foreignTableName reads up to three parts, with PostgreSQL's ONLY before and * after.

@@ -45,8 +45,11 @@ func TestEffectOf(t *testing.T) {
 		table, sql string
 		want       change.Effect
 	}{
-		{"A", "RENAME TABLE a TO b, c TO d", change.Effect{Action: change.Renames, Renames: []change.Rename{{From: a, To: b}}}},
-		{"", "DROP TABLE a, b", change.Effect{Action: change.Drops, RemovesRows: true, Tables: []Name{a, b}}},
+		{"A", "RENAME TABLE a TO b, c TO d", change.Effect{
+			Action: change.Renames, Renames: []change.Rename{{From: a, To: b}}, KnowsColumns: true,
+			Steps: []change.Rename{{From: a, To: b}, {From: Name{Table: "c"}, To: Name{Table: "d"}}},
+		}},
+		{"", "DROP TABLE a, b", change.Effect{Action: change.Drops, RemovesRows: true, Tables: []Name{a, b}, KnowsColumns: true}},
 		// A list that is not read to its end must not pass for the whole.
 		{"", "DROP TABLE a, ?", change.Effect{Action: change.Drops, RemovesRows: true, Tables: []Name{}}},
 		{"c", "RENAME TABLE a TO b, ?", change.Effect{Action: change.Renames, RemovesRows: true, Renames: []change.Rename{}}},

@@ -25,6 +25,8 @@ type Index struct {
 	// Hashed marks a unique index that MariaDB keeps in a hidden column.
 	Hashed bool   `json:"hashed,omitempty"`
 	Origin Origin `json:"origin,omitempty"`
+	// MayBeDropped marks a unique index that a statement may have dropped.
+	MayBeDropped bool `json:"may_be_dropped,omitempty"`
 }
 
 // Part is one column of an index.
@@ -135,6 +137,9 @@ func (t *Table) nameIndexes() {
 		x.Name = name
 	}
 }
+
+// nameStem is a name without the number that nameIndexes may have added.
+func nameStem(name string) string { return strings.TrimRight(strings.ToLower(name), "_0123456789") }
 
 // mayBeGone reports whether the server may have dropped index i by itself.
 func (t *Table) mayBeGone(i int) bool {

@@ -12,6 +12,10 @@ const (
 	modeOracle             = 1 << 9
 	modeMaxDB              = 1 << 12
 	modeNoBackslashEscapes = 1 << 20
+	modeStrict             = 1<<21 | 1<<22
+	modeTruncateFractions  = 1 << 32 // on MySQL
+	modeEmptyStringIsNull  = 1 << 32 // on MariaDB
+	modeRoundFractions     = 1 << 34 // on MariaDB
 	// modeStandard reads quotes and comments as databases other than MySQL do.
 	modeStandard      = modeANSIQuotes | modeNoBackslashEscapes | modeTightComments
 	modeTightComments = 1 << 63 // -- needs no space after it; no server has this bit

@@ -42,7 +42,7 @@ func (p *parser) alterTable(s *Statement) {
 		newName = *a.newName
 		s.Action, s.Renames = change.Renames, []change.Rename{{From: name, To: newName}}
 	}
-	a.mayDoNothing = p.mayDoNothing
+	a.mayDoNothing, s.alters = p.mayDoNothing, &a.tableChange
 	s.apply = func(e *edit) {
 		change := &a.tableChange
 		if !a.redefines {
@@ -210,11 +210,14 @@ func (p *parser) alterAttribute(change *tableChange) {
 	name := p.dropped().old
 	switch {
 	case p.accept("SET DEFAULT"):
-		p.skipValue()
+		p.defaultValue()
+		change.newDefaults = append(change.newDefaults, name)
+	case p.accept("DROP DEFAULT"):
+		change.newDefaults = append(change.newDefaults, name)
 	case p.at("SET VISIBLE", "SET INVISIBLE"):
 		p.advance()
 		change.visibility = append(change.visibility, Column{Name: name, Invisible: p.advance().is("INVISIBLE")})
 	default:
-		p.expect("DROP DEFAULT", "VISIBLE", "INVISIBLE", "IGNORED", "NOT IGNORED", "ENFORCED", "NOT ENFORCED")
+		p.expect("VISIBLE", "INVISIBLE", "IGNORED", "NOT IGNORED", "ENFORCED", "NOT ENFORCED")
 	}
 }

@@ -45,7 +45,7 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 	for !p.atEnd() && !p.at(",", ")", "PARTITION BY", "REMOVE PARTITIONING") {
 		switch {
 		case p.accept("NULL"):
-			c.NotNull, notNullByDefault = false, false
+			c.NotNull, notNullByDefault, c.saysNull = false, false, true
 		case p.accept("NOT NULL ENABLE", "NOT NULL"):
 			c.NotNull = true
 		case p.accept("AUTO_INCREMENT"):
@@ -77,7 +77,10 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 			c.Charset = "ucs2"
 		case p.charsetClause(&c.Charset), p.columnKey(&c):
 		case p.accept("VIRTUAL", "NOT SECONDARY", "ENFORCED", "NOT ENFORCED", "WITHOUT SYSTEM VERSIONING"):
-		case p.accept("DEFAULT", "ON UPDATE"):
+		case p.accept("DEFAULT"):
+			c.initial = p.defaultValue()
+		case p.accept("ON UPDATE"):
+			c.updatesItself = true
 			p.skipValue()
 		case p.accept("COMMENT", "COLUMN_FORMAT", "STORAGE", "SRID", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
 			p.setting()
@@ -91,6 +94,7 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 }
 
 func (p *parser) generated(c *columnSpec) {
+	c.isGenerated = true
 	switch {
 	case p.accept("ROW START"):
 		c.NotNull = true

@@ -35,6 +35,7 @@ func (p *parser) createTable(s *Statement) {
 	}
 	change := p.tableDefinition()
 	change.hidesCharset = p.serverWritten && p.query.SQLMode&modesWithoutOptions != 0 && change.charset == ""
+	s.creates = change
 	s.apply = func(e *edit) { e.createTable(name, ifNotExists, e.changed(emptyTable(name), change)) }
 }
 

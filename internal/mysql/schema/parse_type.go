@@ -69,7 +69,7 @@ func (p *parser) typeName(c *columnSpec) {
 		c.Type, c.Charset = "varchar", "utf8mb3"
 	case p.accept("NCHAR", "NATIONAL CHAR", "NATIONAL CHARACTER"):
 		c.Type, c.Charset = "char", "utf8mb3"
-	case p.acceptMariaDB("JSON"):
+	case !p.dialect.isGuess && p.acceptMariaDB("JSON"):
 		c.Type, c.Charset = "longtext", "utf8mb4"
 	case p.dialect.isMySQL8() && p.accept("GEOMETRYCOLLECTION"):
 		c.Type = "geomcollection"
@@ -164,6 +164,15 @@ func (p *parser) label() label {
 		garbled := strings.Contains(text, "?") || p.query.SQLMode&modeNoBackslashEscapes != 0 && strings.Contains(text, `\`)
 		return label{text: text, doubtful: garbled && p.serverWritten}
 	}
+	raw, ok := p.bytesLiteral()
+	if !ok {
+		p.fail("a label")
+	}
+	return label{text: raw, raw: true}
+}
+
+// bytesLiteral reads bytes that are written in hex or in bits.
+func (p *parser) bytesLiteral() (_ string, ok bool) {
 	base, digits := "", ""
 	switch word := p.advance(); {
 	case (word.is("X") || word.is("B")) && p.token.kind == stringToken:
@@ -173,15 +182,14 @@ func (p *parser) label() label {
 	}
 	if base == "x" {
 		if raw, err := hex.DecodeString(strings.Repeat("0", len(digits)%2) + digits); err == nil {
-			return label{text: string(raw), raw: true}
+			return string(raw), true
 		}
 	}
 	if base == "b" && len(digits) <= 8*1020 && strings.Trim(digits, "01") == "" {
 		bits, _ := new(big.Int).SetString("0"+digits, 2)
-		return label{text: string(bits.FillBytes(make([]byte, (len(digits)+7)/8))), raw: true}
+		return string(bits.FillBytes(make([]byte, (len(digits)+7)/8))), true
 	}
-	p.fail("a label")
-	return label{}
+	return "", false
 }
 
 // ParseColumnType reads a type in any of DDL's spellings, such as SERIAL or

@@ -2,8 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/internal/change"
 )
@@ -20,6 +18,8 @@ type Query struct {
 	ExplicitDefaultsForTimestamp bool
 	// Foreign is nil if the server is known to be MySQL or MariaDB.
 	Foreign *Foreign
+	// Session is nil if the source tells nothing of it.
+	Session *Session
 }
 
 // Kind is what a statement means to a reader of row changes.
@@ -66,6 +66,12 @@ type Statement struct {
 	// Err tells what could not be parsed.
 	Err error
 
+	query   Query
+	dialect Dialect
+	// alters has the clauses of ALTER TABLE, and creates those of a CREATE TABLE that lists its columns.
+	alters, creates *tableChange
+	// hasSequel is set if the text goes on with another statement.
+	hasSequel bool
 	// MariaDB can turn a partition into a table, or a table into a partition.
 	splitOff, absorbed Name
 	// apply does to a catalog what the statement does, and is nil if that is nothing.
@@ -80,34 +86,11 @@ func (s *Statement) Op() change.Op {
 	return change.DDL
 }
 
-// EffectOn is the effect for the event of one table or database. It has no Shape.
-func (s *Statement) EffectOn(name Name) *change.Effect {
-	effect := s.Effect
-	if s.Action == change.Renames && s.TargetsUnknown {
-		effect.RemovesRows = true // any table may have lost its name
-	}
-	if name.Table == "" {
-		effect.Tables = slices.DeleteFunc(slices.Clone(s.Targets), func(target Name) bool { return target.Table == "" || s.TargetsUnknown })
-		return &effect
-	}
-	// Only the table's own name is compared, and in any case, since the statement may
-	// spell a name otherwise than its event does. A step too many does no harm.
-	effect.Renames = slices.DeleteFunc(slices.Clone(s.Renames), func(step change.Rename) bool {
-		return !strings.EqualFold(step.From.Table, name.Table) && !strings.EqualFold(step.To.Table, name.Table)
-	})
-	switch name {
-	case s.splitOff:
-		effect.Action = change.Creates
-	case s.absorbed:
-		effect.Action = change.Drops
-	}
-	return &effect
-}
-
 // Parse reads a statement that a server has run. What it cannot understand it
 // reports in Err.
 func Parse(q Query, d Dialect) *Statement {
-	p, s := newParser(q, d), &Statement{}
+	p, s := newParser(q, d), &Statement{query: q, dialect: d}
+	s.IsStrict = q.SQLMode&modeStrict != 0
 	for p.accept("SET STATEMENT") {
 		p.skipTo("FOR")
 		p.expect("FOR")
@@ -130,6 +113,7 @@ func Parse(q Query, d Dialect) *Statement {
 		p.rowChange(s)
 	}
 	s.Err = cmp.Or(s.Err, p.err)
+	s.hasSequel = p.accept(";") && !p.atEnd()
 	s.TargetsUnknown = s.TargetsUnknown || s.Kind != Other && len(s.Targets) == 0
 	s.Targets = distinct(s.Targets)
 	s.RemovesRows = s.RemovesRows || s.Action.RemovesAllRows()
@@ -189,7 +173,11 @@ func (p *parser) create(s *Statement) {
 }
 
 func (p *parser) alter(s *Statement) {
-	p.skipAll("ONLINE", "OFFLINE", "IGNORE")
+	for p.at("ONLINE", "OFFLINE", "IGNORE") {
+		if p.advance().is("IGNORE") {
+			s.IsStrict = false
+		}
+	}
 	switch {
 	case p.accept("TABLE"):
 		p.alterTable(s)

@@ -13,6 +13,8 @@ import (
 // Name identifies a table or, with an empty Table, a database.
 type Name = change.Name
 
+type rename = change.Rename
+
 // Column is one column as the binlog carries it.
 type Column struct {
 	Name string `json:"name"`
@@ -85,7 +87,7 @@ func (c *Column) Neutral() change.Column {
 	t := dataTypes[c.Type]
 	neutral := change.Column{
 		Name: c.Name, Kind: t.kind, Length: c.Length, Scale: c.Scale, Unsigned: c.Unsigned, NotNull: c.NotNull,
-		Labels: c.Labels, MySQLType: c.SQLType(),
+		Labels: c.Labels, MySQLType: c.SQLType(), Charset: c.Charset,
 	}
 	if t.kind == change.KindInteger || t.kind == change.KindFloat {
 		neutral.Size = t.bytes
@@ -108,6 +110,11 @@ type Table struct {
 	Versioned bool `json:"versioned,omitempty"`
 	// Sequence marks a MariaDB sequence, which is logged as a one-row table.
 	Sequence bool `json:"sequence,omitempty"`
+
+	// Shadow is set on the shadow table of an online schema change, if all its DDL was seen.
+	Shadow *Shadow `json:"shadow,omitempty"`
+	// HasOnlyKey marks a definition whose source tells no index but the key. No catalog holds one.
+	HasOnlyKey bool `json:"-"`
 
 	// The two doubts below never affect this definition's key. They make Apply
 	// lose the table once a statement would let them.
@@ -145,7 +152,32 @@ func (t *Table) Shape() *change.Shape {
 	for _, c := range t.declaredColumns() {
 		shape.Columns = append(shape.Columns, c.Neutral())
 	}
+	if !t.HasOnlyKey {
+		shape.Uniques = t.uniques()
+	}
 	return shape
+}
+
+// uniques leaves out a key that may be gone, since a copy that enforced it could lose rows.
+func (t *Table) uniques() []change.Unique {
+	uniques := []change.Unique{}
+	for _, x := range t.Indexes {
+		if !x.Unique || x.Hashed || x.MayBeDropped {
+			continue
+		}
+		unique := change.Unique{IsPrimary: x.primary()}
+		for _, part := range x.Parts {
+			unique.Parts = append(unique.Parts, change.KeyPart{Column: t.position(part.Column), Prefix: part.Prefix})
+		}
+		switch {
+		case slices.ContainsFunc(unique.Parts, func(p change.KeyPart) bool { return p.Column < 0 }): // an expression
+		case unique.IsPrimary:
+			uniques = slices.Insert(uniques, 0, unique)
+		default:
+			uniques = append(uniques, unique)
+		}
+	}
+	return uniques
 }
 
 // position finds a column that a user declared, or returns -1.
