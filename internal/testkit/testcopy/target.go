@@ -143,6 +143,14 @@ func (t *Target) DSN() string {
 	return "root@tcp(" + t.MySQL.Addr + ")/"
 }
 
+// Addr is the server's, which DSN holds once.
+func (t *Target) Addr() string {
+	if t.Kind == Postgres {
+		return t.Postgres.Addr
+	}
+	return t.MySQL.Addr
+}
+
 // Kill ends the server as a crash would.
 func (t *Target) Kill() {
 	if t.Kind == Postgres {
