@@ -88,14 +88,21 @@ func (r *rig) write(next func() []change) {
 
 // startLoad writes until stop is called.
 func (r *rig) startLoad() (stop func()) {
-	stopped, writer := make(chan struct{}), sync.WaitGroup{}
-	writer.Go(func() {
+	return repeat(30*time.Millisecond, func() {
+		if r.checker.backlog() < maxBacklog {
+			r.write(r.load.transaction)
+		}
+	})
+}
+
+// repeat calls step, with a pause before each call, until stop is called.
+func repeat(pause time.Duration, step func()) (stop func()) {
+	stopped, running := make(chan struct{}), sync.WaitGroup{}
+	running.Go(func() {
 		for {
 			select {
-			case <-time.After(30 * time.Millisecond):
-				if r.checker.backlog() < maxBacklog {
-					r.write(r.load.transaction)
-				}
+			case <-time.After(pause):
+				step()
 			case <-stopped:
 				return
 			}
@@ -103,7 +110,7 @@ func (r *rig) startLoad() (stop func()) {
 	})
 	return sync.OnceFunc(func() {
 		close(stopped)
-		writer.Wait()
+		running.Wait()
 	})
 }
 
@@ -149,15 +156,19 @@ func (r *rig) awaitOverlap() {
 	})
 }
 
-func (r *rig) logTail() string {
-	log := r.process.Log()
+func logTail(process *testbinary.Process) string {
+	log := process.Log()
 	return log[max(0, len(log)-6000):]
 }
 
+func killProcess(t *testing.T, process *testbinary.Process) {
+	process.Kill()
+	require.Equal(t, -1, process.Wait(), "it had exited by itself:\n%s", logTail(process))
+	require.NotContains(t, process.Log(), "DATA RACE")
+}
+
 func (r *rig) kill() {
-	r.process.Kill()
-	require.Equal(r.t, -1, r.process.Wait(), "it had exited by itself:\n%s", r.logTail())
-	require.NotContains(r.t, r.process.Log(), "DATA RACE")
+	killProcess(r.t, r.process)
 	require.NotContains(r.t, r.process.Log(), "Not using lanes")
 	r.faults["kill -9"]++
 	if r.lanes > 1 {
@@ -172,9 +183,9 @@ func (r *rig) await(what string, condition func() bool) {
 		met := condition()
 		switch _, violation := r.checker.progress(); {
 		case violation != nil:
-			r.t.Fatalf("%v; log:\n%s", violation, r.logTail())
+			r.t.Fatalf("%v; log:\n%s", violation, logTail(r.process))
 		case r.process.Exited() || time.Now().After(deadline):
-			r.t.Fatalf("never saw %s (exited: %v); log:\n%s", what, r.process.Exited(), r.logTail())
+			r.t.Fatalf("never saw %s (exited: %v); log:\n%s", what, r.process.Exited(), logTail(r.process))
 		case met:
 			return
 		}

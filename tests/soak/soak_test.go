@@ -76,10 +76,18 @@ func setting(t *testing.T, name string, otherwise int) int {
 }
 
 func TestSoak(t *testing.T) {
-	seed, kills := setting(t, "SLUICE_SEED", 0), setting(t, "SLUICE_SOAK_KILLS", shortKills*len(pipelines))
-	share := (kills + len(pipelines) - 1) / len(pipelines)
+	count := len(pipelines) + len(copies)
+	seed, kills := setting(t, "SLUICE_SEED", 0), setting(t, "SLUICE_SOAK_KILLS", shortKills*count)
+	share := (kills + count - 1) / count
 	var mu sync.Mutex
 	total := tally{}
+	addToTotal := func(faults tally) {
+		mu.Lock()
+		defer mu.Unlock()
+		for name, count := range faults {
+			total[name] += count
+		}
+	}
 	// Not t.Parallel, which would run only as many as there are cores. They mostly wait.
 	var running sync.WaitGroup
 	for i, p := range pipelines {
@@ -92,11 +100,19 @@ func TestSoak(t *testing.T) {
 				defer func() {
 					events, _ := r.checker.progress()
 					t.Logf("%d changes, %d events checked; %v", r.load.count, events, r.faults)
-					mu.Lock()
-					defer mu.Unlock()
-					for name, count := range r.faults {
-						total[name] += count
-					}
+					addToTotal(r.faults)
+				}()
+				r.soak(share)
+			})
+		})
+	}
+	for i, c := range copies {
+		running.Go(func() {
+			t.Run(c.name, func(t *testing.T) {
+				r := newCopyRig(t, rand.New(rand.NewPCG(uint64(seed), uint64(len(pipelines)+i))), c)
+				defer func() {
+					t.Logf("%d moves, %d readings; %v", r.bank.moves.Load(), r.auditor.latest().readings, r.faults)
+					addToTotal(r.faults)
 				}()
 				r.soak(share)
 			})
