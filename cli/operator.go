@@ -140,6 +140,7 @@ func onSource[A any](lacking string, act func(c *ucli.Context, source A, args []
 		for _, p := range run.list() {
 			if checks, isSource := p.checker.(plugin.SourceChecks); isSource {
 				if able, ok := checks.Source.(A); ok {
+					checks.SetKeeper(run.plan())
 					return act(c, able, args)
 				}
 				return errors.New(lacking)

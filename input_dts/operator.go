@@ -21,7 +21,7 @@ var (
 
 // inspect connects, without joining the group, for an operator's command.
 func (s *source) inspect(ctx context.Context, work func(*span) error) error {
-	storeErr := s.openUserStore(ctx)
+	storeErr := errors.Join(s.openUserStore(ctx), s.viewKept(ctx))
 	d, err := s.logIn(ctx)
 	if err == nil {
 		defer d.client.Close()
@@ -84,7 +84,7 @@ func (s *source) ShowCheckpoint(ctx context.Context) (summary checkpoint.Summary
 func (s *source) summarize(ctx context.Context) (checkpoint.Summary, *position) {
 	summary := checkpoint.Summary{Input: inputName, Store: s.file.String(), Details: map[string]string{}}
 	found := map[*store]*position{}
-	for _, from := range inUse(s.all()...) {
+	for _, from := range inUse(append(s.all(), s.kept)...) {
 		switch p, err := from.load(ctx); {
 		case err != nil:
 			summary.Details[from.label] = "unknown: " + err.Error()
@@ -94,7 +94,7 @@ func (s *source) summarize(ctx context.Context) (checkpoint.Summary, *position) 
 			summary.Details[from.label], found[from] = p.String(), p
 		}
 	}
-	for _, from := range s.restartOrder() {
+	for _, from := range append(inUse(s.kept), s.restartOrder()...) {
 		if p := found[from]; p != nil {
 			summary.Store, summary.Position = from.String(), timeText(p.seconds)
 			return summary, p
@@ -160,7 +160,7 @@ func (s *source) effect(from *position, to position) string {
 }
 
 func (s *source) saveEverywhere(ctx context.Context, p position) error {
-	for _, to := range inUse(s.all()...) {
+	for _, to := range inUse(append(s.all(), s.kept)...) {
 		err := to.save(ctx, p)
 		if kafkaclient.IsRebalance(err) {
 			return failure.Stopf("the consumer group is %w", standby.ErrInUse).

@@ -197,11 +197,17 @@ var _ lane.Timed = (*chunk)(nil)
 
 func (c *chunk) Size() int { return c.Batch.Size() + cap(c.before)*int(unsafe.Sizeof(progress{})) }
 
-func (c *chunk) Delivered(n int) {
+// after is the progress once the first n events are delivered.
+func (c *chunk) after(n int) progress {
 	if n < len(c.before) {
-		c.source.delivered(c.before[n])
-	} else {
-		c.source.delivered(c.end)
+		return c.before[n]
+	}
+	return c.end
+}
+
+func (c *chunk) Delivered(n int) {
+	c.source.delivered(c.after(n))
+	if n >= len(c.before) {
 		c.RecycleIfUnshared()
 	}
 }

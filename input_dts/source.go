@@ -30,6 +30,10 @@ type source struct {
 	watchdog            watchdog
 
 	file, server, user *store
+	// kept is in use, and book is set, only if an output keeps the position.
+	kept   *store
+	keptIn *checkpoint.Kept
+	book   *checkpoint.Book
 	// acked is read through watermark.
 	acked atomic.Pointer[position]
 	// followed is the reader's position, as last seen while standing by.
@@ -61,6 +65,7 @@ func newSource(conf *service.ParsedConfig, res *service.Resources) (*source, err
 		watchdog:     watchdog{reconnects: res.Metrics().NewCounter("sluice_dts_silent_reconnects_total")},
 	}
 	s.file, s.server, s.user = s.newStore("local_file"), s.newStore("server"), s.newStore("user_store")
+	s.kept = &store{label: "output"}
 	s.file.backend = fileStore{settings}
 	s.acked.Store(&position{})
 	return s, nil
@@ -141,8 +146,21 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *s
 	if err != nil {
 		return err
 	}
+	if s.keptIn != nil {
+		if err := s.takeKept(ctx, lease != nil); err != nil {
+			return err
+		}
+	}
 	if err := s.begin(ctx, held); err != nil {
 		return err
+	}
+	newLane := in.NewLane
+	if s.book != nil {
+		committer := in.NewCommitter(s, s.book)
+		if err := committer.Begin(ctx); err != nil {
+			return err
+		}
+		newLane = committer.NewLane
 	}
 	in.Ready()
 
@@ -150,7 +168,7 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *s
 		to.saver.Start(context.WithoutCancel(ctx))
 	}
 	defer func() { _ = s.saveAll((*checkpoint.Saver).Finish) }() // Close tells if no store took it
-	queue := in.NewLane(lease)
+	queue := newLane(lease)
 	if s.stopAt.cluster != d.cluster || s.stopAt.offset == 0 || held.isRenumbered {
 		s.stopAt = position{cluster: d.cluster, offset: held.end}
 	}
@@ -200,6 +218,7 @@ func (s *source) begin(ctx context.Context, held *span) error {
 
 // Close has nothing left to store: read does that before it returns.
 func (s *source) Close(context.Context) (err error) {
+	s.closeKept()
 	if s.lock != nil {
 		err = s.lock.Close()
 	}

@@ -19,6 +19,8 @@ type progress struct {
 	delivered atomic.Int64
 	moved     chan struct{}
 	report    *report
+	// committed is the source's, for a chunk with marks.
+	committed *cursor
 }
 
 // chunk is a run of changes.
@@ -27,11 +29,17 @@ type chunk struct {
 	progress *progress
 	// completes is the newest canal batch that has no change after this chunk, or 0.
 	completes int64
+	// These are set only if an output keeps the position.
+	isKept, endsInTransaction bool
+	marks                     []mark
 }
 
 func (c *chunk) Delivered(n int) {
 	if n > 0 {
 		c.progress.report.delivered(c.Position(n - 1))
+	}
+	if c.isKept {
+		c.progress.committed.follow(c, n)
 	}
 	if n < c.Len() {
 		return

@@ -44,6 +44,7 @@ type decoder struct {
 
 	// inTransaction is set from a BEGIN to its end.
 	inTransaction bool
+	repeats       *repeats
 	origin        change.Origin
 	// file is that of origin, and filePrefix starts the ids of its transactions. They
 	// are kept to save making their text for each entry.
@@ -63,6 +64,13 @@ func newDecoder(s *settings, server versions, to lane, p *progress) *decoder {
 	}
 }
 
+// resumeAfter passes over the changes up to a cursor, which it then keeps at the last one
+// that the lane has. With nil it does neither.
+func (d *decoder) resumeAfter(queued *cursor) {
+	d.repeats = newRepeats(queued)
+	d.inTransaction = queued != nil && queued.InTransaction
+}
+
 // flush hands the chunk over, even an empty one: that waits for room in the lane. An
 // empty one joins a held one, or it would acknowledge changes that are not delivered.
 func (d *decoder) flush(ctx context.Context) error {
@@ -70,10 +78,11 @@ func (d *decoder) flush(ctx context.Context) error {
 		if err := d.release(ctx); err != nil {
 			return err
 		}
-		d.held = &chunk{progress: d.chunk.progress}
+		d.held = &chunk{progress: d.chunk.progress, isKept: d.repeats != nil, marks: d.chunk.takeMarks()}
 		d.held.Batch = d.chunk.Take()
 		d.held.Zone = d.settings.zone
 	}
+	d.held.endsInTransaction = d.repeats.isOpen(d.inTransaction)
 	d.held.completes, d.chunk.completes = max(d.held.completes, d.chunk.completes), 0
 	if d.inTransaction && d.held.AwaitsEnd() {
 		return nil
@@ -88,7 +97,16 @@ func (d *decoder) release(ctx context.Context) error {
 		return nil
 	}
 	d.held, d.released = nil, max(d.released, c.completes)
-	return d.lane.Push(ctx, c)
+	if d.repeats == nil {
+		return d.lane.Push(ctx, c)
+	}
+	queued := *d.repeats.queued
+	queued.follow(c, c.Len()) // while c is still ours
+	err := d.lane.Push(ctx, c)
+	if err == nil {
+		*d.repeats.queued = queued
+	}
+	return err
 }
 
 // begin opens a transaction that starts at e.
@@ -104,6 +122,7 @@ func (d *decoder) end() {
 	d.inTransaction = false
 	if d.chunk.Len() == 0 && d.held != nil {
 		d.held.EndTransaction()
+		d.held.endsInTransaction = d.repeats.isOpen(false)
 	}
 	d.chunk.EndTransaction()
 }
@@ -111,6 +130,11 @@ func (d *decoder) end() {
 // decode adds an entry's changes. With undo it adds the changes that reverse them.
 func (d *decoder) decode(ctx context.Context, e *entry, undo bool) error {
 	err := e.err
+	if isLogged := e.kind == entryBegin || e.kind == entryEnd || e.kind == entryRowData; err == nil && isLogged && !undo {
+		if err := d.enter(e, e.kind == entryRowData); err != nil {
+			return err
+		}
+	}
 	switch {
 	case err != nil:
 	case e.kind == entryBegin:
@@ -131,9 +155,21 @@ func (d *decoder) decode(ctx context.Context, e *entry, undo bool) error {
 	return nil
 }
 
+// enter shows e to the search for repeats.
+func (d *decoder) enter(e *entry, hasChanges bool) error {
+	if d.repeats == nil {
+		return nil
+	}
+	d.locate(e)
+	return d.repeats.see(d.file, e, hasChanges)
+}
+
 // undo reverses the changes of entries, as a transaction that starts at their rollback.
 func (d *decoder) undo(ctx context.Context, rollback *entry, entries [][]byte) error {
 	d.begin(rollback)
+	if err := d.enter(rollback, true); err != nil {
+		return err
+	}
 	var e entry
 	for _, raw := range slices.Backward(entries) {
 		e.parse(raw)
@@ -245,7 +281,9 @@ func (d *decoder) addRow(p *plan, op change.Op, raw []byte, number int, undo boo
 		after, err = &d.after, p.fill(&d.after, row.after, &d.values)
 	}
 	if err == nil {
+		from := d.chunk.Len()
 		d.chunk.AddRow(op, before, after, number)
+		d.repeats.keep(&d.chunk, from)
 	}
 	return err
 }
@@ -277,6 +315,9 @@ func (d *decoder) locate(e *entry) {
 // reject queues a change that cannot be decoded behind those before it. A cause
 // that is a stop is returned.
 func (d *decoder) reject(ctx context.Context, e *entry, number int, what original, cause error) error {
+	if d.repeats.isBehind(1) && d.repeats.hasPassed {
+		return nil // it was set aside, or the lane would not have got past it
+	}
 	what.Database, what.Table = validText(e.database), validText(e.table)
 	if what.Table != "" {
 		cause = fmt.Errorf("%s.%s: %w", what.Database, what.Table, cause)

@@ -46,6 +46,13 @@ type source struct {
 	lease   *standby.Lease
 	elected *term
 
+	// These are set only if an output keeps the position. committed is after the last change
+	// that it has, and queued after the last that the lane has.
+	keptIn    *checkpoint.Kept
+	book      *checkpoint.Book
+	committed cursor
+	queued    *cursor
+
 	lane    *plugin.Lane
 	xa      *xaMemory
 	endMS   int64
@@ -68,7 +75,9 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 			s.lease = won.Lease()
 			s.elected, _ = won.(*term)
 		}
-		s.lane = in.NewLane(s.lease)
+		if err := s.openLane(ctx, in); err != nil {
+			return err
+		}
 		if in.StopAtEnd() {
 			s.endMS = time.Now().UnixMilli()
 		}
@@ -103,8 +112,9 @@ func (s *source) read(ctx context.Context, conn *connection) error {
 	if s.elected != nil {
 		go func() { cancel(s.elected.cluster.awaitMove(running, conn.address)) }()
 	}
-	p := &progress{moved: make(chan struct{}, 1), report: &s.report}
+	p := &progress{moved: make(chan struct{}, 1), report: &s.report, committed: &s.committed}
 	decoder := newDecoder(s.settings, possibleVersions(s.settings.serverVersion, conn.hasSeeds), s.lane, p)
+	decoder.resumeAfter(s.queued)
 	s.session = &session{connection: conn, settings: s.settings, progress: p, endMS: s.endMS, xaQueue: newXAQueue(decoder, s.xa)}
 	err := s.session.run(running)
 	if err == nil {
@@ -187,6 +197,9 @@ func (s *source) Close(context.Context) error {
 	}
 	for _, address := range s.settings.addresses {
 		readers.CompareAndDelete(readerKey{address, s.settings.destination}, s)
+	}
+	if s.book != nil {
+		return s.book.Close()
 	}
 	return nil
 }

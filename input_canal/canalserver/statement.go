@@ -34,12 +34,14 @@ func (d *decoder) addStatement(ctx context.Context, e *entry) error {
 		defer d.end()
 	}
 	d.setOrigin(e)
+	from := d.chunk.Len()
 	for number, name := range targets {
 		delete(d.plans, name.Database+"\x00"+name.Table)
 		if isFollowed(name) {
 			d.chunk.AddStatement(statement.Op(), name, sql, statement.EffectOn(name), number)
 		}
 	}
+	d.repeats.keep(&d.chunk, from)
 	return nil
 }
 

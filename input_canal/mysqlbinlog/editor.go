@@ -22,10 +22,18 @@ func (s *source) viewCheckpoint(ctx context.Context) (p *resumePoint, where stri
 	if !s.StoresPosition() {
 		return nil, "", errNoCheckpoint
 	}
-	store, err := s.conf.checkpoint.View(ctx)
+	own, err := s.conf.checkpoint.View(ctx)
 	if err != nil {
 		return nil, "", err
 	}
+	store, err := s.keptIn.Prefer(ctx, own)
+	if err != nil {
+		return nil, "", err
+	}
+	return viewPoint(ctx, store)
+}
+
+func viewPoint(ctx context.Context, store checkpoint.Store) (p *resumePoint, where string, err error) {
 	// The pipeline may move on between one entry and the next.
 	const tries = 5
 	for range tries {
@@ -70,11 +78,15 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 	if !s.StoresPosition() {
 		return move, errNoCheckpoint
 	}
-	store, err := s.conf.checkpoint.Open(ctx)
+	own, err := s.conf.checkpoint.Open(ctx)
 	if err != nil {
 		return move, err
 	}
-	defer store.Close()
+	defer own.Close()
+	store, err := s.keptIn.Prefer(ctx, own)
+	if err != nil {
+		return move, err
+	}
 	points, where := &pointStore{entries: store}, store.Describe(checkpoint.Position)
 	old, err := points.load(ctx)
 	move.From = summarize(old, where)
@@ -106,6 +118,9 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 		return move, nil
 	}
 	err = points.save(ctx, recordOf(next))
+	if err == nil && store == own {
+		err = s.keptIn.Forget(ctx, own)
+	}
 	move.Applied = err == nil
 	return move, err
 }

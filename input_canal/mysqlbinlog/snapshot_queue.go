@@ -156,7 +156,11 @@ func (s *source) RequestSnapshot(ctx context.Context, tables []string) (names []
 	if err != nil {
 		return nil, err
 	}
-	stored, where, err := s.viewCheckpoint(ctx)
+	store, err := s.conf.checkpoint.View(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, where, err := viewPoint(ctx, store)
 	if err != nil {
 		return nil, err
 	}
@@ -165,10 +169,6 @@ func (s *source) RequestSnapshot(ctx context.Context, tables []string) (names []
 	}
 	for _, name := range request.Tables {
 		names = append(names, name.String())
-	}
-	store, err := s.conf.checkpoint.View(ctx)
-	if err != nil {
-		return nil, err
 	}
 	taken := stored.shared.snapshots.lastRequest
 	return names, checkpoint.Update(ctx, store, requestsEntry, inputName, func(requests *[]snapshotRequest) (open []snapshotRequest) {

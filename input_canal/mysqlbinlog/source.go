@@ -23,6 +23,9 @@ type source struct {
 
 	store *pointStore
 	lane  *plugin.Lane
+	// These are nil unless an output keeps the position.
+	keptIn *checkpoint.Kept
+	kept   *keptPoint
 	// watermark is set once a position is known. From then on start_from is ignored.
 	watermark atomic.Pointer[watermark]
 	// isStored is set once the first position is in the checkpoint.
@@ -61,14 +64,16 @@ func (s *source) StoresPosition() bool {
 func (s *source) SkipsHistory() bool { return s.conf.server != nil && s.conf.start.kind == fromLatest }
 
 func (s *source) Run(ctx context.Context, in *plugin.Input) error {
-	if s.lane == nil {
+	if err := s.loadCheckpoint(ctx, in); err != nil {
+		return err
+	}
+	if s.lane == nil && s.kept != nil {
+		s.lane = s.kept.committer.NewLane(nil)
+	} else if s.lane == nil {
 		s.lane = in.NewLane(nil)
 	}
 	// With nothing queued, the watermark is the point to read from.
 	if err := s.lane.Drain(ctx); err != nil {
-		return err
-	}
-	if err := s.loadCheckpoint(ctx); err != nil {
 		return err
 	}
 	session, err := s.openSession(ctx)
@@ -89,26 +94,38 @@ func (s *source) Run(ctx context.Context, in *plugin.Input) error {
 	return s.read(session, from, in)
 }
 
-func (s *source) loadCheckpoint(ctx context.Context) error {
-	if !s.StoresPosition() || s.watermark.Load() != nil {
+func (s *source) loadCheckpoint(ctx context.Context, in *plugin.Input) error {
+	if s.watermark.Load() != nil {
 		return nil
 	}
-	if s.store == nil {
-		entries, err := s.conf.checkpoint.Open(ctx)
-		if err != nil {
-			return err
-		}
-		s.store = &pointStore{entries: entries}
+	stored, err := s.loadOwn(ctx)
+	if s.keptIn != nil {
+		stored, err = s.loadKept(ctx, in, stored, err)
+	} else if stored != nil {
+		s.log.Infof("Resuming from the stored position %v, in %s; start_from is not used", stored, s.store.entries.Describe(checkpoint.Position))
 	}
-	stored, err := s.store.load(ctx)
 	if err != nil {
 		return err
 	}
 	if stored != nil {
-		s.log.Infof("Resuming from the stored position %v, in %s; start_from is not used", stored, s.store.entries.Describe(checkpoint.Position))
 		s.watermark.Store(newWatermark(stored, s.store, s.log))
 	}
 	return s.pollRequests(ctx)
+}
+
+// loadOwn returns nil if the input's own checkpoint has no position.
+func (s *source) loadOwn(ctx context.Context) (*resumePoint, error) {
+	if !s.StoresPosition() {
+		return nil, nil
+	}
+	if s.store == nil {
+		entries, err := s.conf.checkpoint.Open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.store = &pointStore{entries: entries}
+	}
+	return s.store.load(ctx)
 }
 
 // findStart returns the point to read from, fitted to the session's server.
@@ -130,6 +147,11 @@ func (s *source) findStart(session *session) (*resumePoint, error) {
 		}
 		s.log.Infof("No position is stored, so start_from applies: %v, which is at %v", s.conf.start.text, first)
 		s.watermark.Store(newWatermark(first, s.store, s.log))
+	}
+	if s.kept != nil {
+		if err := s.fitKept(session); err != nil {
+			return nil, err
+		}
 	}
 	from := s.watermark.Load().point()
 	if !isNew || !s.conf.start.isAtEnd() { // the end that this session has just found fits it
@@ -172,6 +194,9 @@ func (s *source) read(session *session, from *resumePoint, in *plugin.Input) err
 // becomeReady runs once the server has accepted the position.
 func (s *source) becomeReady(ctx context.Context, in *plugin.Input) error {
 	if !s.isStored {
+		if err := s.beginKept(ctx); err != nil {
+			return err
+		}
 		saver := &s.watermark.Load().saver
 		if err := saver.Save(ctx); err != nil {
 			return err
@@ -192,7 +217,7 @@ func (s *source) Close(ctx context.Context) (err error) {
 	if s.store != nil {
 		err = errors.Join(err, s.store.entries.Close())
 	}
-	return err
+	return errors.Join(err, s.closeKept(ctx))
 }
 
 func (s *source) State() (state status.Source) {

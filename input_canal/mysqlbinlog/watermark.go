@@ -53,22 +53,21 @@ func newWatermark(start *resumePoint, store *pointStore, log *service.Logger) *w
 func (w *watermark) advance(c *chunk, delivered int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for ; c.applied < len(c.steps) && int(c.steps[c.applied].index) <= delivered; c.applied++ {
-		s := &c.steps[c.applied]
+	c.applied = c.move(w.acked, delivered, func(s *step) {
 		if s.shared != w.acked.shared {
 			w.snapshots.observe(s.shared.snapshots)
 		}
-		w.acked.apply(s)
 		if s.kind == idled {
 			w.idleAt = time.Now()
 		}
-	}
-	if c.applied == 0 {
-		return
-	}
-	if s := &c.steps[c.applied-1]; s.kind == rowsBegan {
-		w.acked.partial.Messages = int(s.messages-s.index) + delivered
-	}
+	})
+}
+
+// reset is for while nothing is queued.
+func (w *watermark) reset(p *resumePoint) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.acked = p
 }
 
 func (w *watermark) point() *resumePoint {
@@ -168,6 +167,21 @@ func (c *chunk) Size() int {
 		}
 	}
 	return size
+}
+
+// move takes a point from where the watermark is to after so many of the chunk's messages. It
+// shows each step to before, and returns the count of steps that the point has then taken.
+func (c *chunk) move(p *resumePoint, messages int, before func(*step)) int {
+	applied := c.applied
+	for ; applied < len(c.steps) && int(c.steps[applied].index) <= messages; applied++ {
+		before(&c.steps[applied])
+		p.apply(&c.steps[applied])
+	}
+	if applied > 0 && c.steps[applied-1].kind == rowsBegan {
+		s := &c.steps[applied-1]
+		p.partial.Messages = int(s.messages-s.index) + messages
+	}
+	return applied
 }
 
 func (c *chunk) Delivered(n int) {

@@ -19,6 +19,8 @@ type Claim struct {
 	StoresPosition bool
 	// SkipsHistory is set if a first start passes over what the source holds already.
 	SkipsHistory bool
+	// Kept is nil unless an output keeps the position.
+	Kept *Kept
 }
 
 // Introduce makes Open and Check refuse a checkpoint that is another pipeline's, and
@@ -113,6 +115,9 @@ func (c Config) vet(ctx context.Context, store Store) (owner *Pipeline, self Pip
 		if position, err := store.Get(ctx, Position); err != nil {
 			return owner, self, err
 		} else if position == nil {
+			if kept, err := claim.Kept.Prefer(ctx, store); err != nil || kept != store {
+				return nil, self, err
+			}
 			return nil, self, c.checkFirstStart(store, self, claim.SkipsHistory)
 		}
 	}

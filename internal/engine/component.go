@@ -34,10 +34,16 @@ type Component struct {
 	Children, Processors []Component
 }
 
+// IsInResource reports whether c is a resource, or inside one.
+func (c Component) IsInResource() bool {
+	section, _, _ := strings.Cut(c.Path, ".")
+	return strings.HasSuffix(section, "_resources")
+}
+
 // IsResource reports whether c is an entry of a list such as output_resources.
 func (c Component) IsResource() bool {
-	section, rest, _ := strings.Cut(c.Path, ".")
-	return strings.HasSuffix(section, "_resources") && !strings.Contains(rest, ".") && c.Label != ""
+	_, rest, _ := strings.Cut(c.Path, ".")
+	return c.IsInResource() && !strings.Contains(rest, ".") && c.Label != ""
 }
 
 // ComponentsOf returns the stream and the resources of a config, each with its

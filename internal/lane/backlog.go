@@ -20,6 +20,8 @@ type entry[C Chunk] struct {
 	undecodable error
 	// end is the number after that of its last message.
 	end int64
+	// sizeBefore is that of all earlier entries.
+	sizeBefore int
 }
 
 func (e *entry[C]) indexOf(number int64) int { return e.count - int(e.end-number) }
@@ -30,13 +32,14 @@ type backlog[C Chunk] struct {
 	entries []entry[C]
 	// head is the number of the oldest message, and tail that of the next to be added.
 	head, tail int64
-	// freed is the size of all entries that have left.
-	freed int
+	// added is the size of all entries so far, and freed of those that have left.
+	added, freed int
 }
 
 func (b *backlog[C]) add(e entry[C]) {
 	b.tail += int64(e.count)
-	e.end = b.tail
+	e.end, e.sizeBefore = b.tail, b.added
+	b.added += e.size
 	b.entries = append(b.entries, e)
 }
 
@@ -44,12 +47,38 @@ func (b *backlog[C]) entryOf(number int64) *entry[C] {
 	return &b.entries[sort.Search(len(b.entries), func(i int) bool { return b.entries[i].end > number })]
 }
 
+// bytesBelow is the size of the entries whose messages are all below a number.
+func (b *backlog[C]) bytesBelow(number int64) int {
+	if number >= b.tail {
+		return b.added - b.freed
+	}
+	return b.entryOf(number).sizeBefore - b.freed
+}
+
+// runsBelow returns the oldest messages below a number, with a run for each chunk, even an
+// empty one. end is the number after their last.
+func (b *backlog[C]) runsBelow(number int64, mostBytes int) (runs []Run[C], end int64) {
+	end = b.head
+	for i := 0; i < len(b.entries) && (i == 0 || b.entries[i].sizeBefore-b.entries[1].sizeBefore < mostBytes); i++ {
+		e := &b.entries[i]
+		count := int(min(e.end, number) - end)
+		if count == 0 && e.count > 0 {
+			break
+		}
+		runs, end = append(runs, Run[C]{Chunk: e.chunk, First: e.indexOf(end), Count: count}), end+int64(count)
+		if end < e.end {
+			break
+		}
+	}
+	return runs, end
+}
+
 // advance tells the source that all messages below head are delivered, with any empty
-// chunks that follow them. It returns the size of the chunks that left.
-func (b *backlog[C]) advance(head int64) (bytes int) {
+// chunks that follow them, up to mostChunks in all. It returns the size of those that left.
+func (b *backlog[C]) advance(head int64, mostChunks int) (bytes int) {
 	before := b.head
 	b.head = head
-	for len(b.entries) > 0 && b.entries[0].end <= head {
+	for ; mostChunks > 0 && len(b.entries) > 0 && b.entries[0].end <= head; mostChunks-- {
 		e := &b.entries[0]
 		e.chunk.Delivered(e.count)
 		before, bytes = e.end, bytes+e.size-chunkOverhead

@@ -19,6 +19,10 @@ type dealer[C Chunk] struct {
 
 	// dealt is the number of the first message that no lane has been given.
 	dealt int64
+	// acked is that of the first that is not acknowledged. With awaitsCommits, the source
+	// hears of those before it only through committed.
+	acked         int64
+	awaitsCommits bool
 	// dealsKeys is set while the lanes hold messages with keys, and not barriers.
 	dealsKeys bool
 	// asked is the machine that was last asked for an action.
@@ -115,12 +119,27 @@ func (d *dealer[C]) noteEnds() (hasClosed bool) {
 
 // advance tells the source how far all lanes have come.
 func (d *dealer[C]) advance() {
-	head := d.dealt
+	d.acked = d.dealt
 	for _, m := range d.machines {
-		head = min(head, m.oldest())
+		d.acked = min(d.acked, m.oldest())
 	}
+	if !d.awaitsCommits {
+		d.deliver(d.acked, math.MaxInt)
+	}
+}
+
+// committed takes the runs that a commit has covered.
+func (d *dealer[C]) committed(runs []Run[C]) {
+	head := d.backlog.head
+	for _, run := range runs {
+		head += int64(run.Count)
+	}
+	d.deliver(head, len(runs))
+}
+
+func (d *dealer[C]) deliver(head int64, mostChunks int) {
 	count := head - d.backlog.head
-	d.totals.deliveredBytes.Add(int64(d.backlog.advance(head)))
+	d.totals.deliveredBytes.Add(int64(d.backlog.advance(head, mostChunks)))
 	d.totals.delivered.Add(count)
 }
 

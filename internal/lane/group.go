@@ -26,8 +26,11 @@ func NewGroup[C Chunk](ctx context.Context, config Config[C]) *Group[C] {
 }
 
 // Start runs a new lane until it is closed, or its lease is lost. lease may be nil.
-func (g *Group[C]) Start(lease Lease) *Lane[C] {
-	l := newLane(g.ctx, g.config, &g.totals, lease, false)
+func (g *Group[C]) Start(lease Lease) *Lane[C] { return g.StartCommitting(lease, nil) }
+
+// StartCommitting is Start with a Committer. A commit covers all before it, so keys are not spread.
+func (g *Group[C]) StartCommitting(lease Lease, committer Committer[C]) *Lane[C] {
+	l := newLane(g.ctx, g.config, &g.totals, lease, committer, false)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lanes[l] = true
@@ -53,7 +56,7 @@ func (g *Group[C]) Send(ctx context.Context, chunk C) (delivered int, err error)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(g.ctx, func() { cancel(ErrClosed) })()
-	l := newLane(ctx, g.config, &totals{}, nil, true)
+	l := newLane(ctx, g.config, &totals{}, nil, nil, true)
 	l.Add(chunk)
 	err = l.run()
 	delivered = int(l.dealer.backlog.head)

@@ -14,6 +14,8 @@ type Lane[C Chunk] struct {
 	totals *totals
 	lease  Lease // or nil
 	dealer *dealer[C]
+	// commits is nil unless an output keeps the position.
+	commits *commits[C]
 	// closing ends the lane once no batch is in flight, and abandoning ends it at once.
 	closing, abandoning context.Context
 	close               context.CancelFunc
@@ -36,7 +38,7 @@ type Lane[C Chunk] struct {
 }
 
 // newLane with isOneOff retries nothing, and ends when its queue is empty.
-func newLane[C Chunk](ctx context.Context, config Config[C], totals *totals, lease Lease, isOneOff bool) *Lane[C] {
+func newLane[C Chunk](ctx context.Context, config Config[C], totals *totals, lease Lease, committer Committer[C], isOneOff bool) *Lane[C] {
 	l := &Lane[C]{
 		config: config, totals: totals, lease: lease, abandoning: ctx,
 		wake: make(chan struct{}, 1), done: make(chan struct{}), shrunk: make(chan struct{}),
@@ -46,9 +48,14 @@ func newLane[C Chunk](ctx context.Context, config Config[C], totals *totals, lea
 	if isOneOff {
 		config.Lanes, retrying = 1, nil
 	}
+	var holder Holder
+	if committer != nil {
+		config.Lanes, l.commits, holder = 1, &commits[C]{Committer: committer}, committer
+	}
 	l.dealer = newDealer(config, func() *link {
-		return &link{lease: lease, closing: l.closing, retrying: retrying, wake: l.wake}
+		return &link{lease: lease, holder: holder, closing: l.closing, retrying: retrying, wake: l.wake}
 	}, totals, time.Now())
+	l.dealer.awaitsCommits = committer != nil
 	l.dealer.machines[0].isOneOff = isOneOff
 	return l
 }
@@ -144,6 +151,7 @@ func (l *Lane[C]) run() error {
 			d.close()
 		}
 		next := d.next(time.Now())
+		l.commit()
 		l.exchange()
 		switch next.kind {
 		case wait:
@@ -156,10 +164,13 @@ func (l *Lane[C]) run() error {
 			next.machine.synced(time.Now(), err)
 			l.totals.syncing.Unlock()
 		case writeLetter:
-			err := l.writeLetter(next.letter)
+			err := l.config.writeLetter(l.closing, next.letter)
+			if l.closing.Err() != nil {
+				d.close()
+			}
 			next.machine.letterWritten(time.Now(), err)
 		case end:
-			return next.err
+			return l.finishCommits(next.err)
 		}
 	}
 }
@@ -177,6 +188,9 @@ func (l *Lane[C]) exchange() {
 	l.inbox, l.deliveredMessages, l.freedBytes = l.inbox[:0], b.head, b.freed
 	clear(l.firstInFlight)
 	l.firstInFlight, l.inFlight, l.windowBytes = l.firstInFlight[:0], 0, 0
+	if l.commits != nil {
+		l.windowBytes = min(b.bytesBelow(l.dealer.acked), l.dealer.machines[0].pace.policy.Window())
+	}
 	for _, m := range l.dealer.machines {
 		if len(m.inFlight) > 0 {
 			l.firstInFlight, l.inFlight = append(l.firstInFlight, m.inFlight[0].ticket), l.inFlight+len(m.inFlight)
@@ -225,21 +239,6 @@ func (l *Lane[C]) send(a *attempt[C]) {
 	}
 	t.taken(time.Now())
 	t.Pass(&t.link.entrance)
-}
-
-// writeLetter gives the letter a ticket, so that a processor which fails on it holds it back.
-func (l *Lane[C]) writeLetter(letter Letter[C]) error {
-	t := newTicket(&link{})
-	t.Count = 1
-	t.Ack(l.config.Pipeline.WriteDeadLetter(l.closing, t, letter))
-	if l.closing.Err() != nil {
-		l.dealer.close()
-	}
-	result := t.outcome()
-	if result.err != nil {
-		return result.err
-	}
-	return result.files.sync()
 }
 
 func (l *Lane[C]) retryingInPlace(position string, cause error) {

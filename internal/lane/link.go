@@ -8,7 +8,8 @@ import (
 
 // link is what components can reach of a lane, through its tickets.
 type link struct {
-	lease Lease // or nil
+	lease  Lease  // or nil
+	holder Holder // or nil
 	// retrying is nil where nothing is retried in place: for Group.Send and a dead letter.
 	retrying func(position string, cause error)
 	closing  context.Context
@@ -48,7 +49,10 @@ func (l *link) forget(below int64) {
 	}
 }
 
-func (l *link) rewind() {
+func (l *link) rewind(first int64) {
+	if l.holder != nil {
+		l.holder.Rewind(first)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.memo != nil {

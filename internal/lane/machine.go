@@ -292,7 +292,7 @@ func (m *machine[C]) synced(now time.Time, err error) {
 func (m *machine[C]) recover(now time.Time) {
 	failed := m.failed
 	m.failed = nil
-	m.link.rewind()
+	m.link.rewind(m.queue.head)
 	if failed.isOfSync {
 		m.link.forget(math.MaxInt64)
 		m.retry(now, "Delivery of ", failed.err)

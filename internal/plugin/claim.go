@@ -3,7 +3,10 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
@@ -18,18 +21,29 @@ type Positioned interface {
 	SkipsHistory() bool
 }
 
-// introduce tells a source's checkpoint whose it is: the pipeline of the input with this label.
-func introduce(source Source, label string, plan *safety.Plan) {
+// introduceKeeper returns nil unless an output keeps the position of the input that was built with res.
+func introduceKeeper(source Source, res *service.Resources, plan *safety.Plan) (kept *checkpoint.Kept) {
+	resumer, ok := source.(Resumer)
+	i := slices.IndexFunc(plan.Sources, func(c engine.Component) bool { return c.Path == engine.Path(res) && c.Label == res.Label() })
+	if ok && i >= 0 {
+		kept = keptFor(res, plan, plan.Sources[i])
+		resumer.KeepIn(kept)
+	}
+	return kept
+}
+
+// introduce tells a source's checkpoint whose it is: the pipeline of the input that was built with res.
+func introduce(source Source, res *service.Resources, plan *safety.Plan) {
+	claim := checkpoint.Claim{Kept: introduceKeeper(source, res, plan)}
 	exclusive, ok := source.(Exclusive)
 	if !ok {
 		return
 	}
-	var claim checkpoint.Claim
 	if positioned, ok := source.(Positioned); ok {
 		claim.StoresPosition, claim.SkipsHistory = positioned.StoresPosition(), positioned.SkipsHistory()
 	}
 	for _, input := range plan.Sources {
-		if input.Label == label {
+		if input.Label == res.Label() {
 			claim.Digest = digestOf(plan.Components)
 			claim.Source, claim.Tables = addressOf(input), tablesOf(input)
 		}
@@ -76,7 +90,7 @@ func (in *Input) introduce(source Source) {
 	if in.stream != nil {
 		plan = in.stream.Plan()
 	}
-	introduce(source, in.res.Label(), plan)
+	introduce(source, in.res, plan)
 }
 
 // leaveTrail is called once the first position is stored.

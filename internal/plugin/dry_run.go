@@ -25,13 +25,16 @@ func OfferChecks(res *service.Resources, component service.Closer) {
 // SourceChecks adds the checkpoint store's checks to a source's own.
 type SourceChecks struct {
 	Source
-	label string
+	res *service.Resources
 }
 
 var _ preflight.Checker = SourceChecks{}
 
 // SetPlan must come before Check.
-func (s SourceChecks) SetPlan(plan *safety.Plan) { introduce(s.Source, s.label, plan) }
+func (s SourceChecks) SetPlan(plan *safety.Plan) { introduce(s.Source, s.res, plan) }
+
+// SetKeeper is the part of SetPlan that lets a command find a position which an output keeps.
+func (s SourceChecks) SetKeeper(plan *safety.Plan) { introduceKeeper(s.Source, s.res, plan) }
 
 // Check changes nothing.
 func (s SourceChecks) Check(ctx context.Context) (findings preflight.Findings) {

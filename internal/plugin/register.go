@@ -10,6 +10,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/message"
@@ -32,7 +33,7 @@ func RegisterInput(name string, spec *service.ConfigSpec, build func(*service.Pa
 				return nil, err
 			}
 			if gate.SupervisorOf(res).DryRun != nil {
-				OfferChecks(res, SourceChecks{source, res.Label()})
+				OfferChecks(res, SourceChecks{source, res})
 				return idleInput{}, nil
 			}
 			return newInput(name, source, func() (Source, error) { return build(conf, res) }, settings, res), nil
@@ -140,6 +141,9 @@ func RegisterOutput[O Output](name string, spec *service.ConfigSpec, build func(
 	if reflect.TypeFor[O]().Implements(reflect.TypeFor[Overlapper]()) {
 		traits = safety.Overlaps
 	}
+	if reflect.TypeFor[O]().Implements(reflect.TypeFor[checkpoint.Keeper]()) {
+		traits |= safety.Keeps
+	}
 	safety.Trust(engine.Output, name, traits)
 	spec.Field(service.NewIntField(fieldMaxInFlight).
 		Description("The most batches written at once. Sluice's inputs keep order whatever it is, so behind them " +
@@ -156,6 +160,7 @@ func RegisterOutput[O Output](name string, spec *service.ConfigSpec, build func(
 				return nil, service.BatchPolicy{}, 0, err
 			}
 			OfferChecks(res, built)
+			offerKeeper(res, built)
 			newStage(res, built)
 			return &output{Output: built, runner: runner{res: res}, sent: res.Metrics().NewCounter("output_sent")}, service.BatchPolicy{}, inFlight, nil
 		})

@@ -97,9 +97,25 @@ func (n *Name) has(test func(piece) bool) bool {
 	return n != nil && slices.ContainsFunc(n.pieces, test)
 }
 
+// CanMove reports whether an update can give a row another name.
+func (n *Name) CanMove() bool { return n.has(func(p piece) bool { return p.canMove }) }
+
+// IsByRow reports whether the rows of one table can get different names.
+func (n *Name) IsByRow() bool { return n.has(func(p piece) bool { return p.byRow }) }
+
+// Cut parts the name at the first separator outside its expressions. before is nil if there is none.
+func (n *Name) Cut(separator string) (before, after *Name) {
+	for i, p := range n.pieces {
+		if head, tail, found := strings.Cut(p.text, separator); found && p.value == nil {
+			return &Name{n.field, append(slices.Clone(n.pieces[:i]), piece{text: head})}, &Name{n.field, append([]piece{{text: tail}}, n.pieces[i+1:]...)}
+		}
+	}
+	return nil, n
+}
+
 // TellsRowsApart returns an error if all rows of a table would get one name.
 func (n *Name) TellsRowsApart() error {
-	if !n.has(func(p piece) bool { return p.byRow }) {
+	if !n.IsByRow() {
 		return errors.New("it is the same for every row, so each would replace the last: add the row's key, as in ${! this.key.id }")
 	}
 	return nil

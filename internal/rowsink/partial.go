@@ -39,9 +39,9 @@ func (i image) leavesOut(p *piece) bool {
 	})
 }
 
-// knownAfter adds to a partial update the columns that only its old row has,
+// KnownAfter adds to a partial update the columns that only its old row has,
 // since those did not change.
-func knownAfter(e *change.Event) string {
+func KnownAfter(e *change.Event) string {
 	if !e.Partial || e.Op != change.Update {
 		return e.After
 	}

@@ -30,7 +30,7 @@ const (
 // removalOf takes it that an online schema change leaves the same rows under the same name.
 func (s *Sink) removalOf(msg *service.Message, e *change.Event) removal {
 	effect := schema.EffectOf(e)
-	isReal := func(name change.Name) bool { return !s.isShadow(name.Table) }
+	isReal := func(name change.Name) bool { return !s.shadows.Has(name.Table) }
 	// DTS may name only the database, and then any table in the statement counts.
 	takesRowsAway := func(step change.Rename) bool {
 		return (e.Table == "" || strings.EqualFold(step.From.Table, e.Table)) && isReal(step.From) && isReal(step.To)

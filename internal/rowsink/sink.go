@@ -7,22 +7,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
-	"unsafe"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/sluice/sluice/internal/change"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/fields"
-	"github.com/sluice/sluice/internal/jsonscan"
 	"github.com/sluice/sluice/internal/kafkaclient"
 	"github.com/sluice/sluice/internal/mapper"
-	"github.com/sluice/sluice/internal/mapping"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
 )
@@ -81,32 +75,27 @@ type Store interface {
 
 // Sink writes batches of changes to a Store. It is safe for concurrent use.
 type Sink struct {
-	layout       Layout
-	store        Store
-	onTruncate   string
-	onPartial    string
-	shadowTables *regexp.Regexp
-	canMove      bool
+	layout     Layout
+	store      Store
+	onTruncate string
+	onPartial  string
+	shadows    *Shadows
+	canMove    bool
 	// isInOrder is set if the Bloblang must see one row after another, as a counter or a clock must.
 	isInOrder bool
 
 	log    *service.Logger
 	skips  *service.MetricCounter
-	shadow sync.Map  // table name to whether it is a shadow table
 	warned sync.Map  // the warnings about partial rows
 	spare  sync.Pool // of *[]Write
 }
 
 // plan collects the writes of a batch.
 type plan struct {
-	count  int // of messages
+	Evaluator
 	writes []Write
-	names  strings.Builder
 	// skipped holds a reason for each skip, to count once the batch is written.
 	skipped []string
-	scratch scratch
-	// values is the block in which the next results of the mapping go.
-	values []byte
 }
 
 // ReadsRuns is plugin.RunReader's.
@@ -127,7 +116,7 @@ func (s *Sink) Write(ctx context.Context, batch service.MessageBatch) error {
 	if spare == nil || cap(*spare) < count {
 		spare = new(make([]Write, 0, count+count/8))
 	}
-	p := plan{writes: *spare, count: count}
+	p := plan{writes: *spare, Evaluator: Evaluator{Count: count}}
 	p.names.Grow(24 * count)
 	if err := s.write(ctx, &p, batch); err != nil {
 		message.Retain(batch) // a request that was given up may still read it
@@ -148,7 +137,7 @@ func (s *Sink) write(ctx context.Context, p *plan, batch service.MessageBatch) (
 		}
 		e, err = item.ReadChange()
 		if e.Table != table {
-			table, isShadow = e.Table, s.isShadow(e.Table)
+			table, isShadow = e.Table, s.shadows.Has(e.Table)
 		}
 		switch {
 		case err != nil:
@@ -171,12 +160,6 @@ func (s *Sink) write(ctx context.Context, p *plan, batch service.MessageBatch) (
 	return s.flush(ctx, plugin.TurnOf(ctx), p)
 }
 
-func (s *Sink) anyBloblang(test func(mapping.Reads) bool) bool {
-	return s.layout.Mapping != nil && test(s.layout.Mapping.Reads) || slices.ContainsFunc(s.layout.Names[:], func(name *Name) bool {
-		return name.has(func(p piece) bool { return test(p.reads) })
-	})
-}
-
 func (s *Sink) flush(ctx context.Context, turn plugin.Turn, p *plan) error {
 	if len(p.writes) > 0 {
 		if err := s.store.Apply(ctx, turn, p.writes); err != nil {
@@ -188,20 +171,6 @@ func (s *Sink) flush(ctx context.Context, turn plugin.Turn, p *plan) error {
 	}
 	p.writes, p.skipped = p.writes[:0], nil
 	return nil
-}
-
-func (s *Sink) isShadow(table string) bool {
-	if s.shadowTables == nil || table == "" {
-		return false
-	}
-	if known, ok := s.shadow.Load(table); ok {
-		return known.(bool)
-	}
-	matches := s.shadowTables.MatchString(table)
-	if _, raced := s.shadow.LoadOrStore(strings.Clone(table), matches); matches && !raced {
-		s.log.Infof("Not writing the table %s: %s takes it for part of an online schema change", table, fieldShadowTables)
-	}
-	return matches
 }
 
 func (s *Sink) locate(p *plan, i image) (location Location, err error) {
@@ -226,7 +195,7 @@ func (s *Sink) planRow(p *plan, item message.Item, e *change.Event) (err error) 
 			WithFix("keep `after` in the event, as an object")
 	}
 	write := Write{Change: item, Value: e.After}
-	write.Location, err = s.locate(p, image{item, e, knownAfter(e), &p.scratch})
+	write.Location, err = s.locate(p, image{item, e, KnownAfter(e), &p.scratch})
 	if err != nil {
 		return err
 	}
@@ -245,30 +214,14 @@ func (s *Sink) planRow(p *plan, item message.Item, e *change.Event) (err error) 
 	case lacksColumns(e):
 		return cmp.Or(unlocated, s.planPartial(p, write, e, moved || unlocated != nil))
 	case s.layout.Mapping != nil:
-		err = s.mapRow(p, &write, image{item, e, e.After, &p.scratch})
+		var isDeleted bool
+		write.Value, isDeleted, err = p.Map(s.layout.Mapping, item, e, e.After)
+		if isDeleted {
+			write.Action = Delete
+		}
 	}
 	p.writes = append(p.writes, write)
 	return cmp.Or(err, unlocated)
-}
-
-func (s *Sink) mapRow(p *plan, write *Write, i image) error {
-	w := s.layout.Mapping.Worker()
-	defer w.Release()
-	isDeleted, err := w.Map(i.viewFor(s.layout.Mapping), engine.Content{Bytes: unsafe.Slice(unsafe.StringData(i.row), len(i.row))})
-	if err != nil {
-		return failure.Rejectf("mapping the row %.200s of %s: %w", i.event.Key, tableOf(i.event), err)
-	}
-	if isDeleted {
-		write.Action, write.Value = Delete, ""
-		return nil
-	}
-	const blockBytes = 32 << 10
-	if room := 2 * len(i.row); cap(p.values) < room {
-		p.values = make([]byte, 0, max(room, min(blockBytes, room*p.count)))
-	}
-	value := w.Append(p.values)
-	write.Value, p.values = jsonscan.String(value), value[len(value):]
-	return nil
 }
 
 const (
@@ -297,10 +250,7 @@ func Fields(clears string) []*service.ConfigField {
 			Description("What to do with a change that cannot be written because the source left columns out of it, as with `binlog_row_image=MINIMAL`. " +
 				"`stop` ends the pipeline there, whatever `on_reject` says. `ignore` passes over it, and the copy then differs from its table.").
 			Default(choiceStop).Advanced(),
-		service.NewStringField(fieldShadowTables).
-			Description("A regular expression for the working tables of online schema changes; the default fits gh-ost and pt-online-schema-change. " +
-				"Their rows are not written, and swapping or dropping them is no removal. Empty matches no table.").
-			Default(`^_.+_(gho|ghc|ghk|del|new|old)$`).Advanced(),
+		ShadowField(),
 	}
 }
 
@@ -308,17 +258,10 @@ func Fields(clears string) []*service.ConfigField {
 func New(f fields.Reader, res *service.Resources, layout Layout, store Store) *Sink {
 	s := &Sink{
 		layout: layout, store: store, onTruncate: f.Enum(fieldOnTruncate, truncateChoices...), onPartial: f.Enum(fieldOnPartial, partialChoices...),
-		log: res.Logger(), skips: plugin.NewSkipCounter(res),
+		shadows: ReadShadows(f, res), log: res.Logger(), skips: plugin.NewSkipCounter(res),
 	}
-	if expression := f.String(fieldShadowTables); expression != "" {
-		var err error
-		s.shadowTables, err = regexp.Compile(expression)
-		f.Check(fieldShadowTables, err)
-	}
-	s.isInOrder = s.anyBloblang(mapping.Reads.DependsOnOrder)
-	for _, name := range layout.Names {
-		s.canMove = s.canMove || name.has(func(p piece) bool { return p.canMove })
-	}
+	s.isInOrder = DependsOnOrder(layout.Mapping, layout.Names[:]...)
+	s.canMove = slices.ContainsFunc(layout.Names[:], (*Name).CanMove)
 	if first := layout.Names[0]; s.onTruncate == choiceClear && first != nil && !first.hasPrefix() {
 		f.Check(fieldOnTruncate, fmt.Errorf("clear would delete everything on the server, since %s starts with a value of the row: give it a prefix", first.field))
 	}

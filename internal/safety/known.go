@@ -28,6 +28,8 @@ const (
 	Ordered
 	// Overlaps means that an output keeps the order of several batches in flight.
 	Overlaps
+	// Keeps means that an output can store the position in the transaction that writes the changes.
+	Keeps
 	// selects marks an output that may not get every message.
 	selects
 )

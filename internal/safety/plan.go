@@ -73,6 +73,25 @@ func Judge(components []engine.Component, resources Resources) *Plan {
 // IsDirect reports whether all messages come straight from the stream's own inputs of Sluice's.
 func (p *Plan) IsDirect() bool { return len(p.Sources) > 0 && !p.hasOtherInputs }
 
+// Keeper returns the output that keeps the position. There is none where two would have to
+// commit together, or where a message may stand for changes of several transactions.
+func (p *Plan) Keeper() (output engine.Component, found bool) {
+	if p.Traits.Has(Merges) {
+		return output, false
+	}
+	for _, store := range p.Stores {
+		c := store.User
+		switch {
+		case !ours[componentName{c.Kind, c.Name}].Has(Keeps):
+		case found && (c.Path != output.Path || c.Label != output.Label):
+			return engine.Component{}, false
+		default:
+			output, found = c, true
+		}
+	}
+	return output, found
+}
+
 // mostWritesInFlight covers a sink a continent away. Their bytes are bounded too.
 const mostWritesInFlight = 16
 

@@ -1,0 +1,119 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/lane"
+	"github.com/sluice/sluice/internal/message"
+	"github.com/sluice/sluice/internal/safety"
+	"github.com/sluice/sluice/internal/standby"
+)
+
+// idleCommits spaces out those that only move the position. Where the source's server is
+// the sink's too, each of them moves it again.
+const idleCommits = time.Second
+
+// Committer commits what one lane has delivered to a Keeper, with the position after it.
+type Committer struct {
+	in     *Input
+	source Resumer
+	book   *checkpoint.Book
+
+	// isOpen is set while the last commit has ended inside a transaction, and
+	// forgetsOpen until the sink has dropped what an earlier lane left so.
+	isOpen, forgetsOpen bool
+	// isSound is set unless the book may be ahead of what the sink has been sent.
+	isSound     bool
+	committedAt time.Time
+	// halt is a stop that waits for the transactions before it.
+	halt *checkpoint.Halt
+}
+
+var _ lane.Committer[message.Chunk] = (*Committer)(nil)
+
+// NewCommitter is for a book that has just been taken.
+func (in *Input) NewCommitter(source Resumer, book *checkpoint.Book) *Committer {
+	return &Committer{in: in, source: source, book: book, isOpen: !source.Rereads(), forgetsOpen: source.Rereads(), isSound: true}
+}
+
+// NewLane is Input's, with commits.
+func (c *Committer) NewLane(lease *standby.Lease) *Lane {
+	if c.in.settings.lane.Lanes > 1 {
+		c.in.log.Warnf("Not using %s: the output commits whole transactions in their order", safety.FieldLanes)
+	}
+	return c.in.lanes.StartCommitting(cmp.Or(lease, c.in.term.Load().lease), c)
+}
+
+// Rewind implements lane.Holder.
+func (c *Committer) Rewind(first int64) { c.book.Ledger.Rewind(first) }
+
+// Restart tells that the source will send the open transaction again from its start. Nothing may be queued.
+func (c *Committer) Restart() { c.isOpen, c.forgetsOpen = false, true }
+
+// Begin stores the position at which the source starts. Nothing may be queued.
+func (c *Committer) Begin(ctx context.Context) error {
+	if err := c.source.StoreAfter(ctx, nil, c.book); err != nil {
+		return err
+	}
+	return c.Flush(ctx)
+}
+
+// Flush stores a position that has moved with no message. Nothing may be queued.
+func (c *Committer) Flush(ctx context.Context) error {
+	if !c.isSound || c.book.IsCurrent() {
+		return nil
+	}
+	return c.book.Commit(ctx, &checkpoint.Commit{})
+}
+
+// Commit implements lane.Committer.
+func (c *Committer) Commit(ctx context.Context, first int64, runs Runs) (Runs, error) {
+	for {
+		limit := int64(noLimit)
+		if c.halt != nil {
+			limit = c.halt.Number
+		}
+		step := planCommit(first, runs, limit)
+		if c.halt != nil && (!step.IsWhole || step.End == first) {
+			return nil, c.halt
+		}
+		if len(step.runs) == 0 {
+			return nil, nil
+		}
+		err := c.commit(ctx, first, step)
+		if halt, ok := errors.AsType[*checkpoint.Halt](err); ok && halt.Number < limit {
+			c.halt = halt
+		} else if err != nil {
+			return nil, err
+		} else {
+			return step.runs, nil
+		}
+	}
+}
+
+func (c *Committer) commit(ctx context.Context, first int64, step commitPlan) error {
+	c.isSound = false
+	if step.IsWhole || !c.source.Rereads() {
+		if err := c.source.StoreAfter(ctx, step.runs, c.book); err != nil {
+			return err
+		}
+	}
+	isIdle := step.End == first && len(step.Loads) == 0 && (!c.isOpen || !step.IsWhole)
+	if !isIdle || time.Since(c.committedAt) >= idleCommits && !c.book.IsCurrent() {
+		step.ForgetsOpen = c.forgetsOpen
+		step.SetAside = func(ctx context.Context, rejected checkpoint.Rejected, inRow int) error {
+			return c.in.lanes.SetAside(ctx, letterOf(rejected, first, step.runs), inRow)
+		}
+		if err := c.book.Commit(ctx, &step.Commit); err != nil {
+			return err
+		}
+		c.forgetsOpen, c.committedAt = false, time.Now()
+		c.isOpen = !step.IsWhole
+	}
+	c.isSound = true
+	return nil
+}
