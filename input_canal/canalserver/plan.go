@@ -137,6 +137,9 @@ func (p *plan) fill(row *change.Row, image []cell, v *values) error {
 			return fmt.Errorf("column %s (%.60s): %w", column.Name, column.MySQLType, err)
 		}
 		row.End(index, text)
+		if column.Kind == change.KindJSON {
+			row.NoteJSON(index)
+		}
 	}
 	return nil
 }

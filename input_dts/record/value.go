@@ -35,7 +35,8 @@ const (
 func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 	r, c := &d.reader, &d.plan.columns[index]
 	text := row.Begin(index)
-	switch r.choice(branchCount) {
+	branch := r.choice(branchCount)
+	switch branch {
 	case branchNull:
 		text = append(text, "null"...)
 	case branchInteger:
@@ -75,10 +76,14 @@ func (d *Decoder) readValue(row *change.Row, index int) (err error) {
 		}
 		text = append(text, "null"...)
 	}
-	if err == nil {
-		row.End(index, text)
+	if err != nil {
+		return err
 	}
-	return err
+	row.End(index, text)
+	if branch != branchNull && branch != branchEmptyObject && (c.holdsJSON || c.Kind == change.KindJSON) {
+		row.NoteJSON(index)
+	}
+	return nil
 }
 
 // appendInteger drops a plus sign and the zeros of ZEROFILL, which JSON does not allow.

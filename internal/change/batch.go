@@ -35,6 +35,8 @@ type Batch struct {
 	events  []event
 	origins []Origin
 	tail    []byte // the current origin's text, up to the row's number
+	// jsonNulls is in the order of the text. It may still have those of dropped events.
+	jsonNulls []jsonNulls
 	// While these are unset, a reader need not look at each event. isMixed is set once
 	// there are events of several tables, and hasGaps once one between others was dropped.
 	isMixed, hasGaps bool
@@ -95,6 +97,9 @@ func (b *Batch) addRow(op Op, before, after, replaced *Row, number int) {
 		text = append(text, `,"partial":true`...)
 	}
 	b.finish(text, e)
+	if len(before.JSONNulls())+len(after.JSONNulls()) > 0 {
+		b.SetJSONNulls(before.JSONNulls(), after.JSONNulls())
+	}
 }
 
 // AddStatement encodes a Truncate or DDL event. sql must be UTF-8.
@@ -145,6 +150,8 @@ func (b *Batch) finish(text []byte, e *event) {
 func (b *Batch) Truncate(n int) {
 	if n < len(b.events) {
 		b.text, b.events = b.text[:b.events[n].start], b.events[:n]
+		kept, _ := b.findJSONNulls(len(b.text))
+		b.jsonNulls = b.jsonNulls[:kept]
 	}
 }
 
@@ -179,7 +186,7 @@ var recycled sync.Pool
 // memory of about their size, unless b can go on in the buffers of a recycled batch.
 func (b *Batch) Take() Batch {
 	taken := Batch{Zone: b.Zone, text: b.text, events: b.events, origins: slices.Clone(b.origins), isMixed: b.isMixed, hasGaps: b.hasGaps}
-	b.isMixed, b.hasGaps = false, false
+	taken.jsonNulls, b.jsonNulls, b.isMixed, b.hasGaps = b.jsonNulls, nil, false, false
 	b.origins = slices.Delete(b.origins, 0, max(len(b.origins)-1, 0))
 	if cap(b.text) > keptText {
 		taken.events, b.text, b.events = slices.Clone(b.events), nil, b.events[:0]
@@ -223,7 +230,8 @@ func (b *Batch) TextSize() int { return len(b.text) }
 
 // Size is the memory that the batch holds.
 func (b *Batch) Size() int {
-	return cap(b.text) + cap(b.events)*int(unsafe.Sizeof(event{})) + cap(b.origins)*int(unsafe.Sizeof(Origin{}))
+	return cap(b.text) + cap(b.events)*int(unsafe.Sizeof(event{})) + cap(b.origins)*int(unsafe.Sizeof(Origin{})) +
+		cap(b.jsonNulls)*int(unsafe.Sizeof(jsonNulls{}))
 }
 
 // Body is the JSON of event i.

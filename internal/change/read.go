@@ -59,7 +59,13 @@ func (e *Event) HasOwnShape() bool {
 }
 
 // JSONNulls indexes the columns of Shape in which `null` is JSON's own value, and not SQL's NULL.
-func (e *Event) JSONNulls() (before, after []int) { return nil, nil }
+// They are as the source made the change, whatever a processor has made of its body since.
+func (e *Event) JSONNulls() (before, after []int) {
+	if e.batch == nil || len(e.batch.jsonNulls) == 0 || !e.HasOwnShape() {
+		return nil, nil
+	}
+	return e.batch.JSONNulls(e.index)
+}
 
 // NewKey returns the key that replaces e's, if e is the delete that an update of the key gave.
 func (e *Event) NewKey() []byte {

@@ -18,6 +18,8 @@ type Row struct {
 	text   []byte
 	values []Span
 	count  int
+
+	jsonNulls []int
 }
 
 // Reset empties the row for a table.
@@ -25,7 +27,7 @@ func (r *Row) Reset(table *Table) {
 	if r.table != table {
 		r.fit(table)
 	}
-	r.text, r.count = r.text[:0], 0
+	r.text, r.count, r.jsonNulls = r.text[:0], 0, r.jsonNulls[:0]
 	clear(r.values)
 }
 

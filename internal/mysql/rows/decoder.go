@@ -184,6 +184,9 @@ func (d *Decoder) readImage(into *image, data, diffs []byte) ([]byte, error) {
 		text, err := d.appendValue(row.Begin(i), c, value)
 		if err == nil {
 			row.End(i, text)
+			if c.form == jsonForm {
+				row.NoteJSON(i)
+			}
 		} else if errors.Is(err, ErrUnsureLabel) {
 			return nil, fmt.Errorf("column %s: %w", d.plan.Table.Columns[i].Name, err)
 		} else {
@@ -214,4 +217,5 @@ func (d *Decoder) applyDiffs(row *change.Row, column int, document, diffs []byte
 		return
 	}
 	row.End(column, text)
+	row.NoteJSON(column)
 }

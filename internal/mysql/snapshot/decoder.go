@@ -92,6 +92,8 @@ type decoder struct {
 	// row is the one to write, and the rest is what AppendMembers has found in it.
 	row []byte
 	key []change.Span
+	// jsonNulls are its columns that hold JSON's own null.
+	jsonNulls []int
 	// rejected is why it has no exact JSON, and isMisfit is set if it cannot be read at all.
 	rejected error
 	isMisfit bool
@@ -181,7 +183,7 @@ func (d *decoder) split(row []byte) ([][]byte, error) {
 func (d *decoder) AppendMembers(dst []byte) ([]byte, []change.Span) {
 	const longSize = 0xfb
 	row, at, columns, origin := d.row, d.nullBytes, d.columns[:len(d.table.columns)], len(dst)
-	d.rejected = nil
+	d.rejected, d.jsonNulls = nil, d.jsonNulls[:0]
 	for i := 0; i < len(columns) && at <= len(row); i++ {
 		c, member := &columns[i], len(dst)
 		dst = c.label.AppendTo(dst)
@@ -255,6 +257,9 @@ func (d *decoder) appendValue(dst []byte, column int, value []byte) (text []byte
 		return change.AppendUint(dst, binlog.BigEndian(value))
 	case change.KindJSON:
 		text, err = appendJSON(dst, value)
+		if string(value) == "null" {
+			d.jsonNulls = append(d.jsonNulls, column)
+		}
 	case change.KindVector:
 		text, err = rows.AppendVector(dst, value)
 	case change.KindTime:

@@ -59,6 +59,9 @@ func (w *runWriter) add(data []byte) error {
 	if d.isMisfit {
 		return errMisfit
 	}
+	if len(d.jsonNulls) > 0 {
+		w.batch.SetJSONNulls(nil, d.jsonNulls)
+	}
 	w.run.Rows++
 	if len(w.edits) > 0 || d.rejected != nil {
 		w.amend(i, number)
@@ -85,7 +88,7 @@ func (w *runWriter) amend(i, number int) {
 		return
 	}
 	var row change.Row
-	w.run.Reason = e.apply(&row, w.decoder.table.Shape, string(w.batch.After(i)), rejected)
+	w.run.Reason = e.apply(&row, w.decoder.table.Shape, imageAfter(w.batch, i), rejected)
 	w.batch.Truncate(i)
 	to := w.batch
 	if w.run.Reason != nil {
