@@ -50,6 +50,8 @@ type collector struct {
 	// transactions has the id of each change, and " end" after it where that is marked.
 	transactions []string
 	rejects      []error
+	// jsonNulls has those of each change's second image.
+	jsonNulls [][]int
 }
 
 func newCollector(s *settings) *collector {
@@ -71,6 +73,8 @@ func (c *collector) Push(ctx context.Context, chunk message.Chunk) error {
 			id += " end"
 		}
 		c.bodies, c.transactions = append(c.bodies, string(body)), append(c.transactions, id)
+		_, jsonNulls := message.ChangesIn(chunk).JSONNulls(i)
+		c.jsonNulls = append(c.jsonNulls, jsonNulls)
 	}
 	chunk.Delivered(chunk.Len())
 	return nil
@@ -166,6 +170,13 @@ func TestTypesAsDDLSpellsThem(t *testing.T) {
 		require.Empty(t, c.rejects, tc[0])
 		require.Equal(t, []string{tc[2]}, c.pick("after.v"), tc[0])
 	}
+}
+
+func TestJSONsOwnNullIsNoted(t *testing.T) {
+	for value, count := range map[string]int{"null": 1, "": 1, `"null"`: 0, "[null]": 0} {
+		require.Len(t, decodeValue(t, "", "json", value).jsonNulls[0], count, value)
+	}
+	require.Empty(t, decodeValue(t, "", "text", "null").jsonNulls[0])
 }
 
 func TestDamagedValuesAreRejected(t *testing.T) {

@@ -36,36 +36,34 @@ func eachGroup(tb testing.TB, path string, visit func(g *binlog.Group, mariaDB b
 	}
 }
 
-// decodeRows returns how many rows it could read. Each must be valid JSON.
-func decodeRows(tb testing.TB, layout []byte, event *binlog.Event, mariaDB bool) (count int) {
+// decodeRows returns the rows that it could read. Each must be valid JSON.
+func decodeRows(tb testing.TB, layout []byte, event *binlog.Event, mariaDB bool) (batch change.Batch) {
 	m, err := rows.ParseTableMap(layout, schema.Dialect{MariaDB: mariaDB})
 	if err != nil || !m.HasNames() || !event.IsRows() {
-		return 0
+		return batch
 	}
 	definition, err := m.Definition(schema.Name{Database: "d", Table: "t"})
 	if err != nil {
-		return 0
+		return batch
 	}
 	plan, planErr := rows.Compile(m, definition)
 	images, err := event.Rows()
 	var decoder rows.Decoder
 	if planErr != nil || err != nil || decoder.Start(plan, images) != nil {
-		return 0
+		return batch
 	}
-	var batch change.Batch
 	batch.SetOrigin(change.Origin{})
 	for decoder.More() {
 		c, err := decoder.Next()
 		if err != nil {
 			break
 		}
-		batch.AddRow(c.Op, c.Before, c.After, count)
-		count++
+		batch.AddRow(c.Op, c.Before, c.After, batch.Len())
 	}
 	for i := range batch.Len() {
 		require.True(tb, json.Valid(batch.Body(i)), "%s", batch.Body(i))
 	}
-	return count
+	return batch
 }
 
 func FuzzRows(f *testing.F) {
@@ -78,7 +76,8 @@ func FuzzRows(f *testing.F) {
 				if event.Type == replication.TABLE_MAP_EVENT {
 					layout = bytes.Clone(binlog.TableLayout(event.Body))
 				} else if event.IsRows() {
-					decoded += decodeRows(f, layout, &event, mariaDB)
+					batch := decodeRows(f, layout, &event, mariaDB)
+					decoded += batch.Len()
 					f.Add(layout, byte(event.Type), bytes.Clone(event.Body), mariaDB)
 				}
 				return nil

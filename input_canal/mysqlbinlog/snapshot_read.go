@@ -1,6 +1,7 @@
 package mysqlbinlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,14 +11,17 @@ import (
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/mysql/binlog"
+	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/mysql/snapshot"
 )
 
 const (
 	// passRoom is how much of the lane is free when a pass begins.
 	passRoom = lane.QueueBytes / 2
-	// quietTries is how often a pass looks for a moment with no change to its table.
-	quietTries = 5
+	// busyPause is how long the stream has to itself after a pass that could not be exact.
+	busyPause = 200 * time.Millisecond
+	// After busyTime of those, other tables go first, and there is a warning.
+	busyTime, busyWarningInterval = 5 * time.Second, time.Minute
 	// spillTries is how often in a row a pass may run out of disk.
 	spillTries = 3
 )
@@ -90,12 +94,13 @@ func (s *snapshotter) readChunk() error {
 
 // readInOnePass reads a table that has no key to walk by, while the stream waits.
 func (s *snapshotter) readInOnePass() error {
-	name, err := s.queue.current.Table, snapshot.ErrBusy
-	for try := 1; errors.Is(err, snapshot.ErrBusy); try++ {
-		if try > quietTries {
-			s.session.log.Warnf("%v has no usable key and never stops changing, so its first changes after the snapshot may repeat what its rows already show", name)
-		}
-		err = s.tryPass(try <= quietTries)
+	name, err := s.queue.current.Table, s.tryPass(true)
+	if errors.Is(err, snapshot.ErrBusy) && len(s.table.Shape.Key) > 0 {
+		err = s.tryPass(false) // a change that its rows show already does no harm by key
+	}
+	if errors.Is(err, snapshot.ErrBusy) {
+		s.postponePass(name)
+		return nil
 	}
 	if err == nil {
 		*s.failedSpills = 0
@@ -112,7 +117,28 @@ func (s *snapshotter) readInOnePass() error {
 	return failure.Stopf("the snapshot of %v, which has no key to resume by, was held up by the sink %d times: %w", name, spillTries, err)
 }
 
-func (s *snapshotter) tryPass(mustBeQuiet bool) error {
+// postponePass leaves a table with no key unread, since an inexact pass would double or lose rows in a copy.
+func (s *snapshotter) postponePass(name schema.Name) {
+	now := time.Now()
+	s.due, s.busySince = now.Add(busyPause), cmp.Or(s.busySince, now)
+	if now.Sub(s.busySince) < busyTime {
+		return
+	}
+	if now.Sub(s.warnedOfBusy[name]) >= busyWarningInterval {
+		s.session.log.Warnf("The snapshot of %v waits, and keeps trying: the table has no key, and changes too often to tell "+
+			"which changes its rows would show; fix: add a primary key to it, or pause its writers for a second", name)
+		if s.warnedOfBusy == nil {
+			s.warnedOfBusy = map[schema.Name]time.Time{}
+		}
+		s.warnedOfBusy[name] = now
+	}
+	if len(s.queue.waiting) > 0 {
+		s.enqueue([]schema.Name{name})
+		s.busySince = time.Time{}
+	}
+}
+
+func (s *snapshotter) tryPass(isExact bool) error {
 	// This is the waiting that would otherwise fall inside the transaction.
 	if err := s.reader.CatchUp(); err != nil {
 		return err
@@ -155,7 +181,7 @@ func (s *snapshotter) tryPass(mustBeQuiet bool) error {
 		isStalled = !hasRoom
 		return hasRoom
 	}
-	if err := s.reader.Pass(mustBeQuiet, to, spill); err != nil {
+	if err := s.reader.Pass(isExact, to, spill); err != nil {
 		return err
 	}
 	return announce() // if the table is empty

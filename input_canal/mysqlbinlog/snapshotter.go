@@ -45,10 +45,13 @@ type snapshotter struct {
 	table *snapshot.Table
 	// turns counts the tables that were dealt with since the last were described.
 	turns int
-	// due is when the rate limit allows the next chunk.
+	// due is when the rate limit allows the next chunk, or a pass is tried again.
 	due time.Time
 	// ddlFailures counts the failures in a row that DDL might explain.
 	ddlFailures int
+	// busySince is when a pass of the current table first could not be exact.
+	busySince    time.Time
+	warnedOfBusy map[schema.Name]time.Time
 }
 
 var _ observer = (*snapshotter)(nil)
@@ -216,7 +219,7 @@ func (s *snapshotter) work() error {
 
 // endTurn takes a queue that is without the current table.
 func (s *snapshotter) endTurn(queue *snapshotQueue) {
-	s.queue, s.table, s.ddlFailures = queue, nil, 0
+	s.queue, s.table, s.ddlFailures, s.busySince = queue, nil, 0, time.Time{}
 	s.turns++
 	s.reader.Next()
 }

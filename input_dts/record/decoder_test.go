@@ -164,6 +164,18 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestJSONsOwnNullIsNoted(t *testing.T) {
+	var batch change.Batch
+	_, err := newDecoder().Append(&batch, testdts.Record{
+		Object: "d.t", Fields: []testdts.Field{{Name: "a", Type: 245}, {Name: "b", Type: 245}, {Name: "c", Type: 245}},
+		After: []testdts.Value{testdts.Null(), testdts.TextObject("JSON", "null"), testdts.TextObject("JSON", "[null]")},
+	}.Encode(), 41)
+	require.NoError(t, err)
+	require.Equal(t, `{"a":null,"b":null,"c":[null]}`, string(batch.After(0)))
+	_, after := batch.JSONNulls(0)
+	require.Equal(t, []int{1}, after)
+}
+
 func TestAShapeIsFollowedWithoutDDL(t *testing.T) {
 	d := newDecoder()
 	values := []testdts.Value{testdts.Int(1), testdts.Text("a")}

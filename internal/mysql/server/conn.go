@@ -31,7 +31,7 @@ type Conn struct {
 	socket  *socket
 	config  *Config
 
-	lacksMasterStatus, isPadded bool
+	lacksMasterStatus, isPadded, takesSeveral bool
 	// charset and zone are those of results.
 	charset, zone string
 	granted       string

@@ -66,8 +66,30 @@ func (p *Pool) Use(ctx context.Context, work func(*Conn) error) error {
 	if err != nil {
 		return err
 	}
+	return p.lend(ctx, conn, work)
+}
+
+// UseExtra is Use for one who holds a connection already, and so must not wait for another. If none
+// is idle it opens one, even beyond the pool's size. If the server refuses that, work gets nil.
+func (p *Pool) UseExtra(ctx context.Context, work func(*Conn) error) error {
+	p.mu.Lock()
+	conn := p.takeIdle()
+	p.mu.Unlock()
+	if conn == nil {
+		dialed, err := p.dial()
+		if err != nil {
+			return work(nil)
+		}
+		p.mu.Lock()
+		conn, p.open = dialed, p.open+1
+		p.mu.Unlock()
+	}
+	return p.lend(ctx, conn, work)
+}
+
+func (p *Pool) lend(ctx context.Context, conn *Conn, work func(*Conn) error) error {
 	keep := context.AfterFunc(ctx, conn.Abort)
-	err = work(conn)
+	err := work(conn)
 	isGood := keep() && err == nil
 
 	p.mu.Lock()
@@ -87,9 +109,7 @@ func (p *Pool) take(ctx context.Context) (*Conn, error) {
 	p.waiting++
 	defer func() { p.waiting-- }()
 	for ctx.Err() == nil && p.err == nil {
-		if last := len(p.idle) - 1; last >= 0 {
-			conn := p.idle[last]
-			p.idle = p.idle[:last]
+		if conn := p.takeIdle(); conn != nil {
 			return conn, nil
 		}
 		p.grow(p.waiting)
@@ -99,6 +119,13 @@ func (p *Pool) take(ctx context.Context) (*Conn, error) {
 		return nil, p.err
 	}
 	return nil, ctx.Err()
+}
+
+func (p *Pool) takeIdle() (conn *Conn) {
+	if last := len(p.idle) - 1; last >= 0 {
+		conn, p.idle = p.idle[last], p.idle[:last]
+	}
+	return conn
 }
 
 func (p *Pool) put(conn *Conn, isGood bool) {

@@ -90,10 +90,35 @@ func (c *Conn) Query(sql string) (table [][]string, err error) {
 
 // EachRow is Query with no result held. Its type is schema.Streamer.
 func (c *Conn) EachRow(sql string, visit func(row []string)) error {
-	const null = 0xfb
 	c.socket.timeout = queryTimeouts * c.config.Timeout
+	if err := c.packets.Send(append([]byte{mysql.COM_QUERY}, sql...)); err != nil {
+		return c.cause(err)
+	}
+	return c.readText(visit)
+}
+
+// queryAll is Query for several statements in one request.
+func (c *Conn) queryAll(statements ...string) ([][][]string, error) {
+	if !c.takesSeveral {
+		const severalStatementsOn = 0
+		if err := c.command([]byte{mysql.COM_SET_OPTION, severalStatementsOn, 0}, new(RowBuffer).Grow, nil, nil); err != nil {
+			return nil, c.cause(err)
+		}
+		c.takesSeveral = true
+	}
+	results := make([][][]string, len(statements))
+	var err error
+	results[0], err = c.Query(strings.Join(statements, "; "))
+	for i := 1; i < len(results) && err == nil; i++ {
+		err = c.readText(func(row []string) { results[i] = append(results[i], row) })
+	}
+	return results, err
+}
+
+func (c *Conn) readText(visit func(row []string)) error {
+	const null = 0xfb
 	var width int
-	return c.cause(c.command(append([]byte{mysql.COM_QUERY}, sql...), new(RowBuffer).Grow, func(types []byte) error {
+	return c.cause(c.readResult(new(RowBuffer).Grow, func(types []byte) error {
 		width = len(types)
 		return nil
 	}, func(data []byte) error {
@@ -115,6 +140,10 @@ func (c *Conn) command(command []byte, grow binlog.Grow, columns, row func([]byt
 	if err := c.packets.Send(command); err != nil {
 		return err
 	}
+	return c.readResult(grow, columns, row)
+}
+
+func (c *Conn) readResult(grow binlog.Grow, columns, row func([]byte) error) error {
 	data, err := c.readPacket(grow) // OK, or the count of columns
 	if data == nil || data[0] == mysql.OK_HEADER {
 		return err

@@ -18,6 +18,16 @@ import (
 // A commit reaches the binlog before a SELECT can see it. This file waits out
 // that window.
 
+const (
+	// snapshotPosition is how far MariaDB's SELECTs see, in two rows.
+	snapshotPosition = "SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')"
+	anonymousCommits = "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'"
+)
+
+func snapshotPositionOf(rows [][]string) binlog.Position {
+	return positionOf([]string{rows[0][1], rows[1][1]})
+}
+
 // AwaitLoggedDDL waits out DDL that is in the binlog but that MySQL's
 // information_schema does not show yet. It holds an exclusive lock until then.
 // If performance_schema does not show this account those locks, waited is false.
@@ -50,8 +60,8 @@ func (c *Conn) AwaitVisible(ctx context.Context, position binlog.Position, gtids
 	switch {
 	case c.Variables.MariaDB():
 		return poll(ctx, func() (bool, error) {
-			rows, err := c.Query("SHOW STATUS WHERE Variable_name IN ('Binlog_snapshot_file', 'Binlog_snapshot_position')")
-			return len(rows) == 2 && positionOf([]string{rows[0][1], rows[1][1]}).Compare(position) >= 0, err
+			rows, err := c.Query(snapshotPosition)
+			return len(rows) == 2 && snapshotPositionOf(rows).Compare(position) >= 0, err
 		})
 	case gtids != nil && c.Variables.HasGTID():
 		return poll(ctx, func() (bool, error) {
@@ -138,7 +148,7 @@ func (c *Conn) awaitCommitQueue(ctx context.Context, position binlog.Position) e
 // commitsUnderWay counts the transactions that hold a GTID, anonymous or not.
 // One does from before it is logged until after it is visible.
 func (c *Conn) commitsUnderWay() (int, error) {
-	status, err := c.row("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
+	status, err := c.row(anonymousCommits)
 	if err != nil {
 		return 0, err
 	}

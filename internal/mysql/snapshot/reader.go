@@ -19,7 +19,7 @@ const MaxStall = time.Second
 var (
 	// ErrInterrupted means that a read met DDL, or was held up, and may be tried again.
 	ErrInterrupted = errors.New("the read was interrupted")
-	// ErrBusy means that the table changed just as a pass began.
+	// ErrBusy means that a pass could not tell which changes to its table it would see.
 	ErrBusy = errors.New("the table is being changed")
 )
 
@@ -28,7 +28,7 @@ type Stream interface {
 	// ReadTo shows the changes of watched tables to Reader.Observe, and calls Reader.Forget
 	// for DDL. If it fails, so must every later call: a Reader may report ErrInterrupted instead.
 	ReadTo(end binlog.Position) error
-	// Position is how far it has read.
+	// Position is how far it has read. During Observe it is where that change's group starts.
 	Position() binlog.Position
 	// GTIDs is a copy of those up to there, or nil.
 	GTIDs() *binlog.GTIDSet
@@ -67,8 +67,8 @@ type Reader struct {
 	floor  *floor
 	// isStarved is set if the last turn began before its chunk was selected.
 	isStarved bool
-	// changes counts those to the current table.
-	changes   int
+	// tally is nil but during a Pass.
+	tally     *tally
 	observed  change.Batch
 	spareJobs []*job
 	work      chan func()
@@ -200,8 +200,8 @@ const MaxIncomplete = 2000
 // giving all its columns, it returns that key: the row may have moved out of what is
 // still to be read.
 func (r *Reader) Observe(name schema.Name, isCurrent bool, c rows.Change) (incomplete string) {
-	if isCurrent {
-		r.changes++
+	if isCurrent && r.tally != nil {
+		r.tally.add(r.stream.Position(), c)
 	}
 	t := r.started(name)
 	if (t == nil || len(t.chunks) == 0) && (c.Op != change.Update || !c.After.IsPartial()) {

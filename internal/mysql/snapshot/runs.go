@@ -38,6 +38,8 @@ type runWriter struct {
 	origin           change.Origin
 	batch            *change.Batch
 	run              Run
+	// leavesOut, if set, is shown each row that has an exact JSON.
+	leavesOut func(events *change.Batch, i int) bool
 }
 
 // origin is that of rows which are sent now.
@@ -52,6 +54,11 @@ func (s *shared) newRunWriter(t *Table, edits map[string]*edit, origin change.Or
 	return &runWriter{to: to, maxRows: s.limits.ChunkRows, maxText: s.limits.RunText, edits: edits, origin: origin, batch: batch, decoder: t.newDecoder()}
 }
 
+func (w *runWriter) setOrigin(origin change.Origin) {
+	w.origin = origin
+	w.batch.SetOrigin(origin)
+}
+
 func (w *runWriter) add(data []byte) error {
 	d, i, number := w.decoder, w.batch.Len(), w.to.FirstRow+w.run.Rows
 	d.row = data
@@ -62,10 +69,18 @@ func (w *runWriter) add(data []byte) error {
 	if len(d.jsonNulls) > 0 {
 		w.batch.SetJSONNulls(nil, d.jsonNulls)
 	}
+	if w.leavesOut != nil && d.rejected == nil && w.leavesOut(w.batch, i) {
+		w.batch.Truncate(i)
+		return nil
+	}
 	w.run.Rows++
 	if len(w.edits) > 0 || d.rejected != nil {
 		w.amend(i, number)
 	}
+	return w.flushIfFull()
+}
+
+func (w *runWriter) flushIfFull() error {
 	if w.run.Reason == nil && w.batch.TextSize() < w.maxText && w.run.Rows < w.maxRows {
 		return nil
 	}
