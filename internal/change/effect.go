@@ -63,6 +63,8 @@ type Effect struct {
 	// Columns are the changes to the table's columns. They hold together, and not one
 	// after another: each Old is a name from before the statement. Where the statement
 	// puts a shadow table in this one's place, they are what was done to that table.
+	// Only positions depend on their order: once all have their new names, each column
+	// that is added or moved takes its place in turn.
 	Columns []ColumnEdit
 	// KnowsColumns is set if Columns is complete, even if it is empty.
 	KnowsColumns bool

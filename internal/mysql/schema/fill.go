@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/change"
@@ -47,7 +49,7 @@ func (f *filler) fill() string {
 		return ""
 	case isEmptyText && f.dialect.MariaDB && f.query.SQLMode&modeEmptyStringIsNull != 0:
 		return ""
-	case f.value.hasEscapes && f.dialect.isGuess:
+	case f.value.hasEscapes && f.dialect.isGuess, f.mayBeGarbled():
 		return ""
 	case f.value.kind == noLiteral:
 		return f.implicit()
@@ -83,6 +85,26 @@ func (f *filler) fill() string {
 		return f.identifier()
 	}
 	return ""
+}
+
+// mayBeGarbled reports whether the server keeps the default as SQL that it writes anew,
+// and may then read as something else.
+func (f *filler) mayBeGarbled() bool {
+	l := f.value
+	if !l.isExpression && f.column.family() != largeString {
+		return false
+	}
+	needsEscapes := strings.ContainsFunc(l.text, func(r rune) bool { return r < ' ' || r == 0x7f || r == '\\' || r == '\'' })
+	client, connection := f.sessionCharsets()
+	switch {
+	case f.dialect.MariaDB && l.charset != "":
+		return needsEscapes || !isASCII(l.text)
+	case l.kind != textLiteral:
+		return false
+	case needsEscapes && f.query.SQLMode&modeNoBackslashEscapes != 0:
+		return true
+	}
+	return !isASCII(l.text) && (!storesAsUTF8(client, l.text) || !storesAsUTF8(cmp.Or(l.charset, connection), l.text))
 }
 
 // implicit is for a column with no DEFAULT.

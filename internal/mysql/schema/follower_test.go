@@ -147,8 +147,9 @@ func (f *follower) run(statement string) (lost []Name, err error) {
 			q.SQL, q.Database, q.SQLMode = string(event.Query), string(event.Schema), binary.LittleEndian.Uint64(event.StatusVars[6:])
 			s := Parse(q, f.catalog.dialect)
 			assert.NoError(f.t, s.Err, q.SQL)
-			next, names := f.catalog.Apply(s)
-			f.catalog, lost = next, append(lost, names...)
+			outcome := f.catalog.Follow(s)
+			checkEffects(f.t, s, outcome)
+			f.catalog, lost = outcome.After, append(lost, outcome.Lost...)
 		}
 	}
 	live := load(f.t, f.reader)
@@ -168,6 +169,12 @@ func (f *follower) compare(live *Catalog, statement string) {
 			f.catalog = f.catalog.With(want)
 		}
 		got = f.catalog.Table(want.Name)
+		// A key that may be gone is left out, but none may be stated that is not there.
+		if got.IndexNamesUnsure {
+			assert.Subset(f.t, want.Shape().Uniques, got.Shape().Uniques, "%s after %s", want.Name, statement)
+		} else {
+			assert.ElementsMatch(f.t, want.Shape().Uniques, got.Shape().Uniques, "%s after %s", want.Name, statement)
+		}
 		if !f.checked[got] {
 			f.checked[got] = true
 			f.compareWithServer(got, statement)

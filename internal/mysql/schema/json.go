@@ -128,8 +128,11 @@ func (c *Catalog) withStored(stored storedEntries) (*Catalog, error) {
 	return c, nil
 }
 
-// consistent reports whether there are columns, and every index has its own.
+// consistent reports whether there are columns, and every index and descent has its own.
 func (t *Table) consistent() bool {
+	if t.Shadow != nil && len(t.Shadow.Descents) != len(t.declaredColumns()) {
+		return false
+	}
 	return len(t.Columns) > 0 && !slices.ContainsFunc(t.Indexes, func(x Index) bool {
 		return len(x.Parts) == 0 || slices.ContainsFunc(x.Parts, func(p Part) bool {
 			return (p.Column != "" || x.primary()) && t.position(p.Column) < 0

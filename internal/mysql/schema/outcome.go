@@ -106,9 +106,6 @@ func (r *rebuild) descents(s *Statement, isCopied bool) (descents []Descent) {
 // table. Each position names the column that is right before it there.
 func columnEdits(before, after *Table, descents []Descent) (edits []change.ColumnEdit, fits bool) {
 	columns := after.declaredColumns()
-	if len(columns) != len(descents) {
-		return nil, false
-	}
 	for _, old := range before.declaredColumns() {
 		if !slices.ContainsFunc(descents, func(d Descent) bool { return d.Old == old.Name }) {
 			edits = append(edits, change.ColumnEdit{Old: old.Name})

@@ -114,7 +114,10 @@ func FuzzApply(f *testing.F) {
 		c := apply(t, NewCatalog(d), "CREATE DATABASE d")
 		for _, sql := range []string{first, second} {
 			before := marshal(t, c)
-			next, lost := c.Apply(Parse(Query{SQL: sql, Database: "d", SQLMode: mode}, d))
+			s := Parse(Query{SQL: sql, Database: "d", SQLMode: mode}, d)
+			outcome := c.Follow(s)
+			checkEffects(t, s, outcome)
+			next, lost := outcome.After, outcome.Lost
 			require.Equal(t, before, marshal(t, c), "the old catalog changed")
 			c = next
 			for _, name := range lost {
