@@ -40,6 +40,7 @@ func (d *database) add(additions []addition) (fills map[addition]string) {
 	}
 	events, fills := d.read(), map[addition]string{}
 	for _, a := range accepted {
+		require.GreaterOrEqual(d.t, len(events), 4, a)
 		alter, deleted := events[0], events[1]
 		events = events[4:]
 		if !alter.effect.KnowsColumns {
@@ -96,9 +97,9 @@ func TestCommonDefaultsAreKnown(t *testing.T) {
 		{"", "ENUM('s','M') NOT NULL"}:                                           `"s"`,
 		{"", "ENUM('s','M') DEFAULT 'm'"}:                                        `"M"`,
 		{lax, "ENUM('男','女') DEFAULT '女'"}:                                       `"女"`,
-		{"", "ENUM('0','1') DEFAULT 1"}:                                          `"0"`,
+		{"", "ENUM('0','1') DEFAULT 1"}:                                          ``, // on which servers differ
 		{"", "SET('a','b','c') DEFAULT 'c,A'"}:                                   `"a,c"`,
-		{"", "DATE DEFAULT DATE '2024-02-29'"}:                                   `"2024-02-29"`,
+		{"", "DATE DEFAULT '2024-2-29'"}:                                         `"2024-02-29"`,
 		{lax, "DATE NOT NULL"}:                                                   `"0000-00-00"`,
 		{"", "TIME(1) DEFAULT '-100:00:01.5'"}:                                   `"-100:00:01.5"`,
 		{"", "DATETIME(3) DEFAULT '2024-01-01'"}:                                 `"2024-01-01T00:00:00.000"`,
@@ -121,12 +122,15 @@ func TestCommonDefaultsAreKnown(t *testing.T) {
 			want[addition{"", "JSON NOT NULL"}] = `null`
 		case testserver.MariaDB:
 			want[addition{"", "TEXT DEFAULT ('x')"}] = `"x"`
+			want[addition{"", "DATE DEFAULT (DATE '2024-02-29')"}] = `"2024-02-29"`
 			want[addition{"", "JSON DEFAULT '{\"b\": 1}'"}] = `"{\"b\": 1}"`
 			want[addition{"", "INET6 NOT NULL"}] = `"::"`
 			want[addition{"", "TEXT DEFAULT _utf8mb4'é'"}] = `` // which the server garbles
 		default:
 			want[addition{"", "TEXT DEFAULT ('x')"}] = `"x"`
+			want[addition{"", "DATE DEFAULT (DATE '2024-02-29')"}] = `"2024-02-29"`
 			want[addition{"", "JSON NOT NULL"}] = `null`
+			want[addition{lax, "TEXT DEFAULT ''"}] = `null`
 			want[addition{"", "JSON DEFAULT (JSON_ARRAY())"}] = `[]`
 			want[addition{"", `JSON DEFAULT ('{"aa": [1.50, true], "b": null}')`}] = `{"b":null,"aa":[1.5,true]}`
 			want[addition{"", "DOUBLE DEFAULT (1 + 1)"}] = ``
@@ -178,7 +182,7 @@ var (
 		{{"DECIMAL", "DECIMAL(4,2)", "DECIMAL(3,3) UNSIGNED", "DECIMAL(50,20)", "FLOAT", "FLOAT(7,2)", "DOUBLE", "DOUBLE(9,2)", "DOUBLE(9,0) UNSIGNED"}, numbers},
 		{{
 			"CHAR(5)", "VARCHAR(5)", "TINYTEXT", "CHAR(5) CHARSET latin1", "VARCHAR(5) CHARSET gbk", "VARCHAR(5) CHARSET utf16", "NCHAR(5)",
-			"TEXT CHARSET ascii", "BINARY(5)", "VARBINARY(5)", "BLOB", "POINT",
+			"TEXT CHARSET latin1", "BINARY(5)", "VARBINARY(5)", "BLOB", "POINT",
 		}, texts},
 		{{
 			"ENUM('b','a ','')", "ENUM('e','é','A','a')", "ENUM('A','a') COLLATE utf8mb4_bin", "ENUM('2','1','0')", "ENUM('é','a') CHARSET latin1",

@@ -43,17 +43,23 @@ func (s *Statement) filler(r *rebuild, column *Column, spec *columnSpec) *filler
 
 func (f *filler) fill() string {
 	c := f.column
-	isEmptyText := f.value.kind == textLiteral && f.value.text == ""
+	isEmptyText := (f.value.kind == textLiteral || f.value.kind == bytesLiteral) && f.value.text == ""
+	// Only strict mode refuses this default.
+	isIgnoredByMySQL := isEmptyText && c.family() == largeString && !f.value.isExpression && !c.NotNull
 	switch {
 	case f.spec.isGenerated || c.AutoIncrement || containsName(f.rebuild.newDefaults, c.Name):
 		return ""
-	case isEmptyText && f.dialect.MariaDB && f.query.SQLMode&modeEmptyStringIsNull != 0:
+	case isEmptyText && f.value.kind == textLiteral && f.dialect.MariaDB && f.query.SQLMode&modeEmptyStringIsNull != 0:
 		return ""
 	case f.value.hasEscapes && f.dialect.isGuess, f.mayBeGarbled():
 		return ""
 	case f.value.kind == noLiteral:
 		return f.implicit()
 	case f.value.kind == nullLiteral && !c.NotNull:
+		return "null"
+	case isIgnoredByMySQL && f.dialect.isGuess:
+		return ""
+	case isIgnoredByMySQL && !f.dialect.MariaDB:
 		return "null"
 	}
 	switch KindOf(c.Type) {

@@ -42,10 +42,18 @@ func (f *filler) labelText() (_ string, ok bool) {
 	return text, ok
 }
 
-// enum takes a number as a position, even where a label reads the same.
+// position reads a number as most servers do. It fails if a label reads the same, since MySQL 9 takes that.
+func (f *filler) position() (_ uint64, ok bool) {
+	n, err := strconv.ParseUint(f.value.text, 10, 64)
+	return n, err == nil && !slices.Contains(f.column.Labels, strconv.FormatUint(n, 10))
+}
+
 func (f *filler) enum() string {
 	if f.value.kind == numberLiteral {
-		return f.label(atoi(f.value.text) - 1)
+		if n, ok := f.position(); ok && n <= uint64(len(f.column.Labels)) {
+			return f.label(int(n) - 1)
+		}
+		return ""
 	}
 	text, ok := f.labelText()
 	if !ok {
@@ -75,8 +83,7 @@ func (f *filler) set() string {
 // members has a bit for each label in the default of a SET.
 func (f *filler) members() (members uint64, ok bool) {
 	if f.value.kind == numberLiteral {
-		members, err := strconv.ParseUint(f.value.text, 10, 64)
-		return members, err == nil
+		return f.position()
 	}
 	text, ok := f.labelText()
 	if !ok || text == "" {

@@ -35,7 +35,7 @@ func (f *filler) temporalParts(forms ...*regexp.Regexp) []string {
 	return nil
 }
 
-// atoi is 0 for what is no integer, such as a part that is left out.
+// atoi is 0 for a part that is left out.
 func atoi(digits string) int {
 	n, _ := strconv.Atoi(digits)
 	return n
