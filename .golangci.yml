@@ -24,6 +24,7 @@ linters:
             - "!$test"
           allow:
             - github.com/sluice/sluice/internal/appendfile
+            - github.com/sluice/sluice/internal/change
             - github.com/sluice/sluice/internal/charset
             - github.com/sluice/sluice/internal/failure
             - github.com/sluice/sluice/internal/jsonscan

@@ -9,6 +9,7 @@ import (
 	_ "github.com/sluice/sluice/output_lineproto"       // line_protocol
 	_ "github.com/sluice/sluice/output_redis"           // redis_writer
 	_ "github.com/sluice/sluice/output_search"          // search_writer
+	_ "github.com/sluice/sluice/output_sql"             // sql_writer
 	_ "github.com/sluice/sluice/processor_changeformat" // change_format
 	_ "github.com/sluice/sluice/processor_eventfilter"  // change_filter, event_subscription
 	_ "github.com/sluice/sluice/processor_httphandle"   // http_handle

@@ -95,6 +95,7 @@ func diagnose(ctx context.Context, run *dryRun) (diagnoses []diagnosis) {
 		checks.Go(func() { findings[i], checked[i] = p.check(ctx) })
 	}
 	checks.Wait()
+	checkTables(ctx, parts, findings)
 
 	var ofCaches preflight.Findings
 	for i, p := range parts {
@@ -114,6 +115,23 @@ func diagnose(ctx context.Context, run *dryRun) (diagnoses []diagnosis) {
 		}
 	}
 	return append(diagnoses, diagnosis{Path: "ordered delivery", Checked: true, Problems: problemsOf(findingsOf(plan))})
+}
+
+// checkTables adds what each output finds in the tables of the inputs.
+func checkTables(ctx context.Context, parts []*part, findings []preflight.Findings) {
+	for _, input := range parts {
+		checks, _ := input.checker.(plugin.SourceChecks)
+		lister, canList := checks.Source.(preflight.TableLister)
+		if !canList {
+			continue
+		}
+		source := sync.OnceValue(func() preflight.Source { return lister.ListTables(ctx) })
+		for i, p := range parts {
+			if output, ok := p.checker.(preflight.TableChecker); ok {
+				findings[i] = append(findings[i], output.CheckTables(ctx, source())...)
+			}
+		}
+	}
 }
 
 func (p *part) check(ctx context.Context) (findings preflight.Findings, checked bool) {

@@ -158,7 +158,7 @@ func (m *member) adopt(ctx context.Context, gained map[string]map[int32]kgo.Offs
 	m.mu.Lock()
 	for id, position := range all {
 		if m.partitions[id] == nil {
-			m.partitions[id] = m.newPartition(id, described[id.topic].ID, position)
+			m.partitions[id] = m.newPartition(id, described[id.topic], position)
 		}
 	}
 	m.log.Infof("Group %s gave this member %d partitions, %d of them with no offset; it now has %d", m.group, len(all), len(first), len(m.partitions))

@@ -168,9 +168,10 @@ func (c *records) after(n int) kgo.EpochOffset {
 // partition is one of this member's, from its assignment to its handover.
 type partition struct {
 	partitionID
-	topicID kadm.TopicID // zero if the broker does not tell
-	lane    *plugin.Lane
-	wake    func()
+	topicID     kadm.TopicID // zero if the broker does not tell
+	hasSiblings bool
+	lane        *plugin.Lane
+	wake        func()
 
 	// The lane writes these.
 	delivered atomic.Pointer[kgo.EpochOffset]
@@ -183,8 +184,9 @@ type partition struct {
 }
 
 // newPartition is called with m.mu held.
-func (m *member) newPartition(id partitionID, topicID kadm.TopicID, position kgo.EpochOffset) *partition {
-	p := &partition{partitionID: id, topicID: topicID, lane: m.in.NewLane(m.lease.current()), wake: m.wake, next: position.Offset, committed: position.Offset}
+func (m *member) newPartition(id partitionID, topic kadm.TopicDetail, position kgo.EpochOffset) *partition {
+	p := &partition{partitionID: id, topicID: topic.ID, lane: m.in.NewLane(m.lease.current()), wake: m.wake, next: position.Offset, committed: position.Offset}
+	p.hasSiblings = len(topic.Partitions) != 1
 	p.delivered.Store(&position)
 	if m.overdue[id] {
 		p.paused = true
@@ -206,6 +208,10 @@ type chunk struct {
 	records
 	owner *partition
 }
+
+var _ message.Partitioned = (*chunk)(nil)
+
+func (c *chunk) HasSiblings() bool { return c.owner.hasSiblings }
 
 func (c *chunk) Delivered(n int) {
 	p := c.owner

@@ -3,11 +3,13 @@ package mysqlbinlog
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/mysql/schema"
 	"github.com/sluice/sluice/internal/plugin"
+	"github.com/sluice/sluice/internal/preflight"
 )
 
 // keptPoint is the position that an output keeps. It wins over the input's own
@@ -21,9 +23,38 @@ type keptPoint struct {
 }
 
 var (
-	_ plugin.Resumer       = (*source)(nil)
-	_ plugin.Transactional = (*chunk)(nil)
+	_ preflight.TableLister = (*source)(nil)
+	_ plugin.Resumer        = (*source)(nil)
+	_ plugin.Transactional  = (*chunk)(nil)
 )
+
+// ListTables implements preflight.TableLister.
+func (s *source) ListTables(ctx context.Context) preflight.Source {
+	listed := preflight.Source{IsExact: s.keptIn != nil}
+	session, err := s.openSession(ctx)
+	if err != nil || session.conn == nil {
+		return listed
+	}
+	defer session.close()
+	listed.Ask = func(sql string) ([][]string, error) {
+		conn, err := session.dial()
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		return conn.Query(sql)
+	}
+	names, _ := session.followedTables(func(schema.Name) bool { return true })
+	for some := range slices.Chunk(names, manyTables) {
+		catalog, _, err := schema.LoadTables(session.conn.Query, session.dialect, some)
+		for i := 0; err == nil && i < len(some); i++ {
+			if shape := catalog.Table(some[i]).Shape(); shape != nil {
+				listed.Tables = append(listed.Tables, shape)
+			}
+		}
+	}
+	return listed
+}
 
 func (s *source) KeepIn(kept *checkpoint.Kept) { s.keptIn = kept }
 

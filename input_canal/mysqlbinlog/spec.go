@@ -162,7 +162,7 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 		s.files, err = expandFiles(files)
 		f.Check(fieldFiles, err)
 	default:
-		s.server = readServer(conf, f)
+		s.server = readServer(f)
 	}
 	if f.Has(fieldRetention) {
 		s.statedRetention = new(f.DurationAtLeast(fieldRetention, 0))
@@ -172,7 +172,7 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 	return s, f.Err()
 }
 
-func readServer(conf *service.ParsedConfig, f fields.Reader) *server.Config {
+func readServer(f fields.Reader) *server.Config {
 	config, err := server.ParseDSN(f.String(fieldDSN), f.DurationAtLeast(fieldTimeout, 100*time.Millisecond))
 	f.Check(fieldDSN, err)
 	if err != nil {
@@ -185,13 +185,8 @@ func readServer(conf *service.ParsedConfig, f fields.Reader) *server.Config {
 	if settings.Has(fields.TLSEnabled) && !settings.Bool(fields.TLSEnabled) {
 		return config
 	}
-	given, err := conf.FieldTLS(fieldTLS) // nil if none of Benthos's fields is set
-	f.Check(fieldTLS, err)
-	name, skipsName := settings.String(fields.TLSServerName), settings.Bool(fieldSkipName)
-	if given != nil || name != "" || skipsName || settings.Has(fields.TLSEnabled) {
-		tlsConfig := cmp.Or(given, &tls.Config{})
-		tlsConfig.ServerName = name
-		settings.Check(fieldSkipName, config.UseTLS(tlsConfig, !skipsName))
+	if given, skipsName := f.TLS(fieldTLS), settings.Bool(fieldSkipName); given != nil || skipsName {
+		settings.Check(fieldSkipName, config.UseTLS(cmp.Or(given, &tls.Config{}), !skipsName))
 	}
 	return config
 }

@@ -1,12 +1,32 @@
 package fields
 
-import "github.com/redpanda-data/benthos/v4/public/service"
+import (
+	"cmp"
+	"crypto/tls"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
 
 // The names of the TLS fields that Benthos's parser leaves to the component.
 const (
 	TLSEnabled    = "enabled"
 	TLSServerName = "server_name"
 )
+
+// TLS reads a NewTLS field that is on when any of its settings is given. It is nil if that is off.
+func (r Reader) TLS(name string) *tls.Config {
+	settings := r.Object(name)
+	if settings.Has(TLSEnabled) && !settings.Bool(TLSEnabled) {
+		return nil
+	}
+	given, serverName := Get(r, name, (*service.ParsedConfig).FieldTLS), settings.String(TLSServerName)
+	if given == nil && serverName == "" && !settings.Has(TLSEnabled) {
+		return nil
+	}
+	given = cmp.Or(given, &tls.Config{})
+	given.ServerName = serverName
+	return given
+}
 
 // NewTLS is Benthos's own TLS field, to be read with FieldTLS, but it can
 // name the server and leave enabled unset. whenOn describes that case.

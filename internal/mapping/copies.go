@@ -24,6 +24,9 @@ func Unchanged() Copies {
 	}
 }
 
+// Verbatim is Unchanged for a row by itself.
+func Verbatim() Copies { return Copies{{[]string{Body}, []string{Body}}} }
+
 // Forget is for a path that may have been given any value.
 func (c Copies) Forget(path ...string) Copies { return c.set(path, nil) }
 
@@ -160,6 +163,8 @@ func (c Copies) operand(list Tokens) (value Copies, rest Tokens) {
 		return c.get(Metadata, next.Inside.soleString()), list[2:]
 	case first.Is("json") && list.IsCall(0) && next.Inside.soleString() != "":
 		return c.get(Body).get(splitPath(next.Inside.soleString())...), list[2:]
+	case first.Is("if"):
+		return c.branches(list), nil
 	case first.Is("("):
 		return c.value(first.Inside), list[1:]
 	case first.namesItsMembers():
@@ -170,6 +175,20 @@ func (c Copies) operand(list Tokens) (value Copies, rest Tokens) {
 		return value, list[1:]
 	}
 	return nil, nil
+}
+
+// branches knows an if with an else, of which one deletes the message.
+func (c Copies) branches(list Tokens) Copies {
+	blocks := list.Find("{")
+	if len(blocks) != 2 || blocks[1] != len(list)-1 || blocks[1] != blocks[0]+2 || !list[blocks[0]+1].Is("else") {
+		return nil
+	}
+	for i, at := range blocks {
+		if block := list[at].Inside; len(block) == 2 && block[0].Is("deleted") {
+			return c.value(list[blocks[1-i]].Inside)
+		}
+	}
+	return nil
 }
 
 // call knows the methods that keep distinct values distinct.

@@ -25,6 +25,19 @@ type Keyed interface {
 	RecordKey(i int) []byte
 }
 
+// Partitioned is a Chunk from one partition of a topic.
+type Partitioned interface {
+	// HasSiblings reports whether the topic has other partitions.
+	HasSiblings() bool
+}
+
+// IsOneOfPartitions reports whether a message is in no order with some others of its topic.
+func IsOneOfPartitions(msg *service.Message) bool {
+	chunk, _, _ := SourceOf(msg)
+	partitioned, ok := chunk.(Partitioned)
+	return ok && partitioned.HasSiblings()
+}
+
 // Stamp is the one value that travels with a message, in its context. The results of a
 // processor keep the stamp of the message that they were made from.
 type Stamp struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gate"
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/safety"
@@ -87,6 +88,12 @@ func readerOf(input engine.Component) string {
 		}
 	}
 	return checkpoint.Digest(parts...)
+}
+
+// TakesAllUnchanged reports whether the output that was built with res is sure to get every message as its input made it.
+func TakesAllUnchanged(res *service.Resources) bool {
+	stream := gate.StreamOf(res)
+	return stream != nil && stream.Plan().LeadsStraightTo(engine.Path(res))
 }
 
 // LedgerOf takes the context that a Keeper's Write was given. Unless it is nil, Write

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
 )
 
@@ -65,4 +66,24 @@ func (f Findings) Err() error {
 		}
 	}
 	return nil
+}
+
+// TableLister is an input that can tell its tables before it has read a change.
+type TableLister interface {
+	// ListTables gives up in silence, since the input's own checks tell why.
+	ListTables(ctx context.Context) Source
+}
+
+// Source is what an output can know of an input ahead of time.
+type Source struct {
+	Tables []*change.Shape
+	// IsExact is set if an output keeps its position.
+	IsExact bool
+	// Ask runs a query on its server. It is nil unless that is MySQL.
+	Ask func(sql string) ([][]string, error)
+}
+
+// TableChecker is an output that can check its sink against an input's tables.
+type TableChecker interface {
+	CheckTables(ctx context.Context, source Source) Findings
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/lane"
@@ -90,6 +91,25 @@ func (p *Plan) Keeper() (output engine.Component, found bool) {
 		}
 	}
 	return output, found
+}
+
+// LeadsStraightTo reports whether all messages reach the output at a path, through no processor.
+func (p *Plan) LeadsStraightTo(path string) bool {
+	var isStraight func(engine.Component) bool
+	isStraight = func(c engine.Component) bool {
+		switch {
+		case c.Kind == engine.Output && c.Path != path && !strings.HasPrefix(path, c.Path+"."):
+			return true // beside the way
+		case c.Kind == engine.Processor, len(c.Processors) > 0, c.Name == "resource":
+			return false
+		case c.Kind == engine.Output && c.Path != path:
+			if pattern := text(c.Config["pattern"]); c.Name != "broker" && c.Name != "retry" || pattern != "" && !strings.HasPrefix(pattern, "fan_out") {
+				return false
+			}
+		}
+		return IsOurs(c) || !slices.ContainsFunc(c.Children, func(child engine.Component) bool { return !isStraight(child) })
+	}
+	return !slices.ContainsFunc(p.Components, func(c engine.Component) bool { return !isStraight(c) })
 }
 
 // mostWritesInFlight covers a sink a continent away. Their bytes are bounded too.

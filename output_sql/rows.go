@@ -1,0 +1,210 @@
+package sqlwriter
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+)
+
+const (
+	// keysAtOnce keeps a list short enough for every server to look each key up in the index.
+	keysAtOnce = 900
+	// copyFrom is the least number of rows for which COPY is worth its own request.
+	copyFrom = 256
+	// copyPause is how many commits do without COPY after it has met a row.
+	copyPause = 8
+)
+
+// appendValue writes a member's value in a row as a literal.
+func (sc *script) appendValue(dst []byte, m *member, row []jsonscan.Member) []byte {
+	dst, err := sc.appendLiteral(dst, &m.field, valueIn(row, m.name, m.place))
+	if err != nil {
+		sc.fail(err)
+	}
+	return dst
+}
+
+// appendMatch writes that each member's column equals its value in a row.
+func (sc *script) appendMatch(dst []byte, members []member, row []jsonscan.Member, separator string) []byte {
+	for i := range members {
+		if i > 0 {
+			dst = append(dst, separator...)
+		}
+		dst = sc.appendValue(append(append(dst, members[i].quoted...), '='), &members[i], row)
+	}
+	return dst
+}
+
+// exactMatch is appendMatch for the very same values, whatever the collation.
+func (sc *script) exactMatch(members []member, row []jsonscan.Member) string {
+	return joined(members, " AND ", func(m member) string {
+		return sc.server.sameSQL(m.column, m.quoted, string(sc.appendValue(nil, &m, row)))
+	})
+}
+
+func (f *folder) deleteKeys(t *tableFold) {
+	count := 0
+	end := func() {
+		if count > 0 {
+			f.text, count = append(f.text, ')'), 0
+			f.end()
+		}
+	}
+	for i := range t.rows {
+		row := &t.rows[i]
+		if row.removal == nil {
+			continue
+		}
+		members, key := row.removal.route.binding.keyMembers, f.members.members(0, row.key)
+		switch {
+		case count == 0 && len(members) == 1:
+			f.text = append(f.text, "DELETE FROM "+t.table.quoted+" WHERE "+members[0].quoted+" IN ("...)
+		case count == 0:
+			f.text = append(f.text, "DELETE FROM "+t.table.quoted+" WHERE ("...)
+		case len(members) == 1:
+			f.text = append(f.text, ',')
+		default:
+			f.text = append(f.text, " OR "...) // older servers scan the table for a list of pairs
+		}
+		if len(members) == 1 {
+			f.text = f.appendValue(f.text, &members[0], key)
+		} else {
+			f.text = f.appendMatch(f.text, members, key, " AND ")
+		}
+		count++
+		if count*len(members) >= keysAtOnce || f.size() >= statementBytes {
+			end()
+		}
+	}
+	end()
+}
+
+// writeRows writes the rows that were there first, since a new one may take a unique value from them.
+func (f *folder) writeRows(t *tableFold) {
+	var changed, added []*entry
+	for i := range t.rows {
+		if row := &t.rows[i]; row.row != nil && row.isNew {
+			added = append(added, row.row)
+		} else if row.row != nil {
+			changed = append(changed, row.row)
+		}
+	}
+	f.insert(changed, false)
+	f.insert(added, true)
+}
+
+// insert writes rows in place of any with their keys.
+func (f *folder) insert(rows []*entry, areNew bool) {
+	for len(rows) > 0 && f.err == nil {
+		b, count := rows[0].route.binding, 1
+		for count < len(rows) && (rows[count].route.binding == b || rows[count].route.binding.writesLike(b)) {
+			count++
+		}
+		if to, canCopy := f.server.(copier); canCopy && count >= copyFrom && (areNew && f.mayCopyTo(b.table) || !b.isKeyUnique) {
+			f.copy(to, rows[:count])
+		} else if areNew {
+			f.insertValues(rows[:count], b.insertNew)
+		} else {
+			f.insertValues(rows[:count], b.upsert)
+		}
+		rows = rows[count:]
+	}
+}
+
+// writesLike lets the rows of several shards share a statement.
+func (b *binding) writesLike(other *binding) bool {
+	return b.list == other.list && b.upsert == other.upsert && b.insertNew == other.insertNew
+}
+
+// mayCopyTo takes it that COPY has met a row whenever a commit needs a second try.
+func (f *folder) mayCopyTo(t *table) bool {
+	if !f.mayCopy {
+		t.copyPause = copyPause
+	}
+	t.copyPause = max(t.copyPause-1, 0)
+	return t.copyPause == 0
+}
+
+func (f *folder) insertValues(rows []*entry, ending string) {
+	b := rows[0].route.binding
+	head := "INSERT INTO " + b.table.quoted + b.list + " VALUES "
+	if f.isPostgres {
+		head = "INSERT INTO " + b.table.quoted + " AS t" + b.list + " OVERRIDING SYSTEM VALUE VALUES "
+	}
+	for i, e := range rows {
+		if f.size() == 0 {
+			f.text = append(f.text, head...)
+		}
+		row, members, text := f.members.members(0, e.after), e.route.binding.members, f.text
+		for m := range members {
+			text = f.appendValue(append(text, "(,"[min(m, 1)]), &members[m], row)
+		}
+		f.text = append(text, ')', ',')
+		if i == len(rows)-1 || f.size()+len(rows[i+1].after) >= statementBytes {
+			f.text = append(f.text[:len(f.text)-1], ending...)
+			f.end()
+		}
+	}
+}
+
+func (f *folder) copy(to copier, rows []*entry) {
+	b := rows[0].route.binding
+	f.copyRows(to, "COPY "+b.table.quoted+b.list+" FROM STDIN", func(text []byte) ([]byte, bool) {
+		row, members := f.members.members(0, rows[0].after), rows[0].route.binding.members
+		for i := range members {
+			m := &members[i]
+			var err error
+			text, err = f.appendCopied(text, &m.field, valueIn(row, m.name, m.place))
+			if err != nil {
+				f.fail(err)
+			}
+			text = append(text, '\t')
+		}
+		text[len(text)-1], rows = '\n', rows[1:]
+		return text, len(rows) == 0
+	})
+}
+
+// update changes the row with a key in place, which keeps the columns and the children that it has in the target.
+func (f *folder) update(e *entry, key string) {
+	b := e.route.binding
+	if len(b.members) == 0 {
+		return
+	}
+	f.enforceFor(b.table)
+	f.text = f.appendMatch(append(f.text, "UPDATE "+b.table.quoted+" SET "...), b.members, f.members.members(0, e.after), ",")
+	f.text = f.appendMatch(append(f.text, " WHERE "...), b.keyMembers, f.members.members(0, key), " AND ")
+	f.end()
+}
+
+// evict deletes the rows that stand in an entry's way, and that the source cannot have any more,
+// since there too no two rows share those values. They are left from a gap, or from changes that come again.
+func (c *commit) evict(sc *script, e *entry) {
+	b := e.route.binding
+	if b.key == nil {
+		return
+	}
+	old, current := c.keysOf(e)
+	matches := func(members []member, row string) string {
+		values := slices.Clone(c.members.members(0, row))
+		return "(" + string(sc.appendMatch(nil, members, values, " AND ")) + " AND " + sc.exactMatch(members, values) + ")"
+	}
+	var stale []string
+	if e.op == opUpdate && old != current && !b.sharesKeys {
+		stale = append(stale, matches(b.keyMembers, current))
+	}
+	for _, u := range b.uniques {
+		if u.isOfSource {
+			stale = append(stale, matches(u.members, e.after))
+		}
+	}
+	if len(stale) == 0 {
+		return
+	}
+	if old == "" {
+		old = current
+	}
+	sc.enforce(!b.table.isLinked)
+	sc.add("DELETE FROM " + b.table.quoted + " WHERE (" + strings.Join(stale, " OR ") + ") AND NOT " + matches(b.keyMembers, old))
+}

@@ -1,0 +1,162 @@
+package sqlwriter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/sluice/sluice/internal/jsonscan"
+)
+
+const (
+	// statementBytes is about the size of a statement with many rows.
+	statementBytes = 128 << 10
+	// packetBytes is about the most that is sent at once.
+	packetBytes = 4 << 20
+)
+
+// script sends the statements of a transaction, several in each request. The server works
+// on one request while the next is written. After a failure it sends nothing more.
+type script struct {
+	*session
+	ctx  context.Context
+	text []byte
+	// start is where the statement that is being written begins.
+	start int
+	// answer is nil unless a request is under way.
+	answer chan error
+	err    error
+	// enforcement is the last statement that turned foreign keys on or off, if that still holds.
+	enforcement string
+}
+
+func (s *session) newScript(ctx context.Context) *script {
+	return &script{session: s, ctx: ctx, text: s.buffers[0][:0]}
+}
+
+func (sc *script) add(statement string) {
+	sc.text = append(sc.text, statement...)
+	sc.end()
+}
+
+// size is that of the statement that is being written.
+func (sc *script) size() int { return len(sc.text) - sc.start }
+
+// end follows each statement that is written to text.
+func (sc *script) end() {
+	if sc.size() > sc.maxPacket {
+		sc.fail(unfit{fmt.Errorf("it needs a statement of %d bytes, and the server takes %d; fix: raise max_allowed_packet there", sc.size(), sc.maxPacket)})
+		sc.text = sc.text[:sc.start]
+		return
+	}
+	if len(sc.text) > sc.maxPacket {
+		last := string(sc.text[sc.start:])
+		sc.text = sc.text[:sc.start]
+		sc.send()
+		sc.text = append(sc.text, last...)
+	}
+	sc.text = append(sc.text, ';')
+	sc.start = len(sc.text)
+	if isIdle := sc.answer == nil || len(sc.answer) > 0; isIdle && len(sc.text) >= statementBytes || len(sc.text) >= packetBytes {
+		sc.send()
+	}
+}
+
+func (sc *script) fail(err error) {
+	if sc.err == nil {
+		sc.err = err
+	}
+}
+
+// await waits for the request that is under way. Its failure came first, so it counts.
+func (sc *script) await() {
+	if sc.answer == nil {
+		return
+	}
+	if err := <-sc.answer; err != nil {
+		sc.err = err
+	}
+	sc.answer = nil
+}
+
+func (sc *script) send() {
+	sc.request(func(ctx context.Context, sql string) error { return sc.server.exec(ctx, sql) })
+}
+
+func (sc *script) request(run func(ctx context.Context, sql string) error) {
+	sc.await()
+	if sc.err == nil && len(sc.text) > 0 {
+		sql, answer := jsonscan.String(sc.text[:len(sc.text)-1]), make(chan error, 1)
+		sc.answer = answer
+		go func() {
+			ctx, cancel := context.WithTimeout(sc.ctx, sc.timeout)
+			defer cancel()
+			answer <- run(ctx, sql)
+		}()
+		if cap(sc.text) > 2*packetBytes {
+			sc.text = nil // one huge row's memory is not kept
+		}
+		sc.buffers[0], sc.buffers[1] = sc.buffers[1], sc.text
+		sc.text = sc.buffers[0]
+	}
+	sc.text, sc.start = sc.text[:0], 0
+}
+
+// flush runs all that was added.
+func (sc *script) flush() error {
+	sc.send()
+	sc.await()
+	return sc.err
+}
+
+// ask runs a query after all that was added.
+func (sc *script) ask(sql string) (answers results) {
+	if sc.flush() == nil {
+		answers, sc.err = sc.query(sc.ctx, sql)
+	}
+	return answers
+}
+
+// addSlow runs a statement that may take any time.
+func (sc *script) addSlow(statement string) {
+	if sc.flush() == nil {
+		sc.err = sc.server.exec(sc.ctx, statement)
+	}
+}
+
+// recover goes on after a failure, with a statement that undoes what came before it.
+func (sc *script) recover(rollback string) {
+	sc.await()
+	sc.text, sc.start, sc.err, sc.enforcement = sc.text[:0], 0, nil, ""
+	sc.add(rollback)
+}
+
+// enforce turns foreign keys on or off for the next statements, where that can be done.
+func (sc *script) enforce(isOn bool) {
+	if statement := sc.server.enforceSQL(isOn); sc.mayRelax && statement != sc.enforcement {
+		sc.enforcement = statement
+		sc.add(statement)
+	}
+}
+
+var errCopyEnded = errors.New("the server has ended the COPY")
+
+// copyRows runs a COPY statement, and feeds it the text that next appends, until that reports the end.
+func (sc *script) copyRows(to copier, statement string, next func(dst []byte) (_ []byte, isLast bool)) {
+	reader, writer := io.Pipe()
+	sc.text = append(append(sc.text, statement...), ';')
+	sc.request(func(ctx context.Context, sql string) error {
+		defer reader.CloseWithError(errCopyEnded)
+		return to.copyFrom(ctx, sql, reader)
+	})
+	for isLast := false; sc.answer != nil && sc.err == nil && !isLast; {
+		sc.text, isLast = next(sc.text)
+		if len(sc.text) >= statementBytes || isLast {
+			_, err := writer.Write(sc.text)
+			sc.text, isLast = sc.text[:0], isLast || err != nil // the answer says why
+		}
+	}
+	sc.text = sc.text[:0]
+	_ = writer.Close() // it cannot fail. After a failure of ours, a rollback undoes the rows
+}
