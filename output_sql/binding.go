@@ -28,6 +28,9 @@ type binding struct {
 	// sharesKeys is set if two rows of the source might have one key here.
 	sharesKeys bool
 	isPartial  bool
+	// emptyEnums has the JSON of each ENUM with an empty value. It is set only where all
+	// columns have the source's own types, so that no other value can need a check.
+	emptyEnums []string
 
 	// list has the names of the members' columns, in brackets. upsert follows the rows
 	// of an update, and insertNew those of rows that are new in the source.
@@ -155,6 +158,11 @@ func (c *commit) newBinding(r *route, t *table) (*binding, error) {
 		isLeftOut := r.form == rowEdited && r.isTyped && !b.sharesKeys && columnIn(remembered.shape(), column.name) != nil && !column.isGenerated
 		if (isGiven || isLeftOut) && !slices.Contains(b.key, column) {
 			b.assigned = append(b.assigned, column)
+		}
+	}
+	for _, m := range b.members {
+		if m.kind == change.KindEnum && t.isOwn && r.form <= rowPartial && r.isTyped && !b.sharesKeys && !c.isPostgres {
+			b.emptyEnums = append(b.emptyEnums, string(jsonwrite.AppendString(nil, m.name))+`:""`)
 		}
 	}
 	c.writeClauses(b)

@@ -39,7 +39,7 @@ type tableFold struct {
 	rows   []foldedRow
 	// released has a hash of each unique value that an update has given up.
 	released map[uint64]bool
-	// keyName is that of the first member of the keys, to tell if another route spells them otherwise.
+	// binding is that of the last entry. It is nil while the table is not in its folder's order.
 	binding *binding
 }
 
@@ -229,7 +229,7 @@ func (f *folder) flush(t *tableFold) {
 	if len(t.rows) == 0 {
 		return
 	}
-	f.enforceFor(t.table)
+	f.checkFor(t.table, false)
 	if t.binding.key == nil {
 		f.writeKeyless(t)
 	} else {
@@ -244,5 +244,7 @@ func (f *folder) flush(t *tableFold) {
 	t.rows, t.released = t.rows[:0], nil
 }
 
-// enforceFor leaves foreign keys on where there is none, since PostgreSQL turns triggers off with them.
-func (f *folder) enforceFor(t *table) { f.enforce(f.phase.acts || !t.isLinked) }
+// checkFor leaves foreign keys on where there is none, since PostgreSQL turns triggers off with them.
+func (f *folder) checkFor(t *table, isLenient bool) {
+	f.setChecks(checks{foreignKeys: f.phase.acts || !t.isLinked, isLenient: isLenient})
+}

@@ -108,7 +108,7 @@ func (s *session) runSteps(ctx context.Context, id string, j *journal) (err erro
 			}
 			step = s.begin + ";" + s.journalSQL(id, &rest) + "; COMMIT;" + step
 		}
-		err = s.refusal(s.server.exec(ctx, s.server.enforceSQL(false)+";"+step), j.Steps[i:i+1])
+		err = s.refusal(s.server.exec(ctx, s.server.checksSQL(checks{})+";"+step), j.Steps[i:i+1])
 		if failure.ClassOf(err) == failure.Stop && id != "" && i == 0 {
 			_ = s.exec(ctx, s.putSQL(statementsTable, id, nil)) // so that it is planned anew. If that fails, the step is tried again
 		}

@@ -157,7 +157,7 @@ func (f *folder) clear(e *entry) {
 	}
 	f.enter(phase{})
 	f.flushAll()
-	f.enforceFor(b.table)
+	f.checkFor(b.table, false)
 	if e.route.hasCreated {
 		return
 	}

@@ -53,9 +53,12 @@ func (t mysqlTarget) scope() string { return t.config.DBName }
 // witnessSQL gives 1 on the server to which the writer with this witness is connected.
 func witnessSQL(witness string) string { return "SELECT IS_USED_LOCK('" + witness + "') IS NOT NULL" }
 
-// mysqlSetup keeps any default of the server from changing a value. Dates are taken as the source had them.
+// lenientMode takes a zero id and any date as the source had them.
+const lenientMode = "NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"
+
+// mysqlSetup keeps any default of the server from changing a value.
 const mysqlSetup = `SET NAMES utf8mb4;
-SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00', autocommit = 1,
+SET SESSION sql_mode = 'STRICT_ALL_TABLES,` + lenientMode + `', time_zone = '+00:00', autocommit = 1,
   foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615,
   sql_quote_show_create = 1, completion_type = 'NO_CHAIN', wait_timeout = 31536000;
 SELECT VERSION(), DATABASE(), @@lower_case_table_names, @@max_allowed_packet, CURRENT_USER(), @@explicit_defaults_for_timestamp`
@@ -199,11 +202,12 @@ func (m *mysqlServer) evict(ctx context.Context, lock string) error {
 	return err
 }
 
-func (*mysqlServer) enforceSQL(isOn bool) string {
-	if isOn {
-		return "SET foreign_key_checks = 1"
+func (*mysqlServer) checksSQL(on checks) string {
+	mode := lenientMode
+	if !on.isLenient {
+		mode += ",STRICT_ALL_TABLES"
 	}
-	return "SET foreign_key_checks = 0"
+	return fmt.Sprintf("SET foreign_key_checks = %t, sql_mode = '%s'", on.foreignKeys, mode)
 }
 
 // upsertSQL needs a guard even for the key, since the row that is met may have
@@ -247,7 +251,7 @@ func exactly(c *column, expression string) string {
 func (*mysqlServer) keylessSQL(t *table, columns []*column) keylessSQL {
 	var same []string
 	for i, c := range columns {
-		same = append(same, fmt.Sprintf("%s <=> d.c%d", exactly(c, "t."+c.quoted), i))
+		same = append(same, fmt.Sprintf("%s <=> _sluice_rows.c%d", exactly(c, t.quoted+"."+c.quoted), i))
 	}
 	on := strings.Join(same, " AND ")
 	return keylessSQL{
@@ -257,12 +261,12 @@ func (*mysqlServer) keylessSQL(t *table, columns []*column) keylessSQL {
 				rows[0][i] += fmt.Sprint(" AS c", i)
 			}
 			rows[0][len(columns)] += " AS n"
-			return "(" + joined(rows, " UNION ALL ", func(row []string) string { return "SELECT " + strings.Join(row, ",") }) + ") d"
+			return "(" + joined(rows, " UNION ALL ", func(row []string) string { return "SELECT " + strings.Join(row, ",") }) + ") _sluice_rows"
 		},
 		count: func(list string) string {
-			return "SELECT d.n, COUNT(*) FROM " + t.quoted + " t JOIN " + list + " ON " + on + " GROUP BY d.n"
+			return "SELECT _sluice_rows.n, COUNT(*) FROM " + t.quoted + " JOIN " + list + " ON " + on + " GROUP BY 1"
 		},
-		deleteAll: func(list string) string { return "DELETE t FROM " + t.quoted + " t JOIN " + list + " ON " + on },
+		deleteAll: func(list string) string { return "DELETE " + t.quoted + " FROM " + t.quoted + " JOIN " + list + " ON " + on },
 		deleteSome: func(condition string, count int) string {
 			return fmt.Sprintf("DELETE FROM %s WHERE %s LIMIT %d", t.quoted, condition, count)
 		},

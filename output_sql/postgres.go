@@ -67,7 +67,7 @@ func (t postgresTarget) connect(ctx context.Context, _ string) (server, error) {
 	}
 	row := answers[len(answers)-1][0]
 	// Providers give the right in ways of their own, so it is tried.
-	mayRelax := p.exec(ctx, p.enforceSQL(false)) == nil
+	mayRelax := p.exec(ctx, p.checksSQL(checks{})) == nil
 	p.serverFacts = serverFacts{
 		isPostgres: true, defaultSchema: row[0], maxPacket: 1<<30 - 1024, mayRelax: mayRelax, user: p.quote(row[1]),
 		begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE", idType: "text", bytesType: "bytea",
@@ -161,8 +161,8 @@ WHERE locktype = 'advisory' AND granted AND classid = %d AND objid = %d AND objs
 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`, lockClass, lockKey(lock)))
 }
 
-func (*postgresServer) enforceSQL(isOn bool) string {
-	if isOn {
+func (*postgresServer) checksSQL(on checks) string {
+	if on.foreignKeys {
 		return "SET LOCAL session_replication_role = origin"
 	}
 	return "SET LOCAL session_replication_role = replica"

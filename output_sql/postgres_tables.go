@@ -234,7 +234,7 @@ func (p *postgresServer) truncateSQL(t *table) []string {
 	case !t.isReferenced:
 		return []string{"TRUNCATE " + t.quoted}
 	case p.mayRelax:
-		return []string{p.enforceSQL(false), "DELETE FROM " + t.quoted}
+		return []string{p.checksSQL(checks{}), "DELETE FROM " + t.quoted}
 	}
 	return []string{"DELETE FROM " + t.quoted}
 }

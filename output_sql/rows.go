@@ -101,6 +101,7 @@ func (f *folder) insert(rows []*entry, areNew bool) {
 		for count < len(rows) && (rows[count].route.binding == b || rows[count].route.binding.writesLike(b)) {
 			count++
 		}
+		f.checkFor(b.table, len(b.emptyEnums) > 0 && slices.ContainsFunc(rows[:count], b.needsLenience))
 		if to, canCopy := f.server.(copier); canCopy && count >= copyFrom && (areNew && f.mayCopyTo(b.table) || !b.isKeyUnique) {
 			f.copy(to, rows[:count])
 		} else if areNew {
@@ -110,6 +111,11 @@ func (f *folder) insert(rows []*entry, areNew bool) {
 		}
 		rows = rows[count:]
 	}
+}
+
+// needsLenience reports whether a row may hold the value that MySQL gives an ENUM in place of a wrong one.
+func (b *binding) needsLenience(e *entry) bool {
+	return slices.ContainsFunc(b.emptyEnums, func(member string) bool { return strings.Contains(e.after, member) })
 }
 
 // writesLike lets the rows of several shards share a statement.
@@ -172,7 +178,7 @@ func (f *folder) update(e *entry, key string) {
 	if len(b.members) == 0 {
 		return
 	}
-	f.enforceFor(b.table)
+	f.checkFor(b.table, b.needsLenience(e))
 	f.text = f.appendMatch(append(f.text, "UPDATE "+b.table.quoted+" SET "...), b.members, f.members.members(0, e.after), ",")
 	f.text = f.appendMatch(append(f.text, " WHERE "...), b.keyMembers, f.members.members(0, key), " AND ")
 	f.end()
@@ -205,6 +211,6 @@ func (c *commit) evict(sc *script, e *entry) {
 	if old == "" {
 		old = current
 	}
-	sc.enforce(!b.table.isLinked)
+	sc.setChecks(checks{foreignKeys: !b.table.isLinked})
 	sc.add("DELETE FROM " + b.table.quoted + " WHERE (" + strings.Join(stale, " OR ") + ") AND NOT " + matches(b.keyMembers, old))
 }

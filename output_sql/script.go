@@ -27,8 +27,8 @@ type script struct {
 	// answer is nil unless a request is under way.
 	answer chan error
 	err    error
-	// enforcement is the last statement that turned foreign keys on or off, if that still holds.
-	enforcement string
+	// checks are those that hold, or nil if that is not known.
+	checks *checks
 }
 
 func (s *session) newScript(ctx context.Context) *script {
@@ -128,15 +128,15 @@ func (sc *script) addSlow(statement string) {
 // recover goes on after a failure, with a statement that undoes what came before it.
 func (sc *script) recover(rollback string) {
 	sc.await()
-	sc.text, sc.start, sc.err, sc.enforcement = sc.text[:0], 0, nil, ""
+	sc.text, sc.start, sc.err, sc.checks = sc.text[:0], 0, nil, nil
 	sc.add(rollback)
 }
 
-// enforce turns foreign keys on or off for the next statements, where that can be done.
-func (sc *script) enforce(isOn bool) {
-	if statement := sc.server.enforceSQL(isOn); sc.mayRelax && statement != sc.enforcement {
-		sc.enforcement = statement
-		sc.add(statement)
+// setChecks holds for the next statements, where the account may choose.
+func (sc *script) setChecks(on checks) {
+	if sc.mayRelax && (sc.checks == nil || *sc.checks != on) {
+		sc.checks = &on
+		sc.add(sc.server.checksSQL(on))
 	}
 }
 

@@ -63,8 +63,7 @@ type server interface {
 	// lockSQL gives 1 if the session has got a lock, or has it. evict ends the session that has it.
 	lockSQL(name string) string
 	evict(ctx context.Context, lock string) error
-	// enforceSQL turns foreign keys, with their actions, on or off.
-	enforceSQL(isOn bool) string
+	checksSQL(on checks) string
 	// upsertSQL follows the rows of an INSERT. It fails the statement rather than
 	// overwrite a row that differs in one of the guarded columns.
 	upsertSQL(b *binding, guarded []*column) string
@@ -79,6 +78,14 @@ type server interface {
 	checkWritable(ctx context.Context) error
 	// missingGrant is empty if the account may write a table, and create it unless it exists.
 	missingGrant(ctx context.Context, name change.Name, exists bool) (string, error)
+}
+
+// checks are what the server does about the next rows.
+type checks struct {
+	// foreignKeys turns their actions on too.
+	foreignKeys bool
+	// isLenient lets MySQL store the empty value of an ENUM that has no such label.
+	isLenient bool
 }
 
 // copier is a server that takes rows faster with COPY.

@@ -73,7 +73,10 @@ func (c *collector) Push(ctx context.Context, chunk message.Chunk) error {
 			id += " end"
 		}
 		c.bodies, c.transactions = append(c.bodies, string(body)), append(c.transactions, id)
-		_, jsonNulls := message.ChangesIn(chunk).JSONNulls(i)
+		var jsonNulls []int
+		if changes := message.ChangesIn(chunk); changes != nil {
+			_, jsonNulls = changes.JSONNulls(i)
+		}
 		c.jsonNulls = append(c.jsonNulls, jsonNulls)
 	}
 	chunk.Delivered(chunk.Len())

@@ -186,6 +186,8 @@ type Column struct {
 	MySQLType string
 	// Charset is MySQL's name for that of a text column, or empty if unknown.
 	Charset string
+	// Collation is MySQL's name for that of a text column, or empty if it is not surely known.
+	Collation string
 	// IsVague is set if the source tells neither the length nor the sign.
 	IsVague bool
 }
