@@ -38,13 +38,13 @@ func (r *copyRig) allFaults() []copyFault {
 	return []copyFault{
 		{"kill amid a transfer", r.replace, nil, true},
 		{"kill at DDL", r.killAtDDL, nil, false},
-		{"lost checkpoint", r.loseCheckpoint, nil, false},
+		{"lost checkpoint", r.behindTransfer(r.loseCheckpoint), nil, false},
 		{"takeover", overtake, wakeOlder, false},
 		{"takeover amid a transfer", overtake, wakeOlder, true},
 		{"target crash", func() { r.restartTarget(r.target.Kill) }, nil, true},
 		{"target restart", func() { r.restartTarget(r.target.Stop) }, nil, false},
-		{"target cut", r.toTarget.Cut, nil, false},
-		{"source cut", r.toSource.Cut, nil, false},
+		{"target cut", r.behindTransfer(r.toTarget.Cut), nil, false},
+		{"source cut", r.behindTransfer(r.toSource.Cut), nil, false},
 		{"source crash", r.crashSource, nil, true},
 	}
 }
@@ -96,6 +96,17 @@ func (r *copyRig) amidTransfer(strike func()) {
 	readings := r.auditor.latest().readings
 	r.await("a whole reading meanwhile", func() bool { return r.auditor.latest().readings > readings+1 })
 	strike()
+}
+
+// behindTransfer may strike while a bulk transfer is still being read.
+func (r *copyRig) behindTransfer(strike func()) func() {
+	return func() {
+		r.bank.writing.Lock()
+		defer r.bank.writing.Unlock()
+		r.bank.bulkTransfer()
+		r.linger(150 * time.Millisecond)
+		strike()
+	}
 }
 
 func (r *copyRig) kill() {

@@ -170,7 +170,7 @@ func (r *rig) requireSameColumns() {
 	r.t.Helper()
 	selected := "table_name, column_name"
 	if r.target.MySQL.Flavor == r.source.Flavor {
-		selected += ", column_type, collation_name"
+		selected += ", column_type, character_set_name"
 	}
 	query := "SELECT " + selected + " FROM information_schema.columns WHERE table_schema = '" + r.database +
 		"' ORDER BY CAST(table_name AS BINARY), ordinal_position"
@@ -244,6 +244,8 @@ func TestNamesStayText(t *testing.T) {
 	names := []string{"select", "Mixed Case", "a.b", "it's", `a"b`, "a`b", "what?", "100%s", "$1", `back\`, "杭州", "x); DROP TABLE y; --", "${! x }", "7"}
 	quote := func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 	eachPairing(t, func(t *testing.T, r *rig) {
+		// A pattern might match any test's tables, so its position must not lie beside theirs.
+		r.output = "state_schema: " + r.database + "_state"
 		r.database += ".a\"b `c"
 		r.source.Exec(t, "", "CREATE DATABASE "+quote(r.database))
 		r.input = fmt.Sprintf("tables: [%q]", "/^"+regexp.QuoteMeta(r.database)+`\./`)

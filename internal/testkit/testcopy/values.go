@@ -32,6 +32,8 @@ func readingOf(dataType string) reading {
 		return reading{"CONCAT(%s)", "%s::text", canonicalMoment}
 	case "time":
 		return reading{"CONCAT(%s)", "extract(epoch FROM %s)::text", canonicalSeconds}
+	case "inet4", "inet6": // a cast to text would add the length of a netmask
+		return reading{"%s", "%s", strconv.Quote}
 	case "json":
 		return reading{"%s", "%s::text", canonicalJSON}
 	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob", "vector",
