@@ -42,6 +42,8 @@ type member struct {
 	field
 	name  string
 	place int
+	// comparesAlike is set if the source and the target take the same values for equal.
+	comparesAlike bool
 }
 
 type uniqueMembers struct {
@@ -187,7 +189,7 @@ func (c *commit) membersOf(r *route, t *table) (members []member, err error) {
 		} else if !isCertain && own.IsVague && own.MySQLType == "" {
 			own = change.Column{} // its kind is only that of one value
 		}
-		members = append(members, member{field: newField(column, own, isCertain), name: name})
+		members = append(members, member{field: newField(column, own, isCertain), name: name, comparesAlike: own.Collation != "" && own.Collation == column.collation})
 	}
 	return members, nil
 }
@@ -280,7 +282,7 @@ func (c *commit) writeClauses(b *binding) {
 	var guarded []*column
 	hasOtherUniques := !c.isPostgres && len(b.table.uniques) > 1
 	for _, column := range b.key {
-		if hasOtherUniques || column.class == classText && !b.table.isOwn {
+		if hasOtherUniques || column.class == classText && (!b.table.isOwn || !c.isPostgres) {
 			guarded = append(guarded, column)
 		}
 	}

@@ -70,12 +70,14 @@ func (e *entry) body() []byte {
 
 // entryID tells an entry from the others of a commit, on each try.
 type entryID struct {
-	position string
-	op       op
-	target   change.Name
+	position, key string
+	op            op
+	target        change.Name
 }
 
-func (e *entry) id() entryID { return entryID{strings.Clone(e.position()), e.op, e.route.target} }
+func (e *entry) id() entryID {
+	return entryID{strings.Clone(e.position()), strings.Clone(e.key), e.op, e.route.target}
+}
 
 // goesWith reports whether two entries are both rows, or both of one statement.
 func (e *entry) goesWith(other *entry) bool {

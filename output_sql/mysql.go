@@ -63,11 +63,16 @@ SET SESSION sql_mode = 'STRICT_ALL_TABLES,` + lenientMode + `', time_zone = '+00
   sql_quote_show_create = 1, completion_type = 'NO_CHAIN', wait_timeout = 31536000;
 SELECT VERSION(), DATABASE(), @@lower_case_table_names, @@max_allowed_packet, CURRENT_USER(), @@explicit_defaults_for_timestamp`
 
+const mysqlKnown = `; SELECT COLLATION_NAME FROM information_schema.COLLATIONS
+UNION ALL SELECT CONVERT(PLUGIN_NAME USING utf8) FROM information_schema.PLUGINS WHERE PLUGIN_TYPE = 'DATA TYPE'`
+
 type mysqlServer struct {
 	serverFacts
 	pool    *sql.DB
 	conn    *sql.Conn
 	dialect schema.Dialect
+	// known has the server's collations, and its types that others lack.
+	known map[string]bool
 	// parents are the tables whose children follow a delete or an update. It is nil until asked for.
 	parents map[change.Name]bool
 }
@@ -90,11 +95,15 @@ func (t mysqlTarget) connect(ctx context.Context, witness string) (server, error
 }
 
 func (m *mysqlServer) setUp(ctx context.Context, witness string) error {
-	answers, err := m.query(ctx, mysqlSetup+", GET_LOCK("+literal(m, witness)+", 0)")
+	answers, err := m.query(ctx, mysqlSetup+", GET_LOCK("+literal(m, witness)+", 0)"+mysqlKnown)
 	if err != nil {
 		return err
 	}
-	row := answers[len(answers)-1][0]
+	row := answers[len(answers)-2][0]
+	m.known = map[string]bool{}
+	for _, name := range answers[len(answers)-1] {
+		m.known[name[0]] = true
+	}
 	m.dialect = schema.DialectOf(row[0])
 	maxPacket, _ := strconv.Atoi(row[3])
 	user, host, _ := strings.Cut(row[4], "@")
@@ -233,6 +242,9 @@ func (*mysqlServer) sameSQL(c *column, a, b string) string {
 
 // exactly is an expression in a form that equals only the very same value, as a column or as a literal.
 func exactly(c *column, expression string) string {
+	if strings.HasPrefix(c.sqlType, "bit") {
+		return "CAST(" + expression + " AS UNSIGNED)"
+	}
 	switch c.class {
 	case classText:
 		return "CAST(CONVERT(" + expression + " USING utf8mb4) AS BINARY)"
@@ -266,7 +278,9 @@ func (*mysqlServer) keylessSQL(t *table, columns []*column) keylessSQL {
 		count: func(list string) string {
 			return "SELECT _sluice_rows.n, COUNT(*) FROM " + t.quoted + " JOIN " + list + " ON " + on + " GROUP BY 1"
 		},
-		deleteAll: func(list string) string { return "DELETE " + t.quoted + " FROM " + t.quoted + " JOIN " + list + " ON " + on },
+		deleteAll: func(list string) string {
+			return "DELETE " + t.quoted + " FROM " + t.quoted + " JOIN " + list + " ON " + on
+		},
 		deleteSome: func(condition string, count int) string {
 			return fmt.Sprintf("DELETE FROM %s WHERE %s LIMIT %d", t.quoted, condition, count)
 		},

@@ -36,7 +36,7 @@ func (*mysqlServer) classOf(sqlType string) class {
 func (m *mysqlServer) describe(ctx context.Context, name change.Name) (*table, error) {
 	where := schema.Where(name)
 	answers, err := m.query(ctx, "SELECT TABLE_COMMENT, ENGINE, TABLE_NAME FROM information_schema.TABLES"+where+
-		"; SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT IS NOT NULL, EXTRA FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION"+
+		"; SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_DEFAULT IS NOT NULL, EXTRA, COLLATION_NAME FROM information_schema.COLUMNS"+where+" ORDER BY ORDINAL_POSITION"+
 		"; SELECT INDEX_NAME, COLUMN_NAME, SUB_PART FROM information_schema.STATISTICS"+where+" AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX")
 	if err != nil || len(answers[0]) == 0 {
 		return nil, err
@@ -47,6 +47,7 @@ func (m *mysqlServer) describe(ctx context.Context, name change.Name) (*table, e
 	t := &table{name: name, quoted: quoteTable(m, name), isOwn: answers[0][0][0] == ownMark}
 	for _, row := range answers[1] {
 		c := &column{name: row[0], quoted: m.quote(row[0]), sqlType: row[1], class: m.classOf(row[1]), notNull: row[2] == "NO"}
+		c.collation = strings.Replace(row[5], "utf8_", "utf8mb3_", 1)
 		c.isGenerated = strings.Contains(row[4], "VIRTUAL GENERATED") || strings.Contains(row[4], "STORED GENERATED")
 		c.hasDefault = !c.notNull || row[3] == "1" || c.isGenerated || strings.Contains(row[4], "auto_increment") || strings.HasPrefix(row[1], "enum")
 		t.columns = append(t.columns, c)
@@ -82,7 +83,7 @@ const vagueKeyLength = 255
 
 func (m *mysqlServer) typeOf(c change.Column, inKey bool) string {
 	text := m.bareType(c, inKey)
-	if m.classOf(text) != classText || text == "uuid" || text == "inet6" {
+	if m.classOf(text) != classText || m.known[text] {
 		return text
 	}
 	charset := c.Charset
@@ -96,29 +97,43 @@ func (m *mysqlServer) typeOf(c change.Column, inKey bool) string {
 	}
 	text += " CHARACTER SET " + charset
 	// What is distinct in the source, whatever its collation there, is distinct by its bytes.
-	switch isLabelled := c.Kind == change.KindEnum || c.Kind == change.KindSet; {
-	case !inKey && !isLabelled:
+	switch collation := m.spelling(c.Collation); {
+	case collation != "" && !c.IsVague && c.Charset != "":
+		return text + " COLLATE " + collation
+	case !inKey && !isLabelled(c.Kind):
 		return text
-	case m.dialect.MariaDB && !isLabelled:
+	case m.dialect.MariaDB && !isLabelled(c.Kind):
 		return text + " COLLATE " + charset + "_nopad_bin"
-	case charset == "utf8mb4" && !isLabelled && !m.dialect.IsMySQLBefore(80017):
+	case charset == "utf8mb4" && !isLabelled(c.Kind) && !m.dialect.IsMySQLBefore(80017):
 		return text + " COLLATE utf8mb4_0900_bin"
 	}
 	return text + " COLLATE " + charset + "_bin"
 }
 
+// spelling is empty for a collation that the server lacks.
+func (m *mysqlServer) spelling(collation string) string {
+	for _, name := range []string{collation, strings.Replace(collation, "utf8mb3_", "utf8_", 1)} {
+		if m.known[name] {
+			return name
+		}
+	}
+	return ""
+}
+
 func (m *mysqlServer) bareType(c change.Column, inKey bool) string {
 	isExact := !c.IsVague && c.MySQLType != ""
 	switch k := c.Kind; {
-	case k == change.KindUUID && !m.dialect.MariaDB:
+	case (k == change.KindUUID || k == change.KindAddress) && m.known[c.MySQLType]:
+		return c.MySQLType
+	case k == change.KindUUID:
 		return "char(36)"
-	case k == change.KindAddress && (!m.dialect.MariaDB || c.MySQLType != "inet6"):
+	case k == change.KindAddress:
 		return "varchar(45)"
 	case k == change.KindVector && (m.dialect.MariaDB || m.dialect.IsMySQLBefore(90000)), k == change.KindJSON:
 		return "json"
 	case (k == change.KindEnum || k == change.KindSet) && isExact:
 		return c.MySQLType[:strings.IndexAny(c.MySQLType+"(", "(")] + "(" + joined(c.Labels, ",", func(label string) string { return literal(m, label) }) + ")"
-	case c.MySQLType == "geomcollection":
+	case strings.HasSuffix(c.MySQLType, "collection"):
 		return "geometrycollection"
 	case isExact:
 		if parsed, err := schema.ParseColumnType(c.MySQLType); err == nil {
@@ -161,9 +176,19 @@ func vagueMySQLType(c change.Column, inKey bool) string {
 	return "longtext"
 }
 
+func (m *mysqlServer) plannedType(c columnPlan) string {
+	switch {
+	case c.old == nil || c.isRetyped:
+		return m.typeOf(c.Column, c.inKey)
+	case c.old.collation != "":
+		return c.old.sqlType + " COLLATE " + cmp.Or(m.spelling(c.old.collation), c.old.collation)
+	}
+	return c.old.sqlType
+}
+
 func (m *mysqlServer) columnSQL(c columnPlan) string {
-	text := m.quote(c.Name) + " " + m.typeOf(c.Column, c.inKey)
-	class := m.classOf(m.bareType(c.Column, c.inKey))
+	sqlType := m.plannedType(c)
+	text, class := m.quote(c.Name)+" "+sqlType, m.classOf(sqlType)
 	isLarge := class == classJSON || class == classVector || c.Kind == change.KindText || c.Kind == change.KindBlob || c.Kind == change.KindGeometry || c.Kind == change.KindPoint || c.IsVague
 	if c.NotNull {
 		text += " NOT NULL"
@@ -171,7 +196,7 @@ func (m *mysqlServer) columnSQL(c columnPlan) string {
 		text += " NULL"
 	}
 	switch {
-	case c.fill == "" && c.NotNull && c.Kind == change.KindTimestamp && !strings.Contains(c.extras, " DEFAULT "):
+	case c.fill == "" && c.NotNull && strings.HasPrefix(sqlType, "timestamp") && !strings.Contains(c.extras, " DEFAULT "):
 		return text + " DEFAULT 0" + c.extras
 	case c.fill == "", isLarge && c.NotNull && slices.Contains([]string{"''", "_binary''"}, c.fill), class == classJSON && c.fill == "'null'" && !m.dialect.MariaDB:
 		return text + c.extras
@@ -244,7 +269,7 @@ func (m *mysqlServer) alterSQL(ctx context.Context, a *alteration) ([]string, er
 		clauses = append(clauses, "DROP COLUMN "+c.quoted)
 	}
 	for _, c := range a.columns {
-		if c.old != nil && c.old.class == m.classOf(m.bareType(c.Column, c.inKey)) {
+		if c.old != nil && c.old.class == m.classOf(m.plannedType(c)) {
 			c.extras = extras[c.old.name]
 		}
 		place := ""
@@ -280,9 +305,6 @@ func (m *mysqlServer) alterSQL(ctx context.Context, a *alteration) ([]string, er
 func (m *mysqlServer) changeSQL(from string, c columnPlan, place string) string {
 	if !c.isRetyped && c.NotNull == c.old.notNull && place == "" && !m.dialect.IsMySQL57() {
 		return "RENAME COLUMN " + from + " TO " + m.quote(c.Name)
-	}
-	if !c.isRetyped && c.Kind == change.KindUnknown {
-		c.MySQLType = c.old.sqlType
 	}
 	return "CHANGE COLUMN " + from + " " + m.columnSQL(c) + place
 }

@@ -152,6 +152,7 @@ type storedColumn struct {
 	Labels    []string `json:"labels,omitempty"`
 	MySQLType string   `json:"type,omitempty"`
 	Charset   string   `json:"charset,omitempty"`
+	Collation string   `json:"collation,omitempty"`
 	IsVague   bool     `json:"vague,omitempty"`
 }
 
@@ -172,7 +173,7 @@ var kindNames = []string{
 func storeShape(shape *change.Shape) *storedShape {
 	stored := &storedShape{Key: shape.Key}
 	for _, c := range shape.Columns {
-		stored.Columns = append(stored.Columns, storedColumn{c.Name, kindNames[c.Kind], c.Size, c.Length, c.Scale, c.Unsigned, c.NotNull, c.Labels, c.MySQLType, c.Charset, c.IsVague})
+		stored.Columns = append(stored.Columns, storedColumn{c.Name, kindNames[c.Kind], c.Size, c.Length, c.Scale, c.Unsigned, c.NotNull, c.Labels, c.MySQLType, c.Charset, c.Collation, c.IsVague})
 	}
 	if shape.Uniques != nil {
 		stored.Uniques = []storedUnique{}
@@ -192,7 +193,7 @@ func (stored *storedShape) shape() *change.Shape {
 	for _, c := range stored.Columns {
 		shape.Columns = append(shape.Columns, change.Column{
 			Name: c.Name, Kind: change.Kind(max(slices.Index(kindNames, c.Kind), 0)), Size: c.Size, Length: c.Length, Scale: c.Scale,
-			Unsigned: c.Unsigned, NotNull: c.NotNull, Labels: c.Labels, MySQLType: c.MySQLType, Charset: c.Charset, IsVague: c.IsVague,
+			Unsigned: c.Unsigned, NotNull: c.NotNull, Labels: c.Labels, MySQLType: c.MySQLType, Charset: c.Charset, Collation: c.Collation, IsVague: c.IsVague,
 		})
 	}
 	if stored.Uniques != nil {

@@ -172,8 +172,9 @@ func (r *reshaping) planColumn(c change.Column, inKey bool) (plan columnPlan, is
 	if !r.table.isOwn || c.Kind == change.KindUnknown {
 		plan.NotNull = plan.old.notNull && (c.NotNull || !isRedefined)
 	}
-	if !plan.isRetyped && !r.table.isOwn {
-		plan.Column = change.Column{Name: plan.Name, NotNull: plan.NotNull}
+	if !r.table.isOwn && plan.old.collation != "" && (was == nil || was.Collation == c.Collation && was.Charset == c.Charset) {
+		plan.Charset, _, _ = strings.Cut(plan.old.collation, "_") // the user's choice
+		plan.Collation = plan.old.collation
 	}
 	return plan, true, r.checkColumnName(r.table.name, plan.Name)
 }

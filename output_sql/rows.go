@@ -1,6 +1,7 @@
 package sqlwriter
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -194,10 +195,14 @@ func (c *commit) evict(sc *script, e *entry) {
 	old, current := c.keysOf(e)
 	matches := func(members []member, row string) string {
 		values := slices.Clone(c.members.members(0, row))
-		return "(" + string(sc.appendMatch(nil, members, values, " AND ")) + " AND " + sc.exactMatch(members, values) + ")"
+		text := string(sc.appendMatch(nil, members, values, " AND "))
+		if unlike := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return m.comparesAlike }); len(unlike) > 0 {
+			text += " AND " + sc.exactMatch(unlike, values)
+		}
+		return "(" + text + ")"
 	}
 	var stale []string
-	if e.op == opUpdate && old != current && !b.sharesKeys {
+	if !b.sharesKeys {
 		stale = append(stale, matches(b.keyMembers, current))
 	}
 	for _, u := range b.uniques {
@@ -208,9 +213,7 @@ func (c *commit) evict(sc *script, e *entry) {
 	if len(stale) == 0 {
 		return
 	}
-	if old == "" {
-		old = current
-	}
+	itself := sc.exactMatch(b.keyMembers, c.members.members(0, cmp.Or(old, current)))
 	sc.setChecks(checks{foreignKeys: !b.table.isLinked})
-	sc.add("DELETE FROM " + b.table.quoted + " WHERE (" + strings.Join(stale, " OR ") + ") AND NOT " + matches(b.keyMembers, old))
+	sc.add("DELETE FROM " + b.table.quoted + " WHERE (" + strings.Join(stale, " OR ") + ") AND NOT (" + itself + ")")
 }

@@ -135,6 +135,20 @@ func (w *writer) ReadEntries(ctx context.Context, id string) (checkpoint.Entries
 	return all[id], err
 }
 
+// ReadTables implements checkpoint.Keeper.
+func (w *writer) ReadTables(ctx context.Context) (map[string][]change.Name, error) {
+	byID := map[string][]change.Name{}
+	return byID, w.use(ctx, func(s *session) error {
+		records, err := s.readRecords(ctx, "")
+		for _, r := range records {
+			for _, from := range r.Sources {
+				byID[from.Pipeline] = append(byID[from.Pipeline], from.Name)
+			}
+		}
+		return err
+	})
+}
+
 func (sc *script) putEntries(id string, entries checkpoint.Entries) {
 	table := sc.stateTable(entriesTable)
 	for entry, data := range entries {

@@ -54,6 +54,8 @@ type column struct {
 	// sqlType is as the server prints it.
 	sqlType string
 	class   class
+	// collation is set only in MySQL.
+	collation string
 	// length is that of a classBitString.
 	length  int
 	notNull bool

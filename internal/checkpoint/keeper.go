@@ -18,6 +18,8 @@ type Keeper interface {
 	ReadEntry(ctx context.Context, entry string) (map[string][]byte, error)
 	// ReadEntries returns all of one checkpoint. It changes nothing.
 	ReadEntries(ctx context.Context, id string) (Entries, error)
+	// ReadTables returns the source's tables that the sink has copies of, by id. It changes nothing.
+	ReadTables(ctx context.Context) (map[string][]change.Name, error)
 	// NewLedger makes no connection yet.
 	NewLedger(id string) Ledger
 }

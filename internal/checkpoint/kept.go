@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/tablefilter"
 )
 
 // keptID is the entry of an input's own checkpoint that names its twin in a sink. It lets
@@ -18,6 +20,7 @@ const keptID = "kept"
 type Kept struct {
 	keeper Keeper
 	self   KeptOwner
+	tables tablefilter.Filter
 }
 
 // KeptOwner says whose a checkpoint in a sink is. Later releases must read it.
@@ -33,9 +36,9 @@ type KeptOwner struct {
 }
 
 // NewKept takes the owner's Destination from the keeper.
-func NewKept(keeper Keeper, owner KeptOwner) *Kept {
+func NewKept(keeper Keeper, owner KeptOwner, tables tablefilter.Filter) *Kept {
 	owner.Destination = Digest(keeper.Keeping().Destination)
-	return &Kept{keeper, owner}
+	return &Kept{keeper, owner, tables}
 }
 
 // ownerInput stands where an entry names its kind of input, as any kind reads an owner.
@@ -54,7 +57,8 @@ func (k *Kept) identify(ctx context.Context, local Store) (id string, err error)
 	if err != nil {
 		return "", err
 	}
-	remembered, rival := k.remembered(ctx, local), ""
+	remembered := k.remembered(ctx, local)
+	var rivals []string
 	for _, id := range slices.Sorted(maps.Keys(stored)) {
 		owner, _ := Load[KeptOwner](ctx, &memory{entries: Entries{Owner: stored[id]}}, Owner, ownerInput)
 		switch {
@@ -62,14 +66,30 @@ func (k *Kept) identify(ctx context.Context, local Store) (id string, err error)
 		case owner.Input == k.self.Input && (id == remembered || remembered == "" && owner.Reader == k.self.Reader):
 			return id, nil
 		case (owner.Stream == "" || owner.Stream != k.self.Stream) && anyPair(owner.Tables, k.self.Tables, Names.Overlaps):
-			rival = id
+			rivals = append(rivals, id)
 		}
 	}
-	if rival != "" && remembered == "" {
-		return "", failure.Stopf("%s has the position %s, of a pipeline with another source or other tables, which may write to the same tables as this one", keeping.Place, rival).
+	if len(rivals) > 0 && remembered == "" {
+		err = k.refuseRivals(ctx, rivals)
+	}
+	return Digest(k.self.Input, k.self.Reader, k.self.Destination), err
+}
+
+// refuseRivals takes pipelines whose patterns may match this one's tables. It lets those pass that have written only others.
+func (k *Kept) refuseRivals(ctx context.Context, rivals []string) error {
+	written, err := k.keeper.ReadTables(ctx)
+	if err != nil {
+		return err
+	}
+	keeping := k.keeper.Keeping()
+	for _, rival := range rivals {
+		if len(written[rival]) > 0 && !slices.ContainsFunc(written[rival], func(n change.Name) bool { return k.tables.Match(n.Database, n.Table) }) {
+			continue
+		}
+		return failure.Stopf("%s has the position %s, of a pipeline with another source or other tables, which may write to the same tables as this one", keeping.Place, rival).
 			WithFix("if this pipeline replaces that one, set %s: %q on the output, and it goes on from there; if it runs beside it, set %[1]s to a new name", keeping.IDField, rival)
 	}
-	return Digest(k.self.Input, k.self.Reader, k.self.Destination), nil
+	return nil
 }
 
 // remembered takes a damaged entry for none.

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/safety"
+	"github.com/sluice/sluice/internal/tablefilter"
 )
 
 // Runs are stretches of a source's chunks, in order.
@@ -76,7 +77,16 @@ func keptFor(res *service.Resources, plan *safety.Plan, input engine.Component) 
 		}
 		owner.Sibling, owner.Stream = slices.Index(readers, owner.Reader), checkpoint.Digest(readers...)
 	}
-	return checkpoint.NewKept(keeper, owner)
+	patterns := func(field string) []tablefilter.Pattern {
+		list, _ := input.Config[field].([]any)
+		var texts []string
+		for _, text := range list {
+			texts = append(texts, fmt.Sprint(text))
+		}
+		compiled, _ := tablefilter.Compile(texts) // the input has accepted them
+		return compiled
+	}
+	return checkpoint.NewKept(keeper, owner, tablefilter.Filter{Include: patterns("tables"), Exclude: patterns("exclude_tables")})
 }
 
 // readerOf is stored, so its result for a config must never change.
