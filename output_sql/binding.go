@@ -78,7 +78,7 @@ func (c *commit) prepare(ctx context.Context, entries []entry) error {
 func (c *commit) bind(ctx context.Context, r *route) (err error) {
 	id := bindingID{r.routeID, c.pipeline}
 	if b := c.bindings[id]; b != nil && !b.table.isOutdated {
-		r.binding = b
+		r.binding, r.resolved = b, b.table.name
 		return nil
 	}
 	r.binding = nil
@@ -89,16 +89,20 @@ func (c *commit) bind(ctx context.Context, r *route) (err error) {
 	if c.isOnSource && r.resolved == r.source {
 		return errSameTable(r.source)
 	}
+	t, err := c.describe(ctx, r.resolved)
 	// Each route has one turn, or two that disagree would alter a table for ever.
-	if !r.isFitted && r.form != rowRemoved {
-		if err := c.fit(ctx, r); err != nil {
+	if err == nil && r.form != rowRemoved && (!r.isFitted || t == nil) {
+		if err := c.fit(ctx, r, t); err != nil {
 			return err
 		}
 		r.isFitted = true
+		t, err = c.describe(ctx, r.resolved)
 	}
-	t, err := c.describe(ctx, r.resolved)
-	if t == nil || r.isBare {
+	switch {
+	case err != nil || r.isBare || t == nil && r.form == rowRemoved:
 		return err
+	case t == nil:
+		return failure.Retryf("%v was created, and is not to be seen", r.resolved)
 	}
 	r.binding, err = c.newBinding(r, t)
 	if len(c.bindings) >= maxBindings {

@@ -1,6 +1,7 @@
 package sqlwriter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -74,7 +75,7 @@ func (s *session) checkTable(ctx context.Context, shape *change.Shape, isExact b
 	}
 	t, err := s.describe(ctx, name)
 	if err != nil {
-		return err
+		return cmp.Or(s.checkRights(ctx, name, false), err)
 	}
 	if t != nil || s.seesAll() {
 		if err := s.checkRights(ctx, name, t != nil); err != nil {
@@ -92,9 +93,10 @@ func (s *session) checkTable(ctx context.Context, shape *change.Shape, isExact b
 		_, err := c.creation(ctx, name, source{Name: from}, shape, false)
 		return err
 	}
-	// A table that has been written may be behind the source's DDL, which the pipeline will bring.
-	if s.records[name] == nil {
-		_, err = c.newBinding(&route{routeID: routeID{source: from}, shape: shape, isTyped: true}, t)
+	_, err = c.newBinding(&route{routeID: routeID{source: from}, shape: shape, isTyped: true}, t)
+	if err != nil && s.records[name] != nil {
+		findings.Warn(fmt.Errorf("unless DDL that the pipeline has yet to read changes that, %w", err))
+		return nil
 	}
 	return err
 }

@@ -26,6 +26,8 @@ type commit struct {
 	isOpen        bool
 	start, finish func(*script)
 
+	waiting waitingRows
+
 	// isCareful is set on the second try, which finds and deals with each row that fails.
 	isCareful bool
 }
@@ -60,8 +62,8 @@ func (c *commit) try(ctx context.Context) error {
 	if err := c.open.prepare(ctx, c); err != nil {
 		return err
 	}
-	if len(c.entries) == 0 && c.finish == nil {
-		return nil
+	if err := c.loadWaiting(ctx); err != nil || len(c.entries) == 0 && c.finish == nil {
+		return err
 	}
 	sc := c.newScript(ctx)
 	defer sc.await()
@@ -94,7 +96,10 @@ func (c *commit) writeRows(sc *script) (parts int64, err error) {
 	if err := c.open.release(sc, func(entries []entry) error { return c.apply(sc, entries) }); err != nil {
 		return 0, err
 	}
-	return 0, c.apply(sc, c.entries)
+	if err := c.apply(sc, c.entries); err != nil {
+		return 0, err
+	}
+	return 0, c.retryWaiting(sc)
 }
 
 // apply writes entries, whose routes are bound. When careful, it halves their number
@@ -151,6 +156,9 @@ func (c *commit) settle(sc *script, e *entry, cause error) error {
 		cause = c.attempt(sc, func() { c.fold(sc, alone, false) }) // the source has let it pass
 	}
 	if cause != nil && c.faultOf(cause) == faultConflict && e.op != opDelete {
+		if mayWait(e) && !b.isPartial && !c.isExact {
+			return c.wait(sc, e)
+		}
 		cause = c.attempt(sc, func() {
 			c.evict(sc, e)
 			c.fold(sc, alone, false)
@@ -164,7 +172,7 @@ func (c *commit) settle(sc *script, e *entry, cause error) error {
 		if err := c.reject(e, c.explain(e, cause), c.inRow); err != nil {
 			return &halted{err, e}
 		}
-		c.setAside[id] = true
+		c.setAside[id] = true // only a ledger goes on
 	}
 	c.inRow++
 	if old, current := c.keysOf(e); e.op == opUpdate && old != current && b.key != nil { // the row has left its old key all the same

@@ -10,13 +10,9 @@ import (
 )
 
 // fit makes a table ready for a route's rows, where no statement has. It creates the table,
-// or changes it in ways that leave its values as they are.
-func (c *commit) fit(ctx context.Context, r *route) error {
+// or changes it in ways that leave its values as they are. t is nil if there is none.
+func (c *commit) fit(ctx context.Context, r *route, t *table) error {
 	from := source{r.source, c.pipeline}
-	t, err := c.describe(ctx, r.resolved)
-	if err != nil {
-		return err
-	}
 	if known := c.records[r.resolved]; t != nil && known.has(from) && !known.IsLeftOver && reflect.DeepEqual(known.Shape, storeShape(r.shape)) {
 		return nil
 	}

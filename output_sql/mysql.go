@@ -267,7 +267,12 @@ func (*mysqlServer) keylessSQL(t *table, columns []*column) keylessSQL {
 	}
 	on := strings.Join(same, " AND ")
 	return keylessSQL{
-		value: exactly,
+		value: func(c *column, literal string) string {
+			if c.class == classInteger { // a UNION of signed and unsigned integers is wrong in 5.7
+				return "CAST(" + literal + " AS DECIMAL(20,0))"
+			}
+			return exactly(c, literal)
+		},
 		list: func(rows [][]string) string {
 			for i := range columns {
 				rows[0][i] += fmt.Sprint(" AS c", i)

@@ -21,8 +21,13 @@ var mysqlClasses = map[change.Kind]class{
 	change.KindDate: classDate, change.KindDateTime: classDateTime, change.KindTimestamp: classDateTime, change.KindTime: classTime,
 }
 
+// isLarge is true of the types that take only an expression as their default.
+func isLarge(sqlType string) bool {
+	return slices.Contains([]change.Kind{change.KindText, change.KindBlob, change.KindJSON, change.KindVector, change.KindGeometry, change.KindPoint}, schema.KindOf(typeName(sqlType)))
+}
+
 func (*mysqlServer) classOf(sqlType string) class {
-	name := sqlType[:strings.IndexAny(sqlType+" ", " (")]
+	name := typeName(sqlType)
 	switch kind := schema.KindOf(name); {
 	case name == "float":
 		return classFloat32
@@ -132,7 +137,7 @@ func (m *mysqlServer) bareType(c change.Column, inKey bool) string {
 	case k == change.KindVector && (m.dialect.MariaDB || m.dialect.IsMySQLBefore(90000)), k == change.KindJSON:
 		return "json"
 	case (k == change.KindEnum || k == change.KindSet) && isExact:
-		return c.MySQLType[:strings.IndexAny(c.MySQLType+"(", "(")] + "(" + joined(c.Labels, ",", func(label string) string { return literal(m, label) }) + ")"
+		return typeName(c.MySQLType) + "(" + joined(c.Labels, ",", func(label string) string { return literal(m, label) }) + ")"
 	case strings.HasSuffix(c.MySQLType, "collection"):
 		return "geometrycollection"
 	case isExact:
@@ -189,7 +194,6 @@ func (m *mysqlServer) plannedType(c columnPlan) string {
 func (m *mysqlServer) columnSQL(c columnPlan) string {
 	sqlType := m.plannedType(c)
 	text, class := m.quote(c.Name)+" "+sqlType, m.classOf(sqlType)
-	isLarge := class == classJSON || class == classVector || c.Kind == change.KindText || c.Kind == change.KindBlob || c.Kind == change.KindGeometry || c.Kind == change.KindPoint || c.IsVague
 	if c.NotNull {
 		text += " NOT NULL"
 	} else {
@@ -198,9 +202,9 @@ func (m *mysqlServer) columnSQL(c columnPlan) string {
 	switch {
 	case c.fill == "" && c.NotNull && strings.HasPrefix(sqlType, "timestamp") && !strings.Contains(c.extras, " DEFAULT "):
 		return text + " DEFAULT 0" + c.extras
-	case c.fill == "", isLarge && c.NotNull && slices.Contains([]string{"''", "_binary''"}, c.fill), class == classJSON && c.fill == "'null'" && !m.dialect.MariaDB:
+	case c.fill == "", isLarge(sqlType) && c.NotNull && slices.Contains([]string{"''", "_binary''"}, c.fill), class == classJSON && c.fill == "'null'" && !m.dialect.MariaDB:
 		return text + c.extras
-	case isLarge:
+	case isLarge(sqlType):
 		return text + " DEFAULT (" + c.fill + ")"
 	}
 	return text + " DEFAULT " + c.fill
@@ -269,7 +273,8 @@ func (m *mysqlServer) alterSQL(ctx context.Context, a *alteration) ([]string, er
 		clauses = append(clauses, "DROP COLUMN "+c.quoted)
 	}
 	for _, c := range a.columns {
-		if c.old != nil && c.old.class == m.classOf(m.plannedType(c)) {
+		// An old default may not suit a new type. Sluice's own columns need none.
+		if c.old != nil && (!c.isRetyped || !a.table.isOwn && c.old.class == m.classOf(m.plannedType(c)) && isLarge(m.plannedType(c)) == isLarge(c.old.sqlType)) {
 			c.extras = extras[c.old.name]
 		}
 		place := ""

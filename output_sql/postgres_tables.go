@@ -21,7 +21,7 @@ func (*postgresServer) classOf(sqlType string) class {
 	if strings.HasSuffix(sqlType, "[]") {
 		return classOther
 	}
-	return postgresClasses[sqlType[:strings.IndexAny(sqlType+" ", " (")]]
+	return postgresClasses[typeName(sqlType)]
 }
 
 const postgresDescription = `

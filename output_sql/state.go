@@ -18,6 +18,8 @@ const (
 	entriesTable = "sluice_checkpoints"
 	// openTable has the first rows of a source transaction whose end has not come.
 	openTable = "sluice_open_rows"
+	// waitingTable has the rows from a topic that must wait for a unique value.
+	waitingTable = "sluice_waiting_rows"
 	// recordsTable has a record for each table that is written, and statementsTable a journal for each DDL.
 	recordsTable    = "sluice_tables"
 	statementsTable = "sluice_statements"
@@ -31,6 +33,7 @@ var stateColumns = map[string]string{
 	pipelinesTable:  "id %[1]s NOT NULL, epoch bigint NOT NULL, last_commit bigint NOT NULL, PRIMARY KEY (id)",
 	entriesTable:    "id %[1]s NOT NULL, entry %[1]s NOT NULL, part integer NOT NULL, data %[2]s NOT NULL, PRIMARY KEY (id, entry, part)",
 	openTable:       "id %[1]s NOT NULL, part bigint NOT NULL, data %[2]s NOT NULL, PRIMARY KEY (id, part)",
+	waitingTable:    "id %[1]s NOT NULL, data %[2]s NOT NULL, PRIMARY KEY (id)",
 	recordsTable:    "id %[1]s NOT NULL, data %[2]s NOT NULL, PRIMARY KEY (id)",
 	statementsTable: "id %[1]s NOT NULL, data %[2]s NOT NULL, PRIMARY KEY (id)",
 }

@@ -266,6 +266,9 @@ func (c *commit) truncate(ctx context.Context, s *statement, t *table) error {
 	if !isCopy || isShared || err != nil {
 		return err
 	}
+	if err := c.exec(ctx, "DELETE"+c.waitingIn(t.name)); err != nil {
+		return err
+	}
 	return c.runJournal(ctx, "", &journal{Steps: c.server.truncateSQL(t)})
 }
 

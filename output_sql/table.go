@@ -49,6 +49,9 @@ const (
 	classVector    // MySQL's
 )
 
+// typeName is a type's first word.
+func typeName(sqlType string) string { return sqlType[:strings.IndexAny(sqlType+" ", " (")] }
+
 type column struct {
 	name, quoted string
 	// sqlType is as the server prints it.

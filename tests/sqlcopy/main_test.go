@@ -2,6 +2,7 @@
 package sqlcopy_test
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 	"time"
@@ -30,6 +31,8 @@ type rig struct {
 	input, output string
 	// sections are further parts of the config.
 	sections string
+	// dsn, if set, replaces the target's.
+	dsn string
 }
 
 // newRig copies from the shared MySQL 8.4.
@@ -60,7 +63,7 @@ func (r *rig) configure(stopsAtEnd bool) {
 		}
 	}
 	r.pipeline.Configure("input: {mysql_binlog: {dsn: %q, stop_at_end: %v, %s}}\noutput: {sql_writer: {dsn: %q, %s}}\n%s",
-		r.source.DSN(), stopsAtEnd, input, r.target.DSN(), r.output, r.sections)
+		r.source.DSN(), stopsAtEnd, input, cmp.Or(r.dsn, r.target.DSN()), r.output, r.sections)
 }
 
 // start starts a process that follows the source until it is ended.
