@@ -11,7 +11,7 @@ import (
 func (s *scenario) migrate() {
 	t := pick(s.random, s.tables...)
 	pick(s.random, s.alter, s.alter, s.alter, s.alter, s.alter, s.alter, s.alter, s.alter, s.alterAsGhost, s.alterAsPercona,
-		s.addTable, s.addTable, s.renameTable, s.swapTables, s.truncate, s.dropTable)(t)
+		s.changeIndex, s.addTable, s.addTable, s.renameTable, s.swapTables, s.truncate, s.dropTable)(t)
 	s.readTables()
 }
 
@@ -76,7 +76,7 @@ func (s *scenario) newAlteration(t *randomTable, isOnline bool) *alteration {
 		newNames: map[string]string{}, taken: map[string]bool{},
 	}
 	for _, c := range t.columns {
-		a.newNames[c.name], a.taken[c.name] = c.name, true
+		a.newNames[c.name], a.taken[strings.ToLower(c.name)] = c.name, true
 	}
 	kinds := []func(){a.addColumn, a.addColumn, a.dropColumn, a.renameColumn, a.retype, a.retype}
 	if !isOnline {
@@ -89,7 +89,24 @@ func (s *scenario) newAlteration(t *randomTable, isOnline bool) *alteration {
 }
 
 func (s *scenario) alter(t *randomTable) {
-	s.try("ALTER TABLE %s %s", t.name, strings.Join(s.newAlteration(t, false).clauses, ", "))
+	a := s.newAlteration(t, false)
+	if s.oneIn(10) {
+		a.add("RENAME TO %s", s.freeTableName())
+	}
+	// MariaDB 10.11 corrupts its own table if it swaps names and builds an index in place.
+	if s.isMariaDB && a.hasClause(", RENAME COLUMN") && len(a.clauses) > 1 {
+		a.add("ALGORITHM=COPY")
+	}
+	s.try("ALTER TABLE %s %s", t.name, strings.Join(a.clauses, ", "))
+}
+
+// changeIndex uses the statements for indexes, in place of ALTER TABLE.
+func (s *scenario) changeIndex(t *randomTable) {
+	if len(t.keys) > 0 && s.oneIn(2) {
+		s.must("DROP INDEX `%s` ON %s", pick(s.random, slices.Sorted(maps.Keys(t.keys))...), t.name)
+	} else if key := s.newAlteration(t, true).newKey(); len(key) > 0 {
+		s.must("CREATE %sINDEX i%d ON %s (%s)", pick(s.random, "", "UNIQUE ", "UNIQUE "), len(s.history), t.name, namesOf(key))
+	}
 }
 
 func (a *alteration) add(format string, args ...any) {
@@ -112,8 +129,8 @@ func anyColumn(randomColumn) bool   { return true }
 func fitsInKey(c randomColumn) bool { return c.kind().spare != "" }
 
 func (a *alteration) freeColumnName() string {
-	name := a.freeName(pick(a.random, "c", "c", "Col"), func(name string) bool { return a.taken[name] })
-	a.taken[name] = true
+	name := a.freeName(pick(a.random, "c", "c", "Col"), func(name string) bool { return a.taken[strings.ToLower(name)] })
+	a.taken[strings.ToLower(name)] = true
 	return name
 }
 
@@ -141,11 +158,11 @@ func (a *alteration) addColumn() {
 }
 
 func (a *alteration) dropColumn() {
-	for _, c := range a.take(1, func(c randomColumn) bool { return len(a.newNames) > 2 && !(a.isOnline && a.table.isInKey(c)) }) {
+	for _, c := range a.take(1, func(c randomColumn) bool { return len(a.newNames) > 2 && !(a.isOnline && a.table.isIndexed(c)) }) {
 		a.add("DROP %s", c.name)
 		delete(a.newNames, c.name)
 		// A new column of this name would get the old values from a tool, and a place in the old keys.
-		a.taken[c.name] = a.isOnline || a.table.isInKey(c)
+		a.taken[strings.ToLower(c.name)] = a.isOnline || a.table.isIndexed(c)
 	}
 }
 
@@ -153,6 +170,9 @@ func (a *alteration) renameColumn() {
 	for _, c := range a.take(1, anyColumn) {
 		old := c.name
 		c.name = a.freeColumnName()
+		if a.oneIn(5) {
+			c.name = strings.ToUpper(old)
+		}
 		a.newNames[old] = c.name
 		a.add("%s", pick(a.random, "RENAME COLUMN "+old+" TO "+c.name, "CHANGE "+old+" "+c.definition()))
 	}
@@ -168,7 +188,7 @@ func (a *alteration) retype() {
 	for _, c := range a.take(1, func(c randomColumn) bool { return c.kind().wider != "" }) {
 		wider := c
 		wider.typeName = pick(a.random, strings.Fields(c.kind().wider)...)
-		if fitsInKey(wider) || !a.table.isInKey(c) {
+		if fitsInKey(wider) || !a.table.isIndexed(c) {
 			a.add("MODIFY %s", wider.definition())
 		}
 	}

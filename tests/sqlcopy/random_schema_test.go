@@ -107,6 +107,8 @@ type randomTable struct {
 	columns []randomColumn
 	// keys are the primary and unique keys, by the names of their indexes.
 	keys map[string][]randomColumn
+	// indexed are the columns of all indexes.
+	indexed []randomColumn
 }
 
 func (t *randomTable) keyColumns() (columns []randomColumn) {
@@ -116,7 +118,7 @@ func (t *randomTable) keyColumns() (columns []randomColumn) {
 	return columns
 }
 
-func (t *randomTable) isInKey(c randomColumn) bool { return slices.Contains(t.keyColumns(), c) }
+func (t *randomTable) isIndexed(c randomColumn) bool { return slices.Contains(t.indexed, c) }
 
 // readTables asks the source what its DDL has led to.
 func (s *scenario) readTables() {
@@ -131,11 +133,14 @@ func (s *scenario) readTables() {
 		table := byName[row[0]]
 		table.columns = append(table.columns, randomColumn{row[1], row[2], row[3] == "NO"})
 	}
-	for _, row := range s.session.Query(s.t, `SELECT table_name, index_name, column_name FROM information_schema.statistics
-		WHERE table_schema = DATABASE() AND non_unique = 0 ORDER BY seq_in_index`) {
+	for _, row := range s.session.Query(s.t, `SELECT table_name, index_name, column_name, non_unique FROM information_schema.statistics
+		WHERE table_schema = DATABASE() ORDER BY seq_in_index`) {
 		table := byName[row[0]]
-		at := slices.IndexFunc(table.columns, func(c randomColumn) bool { return c.name == row[2] })
-		table.keys[row[1]] = append(table.keys[row[1]], table.columns[at])
+		at := slices.IndexFunc(table.columns, func(c randomColumn) bool { return strings.EqualFold(c.name, row[2]) })
+		table.indexed = append(table.indexed, table.columns[at])
+		if row[3] == "0" {
+			table.keys[row[1]] = append(table.keys[row[1]], table.columns[at])
+		}
 	}
 }
 

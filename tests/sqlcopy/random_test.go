@@ -82,7 +82,7 @@ func copyScenario(t *testing.T, target *testcopy.Target, seed uint64) {
 	}
 	s.transaction()
 	k.catchUp()
-	k.process.Stop()
+	k.process.AwaitReady().Stop()
 	r.copyAll() // a further start must change nothing
 	if target.Kind != testcopy.Postgres {
 		r.requireSameColumns()
@@ -133,10 +133,13 @@ type scenario struct {
 	session *testserver.Session
 	tables  []*randomTable
 	history []string
+
+	isMariaDB bool
 }
 
 func newScenario(t *testing.T, r *rig, seed uint64) *scenario {
 	s := &scenario{t: t, random: rand.New(rand.NewPCG(seed, 0)), session: r.source.Session(t, r.database)}
+	s.isMariaDB = r.source.Flavor == testserver.MariaDB
 	s.must("SET time_zone = '%s'", pick(s.random, "+00:00", "-05:00"))
 	for range 3 {
 		s.createTable()
