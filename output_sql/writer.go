@@ -45,7 +45,6 @@ var (
 	_ checkpoint.Keeper      = (*writer)(nil)
 	_ plugin.Overlapper      = (*writer)(nil)
 	_ plugin.RunReader       = (*writer)(nil)
-	_ plugin.Lean            = (*writer)(nil)
 	_ preflight.TableChecker = (*writer)(nil)
 	_ preflight.Checker      = (*writer)(nil)
 )
@@ -62,7 +61,6 @@ func newWriter(conf *service.ParsedConfig, res *service.Resources) (*writer, err
 
 func (*writer) OverlapsBatches() {}
 func (*writer) ReadsRuns()       {}
-func (w *writer) IsLean() bool   { return w.mapping == nil }
 
 // seesAll reports whether every change comes here as its source made it. Only then is
 // a table created before its first row, since a filter may leave out all of them.

@@ -78,6 +78,8 @@ func TestNoSecretInTheErrorsOfABadConfig(t *testing.T) {
 		"a password that is YAML": "input:\n  canal_server:\n    addresses: [WEB]\n    destination: a\n    password: *Qz7-alias" + anyOutput,
 		"a misplaced variable":    "input:\n  canal_server:\n    addresses: [WEB]\n    destination: a\n    stop_at_end: ${CANAL_PASSWORD}" + anyOutput,
 		"a bad Redis URL":         anyInput + `output: {redis_writer: {url: "redis://:Qz7#Qz7@REDIS", key: k}}`,
+		"a bad PostgreSQL URL":    anyInput + `output: {sql_writer: {dsn: "postgres://u:Qz7/Qz7@WEB/db"}}`,
+		"a bad target URL":        anyInput + `output: {sql_writer: {dsn: "mysql://u:Qz7#Qz7@WEB/"}}`,
 		"a bad search URL":        anyInput + `output: {search_writer: {url: "http://u:Qz7/Qz7@WEB", index: i}}`,
 		"a bad stock URL":         anyInput + `output: {websocket: {url: "ws://u:Qz7/ Qz7@WEB"}}`,
 		"a bad escape in a URL":   anyInput + `output: {websocket: {url: "ws://u:%Qz7@WEB"}}`,

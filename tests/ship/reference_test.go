@@ -39,6 +39,7 @@ var documented = []struct{ kind, name, guide string }{
 	{"output", "line_protocol", "line-protocol.md"},
 	{"output", "redis_writer", "redis-cache.md"},
 	{"output", "search_writer", "search-index.md"},
+	{"output", "sql_writer", "sql-copy.md"},
 	{"cache", "redis_checkpoint", "operations.md#hot-standby"},
 	{"metrics", "sluice_prometheus", "operations.md#metrics"},
 }

@@ -240,6 +240,11 @@ func TestAnEnumsErrorValueIsCopied(t *testing.T) {
 	})
 }
 
+func TestEveryTypeIsCopiedIntoANewerPostgreSQL(t *testing.T) {
+	t.Parallel()
+	copyEveryType(t, newRig(t, testcopy.OnPostgres(t, testserver.SharedPostgresOf(t, testserver.Postgres18))))
+}
+
 func TestNamesStayText(t *testing.T) {
 	names := []string{"select", "Mixed Case", "a.b", "it's", `a"b`, "a`b", "what?", "100%s", "$1", `back\`, "杭州", "x); DROP TABLE y; --", "${! x }", "7"}
 	quote := func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -59,7 +59,7 @@ func EachTarget(t *testing.T, run func(t *testing.T, target *Target)) {
 func Start(tb testing.TB, kind Kind, flags ...string) *Target {
 	tb.Helper()
 	if kind == Postgres {
-		return onPostgres(tb, testserver.StartPostgres(tb, flags...))
+		return OnPostgres(tb, testserver.StartPostgres(tb, flags...))
 	}
 	return onMySQL(tb, startMySQL(tb, kind, flags...))
 }
@@ -85,7 +85,7 @@ func (outliving) Cleanup(cleanup func()) { shared.cleanups = append(shared.clean
 func Shared(tb testing.TB, kind Kind) *Target {
 	tb.Helper()
 	if kind == Postgres {
-		return onPostgres(tb, testserver.SharedPostgres(tb))
+		return OnPostgres(tb, testserver.SharedPostgres(tb))
 	}
 	shared.Lock()
 	defer shared.Unlock()
@@ -118,7 +118,8 @@ func openMySQL(server *testserver.MySQL) (*sql.DB, error) {
 	return sql.Open("mysql", server.AdminDSN("")+"&"+session.Encode())
 }
 
-func onPostgres(tb testing.TB, server *testserver.Postgres) *Target {
+// OnPostgres is a target in a new database of a server.
+func OnPostgres(tb testing.TB, server *testserver.Postgres) *Target {
 	database := server.NewDatabase(tb)
 	address, err := url.Parse(server.DSN(database))
 	require.NoError(tb, err)
