@@ -24,6 +24,8 @@ type Query struct {
 	took uint32
 	// began is the stated time.
 	began uint32
+	// isThreadSpecific is set if it depends on its session, as by using a temporary table.
+	isThreadSpecific bool
 }
 
 // IsQuery reports whether the event is a statement.
@@ -38,6 +40,7 @@ func (e *Event) Query() (q Query, err error) {
 	c := Cursor{Rest: e.Body}
 	q.Thread = uint32(c.Uint(4))
 	q.took, q.began = uint32(c.Uint(4)), e.Time
+	q.isThreadSpecific = e.flags&flagThreadSpecific != 0
 	databaseSize := c.Uint(1)
 	q.Failed = c.Uint(2) != 0
 	statusSize := c.Uint(2)
@@ -61,6 +64,7 @@ func (e *Event) Query() (q Query, err error) {
 // CREATE ... SELECT.
 func (q Query) Decode(mariaDB, inTransaction bool) schema.Query {
 	decoded := schema.Query{Database: string(q.database), Session: &schema.Session{Time: time.Unix(int64(q.began), 0)}}
+	decoded.MayCopyTemporary = q.isThreadSpecific && !inTransaction
 	clientCharset := q.readStatus(&decoded, mariaDB)
 	text := q.text
 	// What the server writes itself is UTF-8, whatever the session's charset.
@@ -76,12 +80,12 @@ func (q Query) Decode(mariaDB, inTransaction bool) schema.Query {
 }
 
 // fixedStatusSizes gives the size of each status variable that is skipped.
-var fixedStatusSizes = map[uint64]uint64{3: 4, 7: 2, 8: 2, 9: 8, 10: 4}
+var fixedStatusSizes = map[uint64]uint64{3: 4, 7: 2, 8: 2, 9: 8, 10: 4, 17: 8}
 
 func (q Query) readStatus(into *schema.Query, mariaDB bool) (clientCharset string) {
 	const (
 		flags, sqlMode, charsets, timeZone, catalog, invoker, databases, explicitDefaults = 0, 1, 4, 5, 6, 11, 12, 16
-		microseconds, mariaMicroseconds, mariaCollations                                  = 13, 128, 131
+		microseconds, utf8mb4Collation, mariaMicroseconds, mariaCollations                = 13, 18, 128, 131
 
 		mariaExplicitDefaults, tooManyDatabases = 1 << 24, 254
 	)
@@ -96,7 +100,11 @@ func (q Query) readStatus(into *schema.Query, mariaDB bool) (clientCharset strin
 		case charsets:
 			clientCharset, _ = charset.ByCollation(int(c.Uint(2)), mariaDB)
 			into.Session.ConnectionCharset, _ = charset.ByCollation(int(c.Uint(2)), mariaDB)
-			into.ServerCharset, _ = charset.ByCollation(int(c.Uint(2)), mariaDB)
+			server := int(c.Uint(2))
+			into.ServerCharset, _ = charset.ByCollation(server, mariaDB)
+			into.ServerCollation = charset.CollationName(server, mariaDB)
+		case utf8mb4Collation:
+			into.UTF8MB4Collation = charset.CollationName(int(c.Uint(2)), mariaDB)
 		case timeZone:
 			into.Session.Zone = string(c.Take(c.Uint(1)))
 		case microseconds, mariaMicroseconds:
@@ -104,6 +112,7 @@ func (q Query) readStatus(into *schema.Query, mariaDB bool) (clientCharset strin
 			into.Session.HasMicroseconds = !c.Short
 		case mariaCollations:
 			c.Take(4 * c.Uint(1))
+			into.RemapsCollations = true
 		case catalog:
 			c.Take(c.Uint(1))
 		case invoker:

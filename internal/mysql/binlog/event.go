@@ -23,9 +23,10 @@ const (
 	// maxEventSize is above the server's own limit of 1 GiB for a packet.
 	maxEventSize = 1<<30 + 1<<20
 
-	flagInUse      = 0x01
-	flagArtificial = 0x20
-	flagIgnorable  = 0x80
+	flagInUse          = 0x01
+	flagThreadSpecific = 0x04
+	flagArtificial     = 0x20
+	flagIgnorable      = 0x80
 )
 
 // Position is a file and an offset in one server's binlog.

@@ -72,7 +72,7 @@ func (g *Group) isUndone(ordinal uint32) bool {
 	return i < len(g.undone) && g.undone[i].from <= ordinal
 }
 
-const recordHeaderSize = 4 + 1 + 4 + 4 + 8 + 4
+const recordHeaderSize = 4 + 1 + 4 + 4 + 8 + 4 + 2
 
 func (g *Group) keep(event *Event) error {
 	le := binary.LittleEndian
@@ -83,6 +83,7 @@ func (g *Group) keep(event *Event) error {
 	le.PutUint32(header[9:], event.ServerID)
 	le.PutUint64(header[13:], event.Offset)
 	le.PutUint32(header[21:], event.Ordinal)
+	le.PutUint16(header[25:], event.flags)
 	g.events.tail = append(g.events.tail, header[:]...)
 	_, err := g.events.Write(event.Body)
 	return err
@@ -91,7 +92,7 @@ func (g *Group) keep(event *Event) error {
 func readRecordHeader(header []byte, into *Event) (bodySize int) {
 	le := binary.LittleEndian
 	into.Type, into.Time, into.ServerID = replication.EventType(header[4]), le.Uint32(header[5:]), le.Uint32(header[9:])
-	into.Offset, into.Ordinal = le.Uint64(header[13:]), le.Uint32(header[21:])
+	into.Offset, into.Ordinal, into.flags = le.Uint64(header[13:]), le.Uint32(header[21:]), le.Uint16(header[25:])
 	return int(le.Uint32(header))
 }
 

@@ -66,7 +66,7 @@ type Plan struct {
 }
 
 // Compile checks a definition against a table map and makes their plan. Where
-// the map has labels they replace the definition's.
+// the map has labels or collations they replace the definition's.
 func Compile(m *TableMap, definition *schema.Table) (*Plan, error) {
 	if len(m.columns) != len(definition.Columns) {
 		return nil, fmt.Errorf("the binlog has %d columns and the definition %d", len(m.columns), len(definition.Columns))
@@ -81,6 +81,9 @@ func Compile(m *TableMap, definition *schema.Table) (*Plan, error) {
 		}
 		if i > 0 && plan.columns[i-1].hidden && !declared.Hidden {
 			return nil, fmt.Errorf("column %s follows a hidden one", declared.Name)
+		}
+		if l.collation != "" && l.charset != binaryCharset {
+			declared.Collation = l.collation
 		}
 		compiled, err := compileColumn(l, declared)
 		if err != nil {

@@ -34,10 +34,10 @@ type logged struct {
 	scale    int
 	nullable bool
 
-	hasSign, unsigned bool
-	charset           string
-	name              string
-	labels            [][]byte
+	hasSign, unsigned  bool
+	charset, collation string
+	name               string
+	labels             [][]byte
 }
 
 // TableMap is the layout of the rows that follow it.
@@ -189,6 +189,7 @@ func (m *TableMap) readCharsets(columns []*logged, withDefault bool, c *binlog.C
 	for i, column := range columns {
 		// A collation newer than this release leaves the charset to the definition.
 		column.charset, _ = charset.ByCollation(int(collations[i]), m.dialect.MariaDB)
+		column.collation = charset.CollationName(int(collations[i]), m.dialect.MariaDB)
 	}
 	return nil
 }

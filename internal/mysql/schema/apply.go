@@ -60,7 +60,7 @@ func (e *edit) forget(name Name, dropsDatabase bool) {
 	case dropsDatabase:
 		e.catalog = e.catalog.Without(name)
 	default:
-		e.alterDatabase(name, "")
+		e.alterDatabase(name, "", "")
 	}
 }
 
@@ -93,7 +93,7 @@ func (e *edit) changed(t *Table, change *tableChange) *Table {
 		return t
 	}
 	database := e.catalog.lookup(Name{Database: t.Name.Database})
-	e.rebuilt = change.apply(t, database.charset, e.catalog.dialect)
+	e.rebuilt = change.apply(t, database, e.catalog.dialect)
 	if e.rebuilt == nil {
 		return nil
 	}
@@ -121,14 +121,14 @@ func (e *edit) alterTable(from, to Name, change *tableChange, ifExists bool) {
 	e.putTable(to, t)
 }
 
-func (e *edit) createDatabase(name Name, charset string, ifNotExists bool) {
+func (e *edit) createDatabase(name Name, charset, collation string, ifNotExists bool) {
 	if !ifNotExists || e.catalog.lookup(name).state == absent {
-		e.catalog = e.catalog.replaceDatabase(entry{name: name, state: known, charset: charset, complete: true})
+		e.catalog = e.catalog.replaceDatabase(entry{name: name, state: known, charset: charset, collation: collation, complete: true})
 	}
 }
 
-func (e *edit) alterDatabase(name Name, charset string) {
+func (e *edit) alterDatabase(name Name, charset, collation string) {
 	database := e.catalog.lookup(name)
-	database.state, database.charset = known, charset
+	database.state, database.charset, database.collation = known, charset, collation
 	e.catalog = e.catalog.put(database)
 }

@@ -29,8 +29,8 @@ type entry struct {
 	name  Name
 	state state
 	table *Table
-	// charset is a database's default, or empty if unknown.
-	charset string
+	// charset and collation are a database's defaults, or empty if unknown.
+	charset, collation string
 	// complete says of a database that a table with no entry does not exist.
 	complete bool
 }

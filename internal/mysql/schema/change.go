@@ -27,6 +27,9 @@ type tableChange struct {
 	notNull []string
 	period  struct{ name, start, end string }
 
+	// collation goes with charset, and convertCollation with convertTo.
+	collation, convertCollation collationSpec
+
 	charset, convertTo, engine, sequence                      string
 	addsVersioning, dropsVersioning, partitions, mayDoNothing bool
 }
@@ -44,6 +47,8 @@ type rebuild struct {
 	tableChange
 	dialect    Dialect
 	old, table *Table
+	// converted is the collation that CONVERT TO gives, or empty if unsure.
+	converted string
 	// arranged tells where each column of table comes from.
 	arranged []arranged
 	// misfit is the first reason to give the table up. Later steps still run, so
@@ -67,10 +72,10 @@ func (r *rebuild) giveUpIf(condition bool, reason string) {
 }
 
 // apply returns the finished work, or nil if the change does not fit old.
-func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) *rebuild {
+func (change *tableChange) apply(old *Table, database entry, d Dialect) *rebuild {
 	r := &rebuild{tableChange: *change, dialect: d, old: old, table: new(*old)}
 	r.table.Shadow = nil
-	r.setOptions(databaseCharset)
+	r.setOptions(database)
 	r.arrangeColumns()
 	r.keepGeneratedKeyFirst()
 	r.setColumns()
@@ -84,19 +89,20 @@ func (change *tableChange) apply(old *Table, databaseCharset string, d Dialect) 
 	return r
 }
 
-func (r *rebuild) setOptions(databaseCharset string) {
+func (r *rebuild) setOptions(database entry) {
 	if r.convertTo == inherited {
-		r.giveUpIf(databaseCharset == "", "the database's character set is unknown")
-		r.convertTo = databaseCharset
+		r.giveUpIf(database.charset == "", "the database's character set is unknown")
+		r.convertTo = database.charset
 	}
 	t := r.table
 	t.Charset = cmp.Or(r.charset, r.convertTo, t.Charset)
 	if t.Charset == inherited {
-		t.Charset = databaseCharset
+		t.Charset = database.charset
 	}
 	if r.hidesCharset {
 		t.Charset = ""
 	}
+	r.setCollations(database)
 	t.setEngine(cmp.Or(r.engine, t.Engine), r.dialect)
 	if r.sequence != "" {
 		t.Sequence = r.sequence == "1"
@@ -194,7 +200,7 @@ func (r *rebuild) setColumns() {
 	for i, item := range r.arranged {
 		column := item.Column
 		if item.spec != nil {
-			r.resolve(&column, item.spec.labels, r.sizeOf(item))
+			r.resolve(&column, item.spec, r.sizeOf(item))
 		} else {
 			r.convert(&column)
 		}

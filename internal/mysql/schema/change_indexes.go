@@ -120,14 +120,21 @@ func (r *rebuild) resolveParts(parts []Part) (resolved []Part) {
 		case !t.Columns[i].RowEnd || len(parts) == 1:
 			part := t.Columns[i].part(declared.Prefix)
 			// Whether an index with another prefix than was declared serves a foreign key varies.
-			t.IndexNamesUnsure = t.IndexNamesUnsure || part.Prefix != declared.Prefix && slices.ContainsFunc(t.Indexes, func(x Index) bool {
-				return x.Origin != Declared && x.Parts[0] == part
-			})
+			t.IndexNamesUnsure = t.IndexNamesUnsure || part.Prefix != declared.Prefix && r.mayServeForeignKey(part)
 			resolved = append(resolved, part)
 		}
 	}
 	r.giveUpIf(len(resolved) == 0, "an index has no columns")
 	return resolved
+}
+
+// mayServeForeignKey reports whether an index for a foreign key, old or new, may start with the part.
+func (r *rebuild) mayServeForeignKey(part Part) bool {
+	startsWithIt := func(x Index) bool {
+		return x.Origin != Declared && strings.EqualFold(x.Parts[0].Column, part.Column) && x.Parts[0].Prefix == part.Prefix
+	}
+	return slices.ContainsFunc(r.table.Indexes, startsWithIt) ||
+		slices.ContainsFunc(r.indexes, func(x indexSpec) bool { return startsWithIt(x.Index) })
 }
 
 // part drops a prefix that the column cannot have, or that is all of it.

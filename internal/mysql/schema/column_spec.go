@@ -12,8 +12,9 @@ import (
 type columnSpec struct {
 	Column
 	// size is the n of TEXT(n) or BLOB(n).
-	size   int64
-	labels []label
+	size      int64
+	labels    []label
+	collation collationSpec
 	// onMySQL57 is kept here, since a stored catalog's dialect has no version.
 	onMySQL57 bool
 
@@ -42,7 +43,7 @@ type label struct {
 }
 
 // resolve gives a newly declared column what follows from the table's charset.
-func (r *rebuild) resolve(c *Column, labels []label, size int64) {
+func (r *rebuild) resolve(c *Column, spec *columnSpec, size int64) {
 	name := c.Charset
 	if !c.hasCharset() {
 		c.Charset = ""
@@ -62,7 +63,8 @@ func (r *rebuild) resolve(c *Column, labels []label, size int64) {
 		size *= 4 // enough in any
 	}
 	c.setCharset(name, size, r.dialect)
-	for i, label := range labels {
+	c.Collation = r.collationFor(c, spec.collation)
+	for i, label := range spec.labels {
 		text, ok := label.stored(name)
 		r.giveUpIf(!ok, "a label is not text")
 		c.Labels = append(c.Labels, text)
@@ -95,7 +97,11 @@ func (l label) stored(charsetName string) (_ string, ok bool) {
 
 // convert applies CONVERT TO CHARACTER SET to a column that exists already.
 func (r *rebuild) convert(c *Column) {
-	if r.convertTo == "" || c.Charset == "" || c.Charset == binaryCharset || c.Charset == r.convertTo {
+	if r.convertTo == "" || c.Charset == "" || c.Charset == binaryCharset {
+		return
+	}
+	c.Collation = r.converted
+	if c.Charset == r.convertTo {
 		return
 	}
 	// The server keeps the labels' bytes, and reads them in the new charset.

@@ -16,8 +16,8 @@ import (
 
 // script is a part of a file in testdata, from one "== name" line to the next.
 // A statement ends with ";" and a line break. Tags before it name the servers
-// that run it, say [new] if MySQL 5.7 lacks it, or say [lost] if Apply must give
-// up. $DB is the database.
+// that run it, say [new] if MySQL 5.7 lacks it, say [lost] if Apply must give
+// up, or say [unsure] if it may leave a collation unknown. $DB is the database.
 type script struct {
 	name  string
 	steps []step
@@ -28,9 +28,10 @@ type step struct {
 	servers string
 	isNew   bool
 	lost    bool
+	unsure  bool
 }
 
-var tagged = regexp.MustCompile(`(?s)^\s*(?:\[(m[^]]+)\] )?(\[new\] )?(\[lost\] )?(.+)`)
+var tagged = regexp.MustCompile(`(?s)^\s*(?:\[(m[^]]+)\] )?(\[new\] )?(\[lost\] )?(\[unsure\] )?(.+)`)
 
 func readScripts(tb testing.TB) []script {
 	paths, err := filepath.Glob("testdata/*.sql")
@@ -44,7 +45,7 @@ func readScripts(tb testing.TB) []script {
 			s := script{name: name}
 			for statement := range strings.SplitSeq(strings.TrimRight(body, ";\n"), ";\n") {
 				match := tagged.FindStringSubmatch(statement)
-				s.steps = append(s.steps, step{servers: match[1], isNew: match[2] != "", lost: match[3] != "", sql: match[4]})
+				s.steps = append(s.steps, step{servers: match[1], isNew: match[2] != "", lost: match[3] != "", unsure: match[4] != "", sql: match[5]})
 			}
 			scripts = append(scripts, s)
 		}
@@ -65,9 +66,11 @@ func TestCorpusMatchesTheServer(t *testing.T) {
 			t.Run(s.name, func(t *testing.T) {
 				f := newFollower(t, server)
 				for _, step := range steps {
+					f.unsure = nil
 					lost, err := f.run(strings.ReplaceAll(step.sql, "$DB", f.database))
 					assert.NoError(t, err, step.sql)
 					assert.Equal(t, step.lost, len(lost) > 0, "lost %v: %s", lost, step.sql)
+					assert.True(t, step.unsure || f.unsure == nil, "a collation is unknown: %s", step.sql)
 				}
 			})
 		}

@@ -63,7 +63,7 @@ func (s *Statement) narrowedTo(name Name) *change.Effect {
 func (s *Statement) statedShape(name Name) *change.Shape {
 	definition := *s.creates
 	definition.needsNoCharset = true
-	r := definition.apply(emptyTable(name), "", s.dialect)
+	r := definition.apply(emptyTable(name), entry{}, s.dialect)
 	if r == nil {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (s *Statement) statedShape(name Name) *change.Shape {
 func (s *Statement) statedEdits() (edits []change.ColumnEdit, isComplete bool) {
 	r := &rebuild{tableChange: *s.alters, dialect: s.dialect, table: &Table{}}
 	r.needsNoCharset = true
-	r.setOptions("")
+	r.setOptions(entry{})
 	for _, edit := range r.columnEdits {
 		edits = append(edits, change.ColumnEdit{Old: edit.old, New: edit.new})
 	}
@@ -86,7 +86,7 @@ func (s *Statement) statedEdits() (edits []change.ColumnEdit, isComplete bool) {
 			return other.replaces == "" && strings.EqualFold(other.Name, spec.replaces) && strings.EqualFold(other.Name, spec.Name)
 		}), "a column is declared twice")
 		column := spec.Column
-		r.resolve(&column, spec.labels, spec.size)
+		r.resolve(&column, spec, spec.size)
 		column.NotNull = column.NotNull || r.forbidsNull(column.Name)
 		edit := change.ColumnEdit{
 			Old: spec.replaces, New: spec.Name, Column: new(column.Neutral()),

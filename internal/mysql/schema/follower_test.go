@@ -81,6 +81,8 @@ type follower struct {
 	// checked holds the definitions that were compared with a table map.
 	checked map[*Table]bool
 	history []string
+	// unsure has the statements that left a collation unknown.
+	unsure []string
 }
 
 func newFollower(t *testing.T, server *testserver.MySQL) *follower {
@@ -108,19 +110,19 @@ func load(tb testing.TB, q Querier) *Catalog {
 }
 
 // logged runs a statement and returns the events that it adds to the binlog.
-func (f *follower) logged(session *testserver.Session, statement string) ([]replication.Event, error) {
+func (f *follower) logged(session *testserver.Session, statement string) ([]*replication.BinlogEvent, error) {
 	file, offset, _ := strings.Cut(f.server.Position(f.t), ":")
 	start, err := strconv.ParseInt(offset, 10, 64)
 	require.NoError(f.t, err)
 	if _, err := session.ExecContext(context.Background(), statement); err != nil {
 		return nil, err
 	}
-	var events []replication.Event
+	var events []*replication.BinlogEvent
 	parser := replication.NewBinlogParser()
 	parser.SetFlavor(map[bool]string{false: "mysql", true: "mariadb"}[f.catalog.dialect.MariaDB])
 	parser.SetRowsEventDecodeFunc(func(*replication.RowsEvent, []byte) error { return nil })
 	require.NoError(f.t, parser.ParseFile(filepath.Join(f.server.DataDir, file), start, func(e *replication.BinlogEvent) error {
-		events = append(events, e.Event)
+		events = append(events, e)
 		return nil
 	}))
 	return events, nil
@@ -138,11 +140,17 @@ func (f *follower) run(statement string) (lost []Name, err error) {
 		return nil, err
 	}
 	f.history = append(f.history, statement)
-	q := Query{ServerCharset: "utf8mb4"}
-	row := f.session.QueryRowContext(context.Background(), "SELECT @@explicit_defaults_for_timestamp")
-	require.NoError(f.t, row.Scan(&q.ExplicitDefaultsForTimestamp))
-	for _, event := range events {
-		if event, ok := event.(*replication.QueryEvent); ok {
+	var q Query
+	forUTF8MB4 := "''"
+	if f.catalog.dialect.isMySQL8() {
+		forUTF8MB4 = "@@default_collation_for_utf8mb4"
+	}
+	row := f.session.QueryRowContext(context.Background(), "SELECT @@explicit_defaults_for_timestamp, @@collation_server, "+forUTF8MB4)
+	require.NoError(f.t, row.Scan(&q.ExplicitDefaultsForTimestamp, &q.ServerCollation, &q.UTF8MB4Collation))
+	q.ServerCharset = charsetOf(q.ServerCollation)
+	for _, e := range events {
+		if event, ok := e.Event.(*replication.QueryEvent); ok {
+			q.MayCopyTemporary = e.Header.Flags&replication.LOG_EVENT_THREAD_SPECIFIC_F != 0
 			// The status variables start with five bytes of flags, then sql_mode.
 			q.SQL, q.Database, q.SQLMode = string(event.Query), string(event.Schema), binary.LittleEndian.Uint64(event.StatusVars[6:])
 			s := Parse(q, f.catalog.dialect)
@@ -154,8 +162,37 @@ func (f *follower) run(statement string) (lost []Name, err error) {
 	}
 	live := load(f.t, f.reader)
 	f.catalog = f.catalog.Adopt(live, func(n Name) bool { return slices.Contains(lost, n) })
+	f.compareCollations(live, statement)
 	f.compare(live, statement)
 	return lost, nil
+}
+
+// compareCollations lets one be unknown, but not wrong. It then fills in the server's, so that the next
+// statement is put to the test too.
+func (f *follower) compareCollations(live *Catalog, statement string) {
+	isSure := true
+	settle := func(got *string, want string, name any) {
+		if *got != "" {
+			assert.Equal(f.t, want, *got, "collation of %v after %s", name, statement)
+		}
+		isSure, *got = isSure && *got == want, want
+	}
+	for e := range f.catalog.all {
+		want := live.lookup(e.name)
+		settle(&e.collation, want.collation, e.name)
+		if e.table != nil && want.table != nil && len(e.table.Columns) == len(want.table.Columns) {
+			e.table = new(*e.table)
+			e.table.Columns = slices.Clone(e.table.Columns)
+			settle(&e.table.Collation, want.table.Collation, e.name)
+			for i, c := range want.table.Columns {
+				settle(&e.table.Columns[i].Collation, c.Collation, c.Name)
+			}
+		}
+		f.catalog = f.catalog.put(e)
+	}
+	if !isSure {
+		f.unsure = append(f.unsure, statement)
+	}
 }
 
 func (f *follower) compare(live *Catalog, statement string) {
@@ -223,9 +260,12 @@ func describe(t, other *Table) string {
 // compareWithServer checks what Load and Apply could both get wrong: the types
 // as text, and the columns and key of a real table map.
 func (f *follower) compareWithServer(t *Table, statement string) {
-	rows, err := f.reader("SHOW COLUMNS FROM " + QuoteTable(t.Name))
+	rows, err := f.reader("SHOW FULL COLUMNS FROM " + QuoteTable(t.Name))
 	require.NoError(f.t, err)
 	for i, row := range rows {
+		if collation := strings.Replace(row[2], "utf8_", "utf8mb3_", 1); collation != binaryCharset {
+			assert.Equal(f.t, collation, t.Shape().Columns[i].Collation, statement)
+		}
 		want, _, _ := strings.Cut(row[1], " /*")
 		if !strings.Contains(want, "?") {
 			assert.Equal(f.t, want, t.Columns[i].SQLType(), statement)
@@ -236,15 +276,15 @@ func (f *follower) compareWithServer(t *Table, statement string) {
 		write = "DO NEXTVAL(" + QuoteTable(t.Name) + ")"
 	}
 	events, err := f.logged(f.prober, write)
-	at := slices.IndexFunc(events, func(e replication.Event) bool {
-		tableMap, ok := e.(*replication.TableMapEvent)
+	at := slices.IndexFunc(events, func(e *replication.BinlogEvent) bool {
+		tableMap, ok := e.Event.(*replication.TableMapEvent)
 		return ok && string(tableMap.Table) == t.Name.Table
 	})
 	if err != nil || at < 0 { // a row of defaults does not fit every table
 		f.t.Logf("no table map of %s: %v", t.Name, err)
 		return
 	}
-	tableMap := events[at].(*replication.TableMapEvent)
+	tableMap := events[at].Event.(*replication.TableMapEvent)
 	var names []string
 	for _, c := range t.Columns {
 		names = append(names, c.Name)
@@ -257,7 +297,7 @@ func (f *follower) compareWithServer(t *Table, statement string) {
 	}
 	if f.server.Flavor == testserver.MySQL57 { // whose table maps name neither
 		for i, row := range rows {
-			if row[3] == "PRI" {
+			if row[4] == "PRI" {
 				key = append(key, i)
 			}
 		}

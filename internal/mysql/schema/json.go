@@ -26,10 +26,11 @@ type storedEntries struct {
 }
 
 type storedDatabase struct {
-	Name     string `json:"name"`
-	State    state  `json:"state,omitempty"`
-	Charset  string `json:"charset,omitempty"`
-	Complete bool   `json:"complete,omitempty"`
+	Name      string `json:"name"`
+	State     state  `json:"state,omitempty"`
+	Charset   string `json:"charset,omitempty"`
+	Collation string `json:"collation,omitempty"`
+	Complete  bool   `json:"complete,omitempty"`
 	// Tables points into Definitions.
 	Tables  map[string]int `json:"tables,omitempty"`
 	Absent  []string       `json:"absent,omitempty"`
@@ -63,7 +64,8 @@ func (c *Catalog) store(wanted func(entry) bool) (stored storedEntries, texts []
 		if n := len(stored.Databases); n == 0 || stored.Databases[n-1].Name != e.name.Database {
 			own := c.lookup(Name{Database: e.name.Database})
 			stored.Databases = append(stored.Databases, storedDatabase{
-				Name: e.name.Database, State: own.state, Charset: own.charset, Complete: own.complete, Tables: map[string]int{},
+				Name: e.name.Database, State: own.state, Charset: own.charset, Collation: own.collation,
+				Complete: own.complete, Tables: map[string]int{},
 			})
 		}
 		switch database := &stored.Databases[len(stored.Databases)-1]; {
@@ -109,9 +111,15 @@ func (c *Catalog) withStored(stored storedEntries) (*Catalog, error) {
 		if !t.consistent() {
 			return nil, fmt.Errorf("table definition %d is damaged", i)
 		}
+		for n := range t.Columns {
+			t.Columns[n].Collation = collationOf(t.Columns[n].Collation) // one copy of each name
+		}
 	}
 	for _, database := range stored.Databases {
-		c = c.put(entry{name: Name{Database: database.Name}, state: database.State, charset: database.Charset, complete: database.Complete})
+		c = c.put(entry{
+			name: Name{Database: database.Name}, state: database.State,
+			charset: database.Charset, collation: database.Collation, complete: database.Complete,
+		})
 		for state, tables := range map[state][]string{absent: database.Absent, unknown: database.Unknown} {
 			for _, table := range tables {
 				// Even one that its database implies, since later Changes count on it.

@@ -169,10 +169,10 @@ func (l *loader) readDatabases() error {
 	}
 	l.catalog.complete = readable["*"] && !revoked
 
-	rows, err := l.q("SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME FROM information_schema.SCHEMATA")
+	rows, err := l.q("SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME, DEFAULT_COLLATION_NAME FROM information_schema.SCHEMATA")
 	for _, row := range rows {
 		l.catalog = l.catalog.put(entry{
-			name: Name{Database: row[0]}, state: known, charset: charsetOf(row[1]),
+			name: Name{Database: row[0]}, state: known, charset: charsetOf(row[1]), collation: collationOf(row[2]),
 			complete: l.catalog.complete || readable[Quote(row[0])],
 		})
 	}
@@ -192,7 +192,8 @@ func (l *loader) readTables() error {
 	rows, err := l.q("SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_COLLATION" + l.detail("TABLE_ROWS, AVG_ROW_LENGTH") +
 		" FROM information_schema.TABLES" + l.where + " AND TABLE_TYPE NOT IN ('VIEW', 'TEMPORARY')")
 	for _, row := range rows {
-		t := &Table{Name: Name{Database: row[0], Table: row[1]}, Versioned: row[2] == "SYSTEM VERSIONED", Sequence: row[2] == "SEQUENCE", Charset: charsetOf(row[4])}
+		t := &Table{Name: Name{Database: row[0], Table: row[1]}, Versioned: row[2] == "SYSTEM VERSIONED", Sequence: row[2] == "SEQUENCE"}
+		t.Charset, t.Collation = charsetOf(row[4]), collationOf(row[4])
 		t.setEngine(row[3], l.catalog.dialect)
 		l.tables[t.Name] = t
 		if l.details != nil {
@@ -217,25 +218,28 @@ func (l *loader) eachRow(view, columns string, visit func(t *Table, position int
 }
 
 func (l *loader) readColumns() error {
-	const columns = "ORDINAL_POSITION, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, EXTRA, GENERATION_EXPRESSION = 'ROW END'"
+	const columns = "ORDINAL_POSITION, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, CHARACTER_SET_NAME, EXTRA, GENERATION_EXPRESSION = 'ROW END', COLLATION_NAME"
 	type placed struct {
 		position int
 		*Column
 	}
 	// Most columns are like those of other tables, so each is parsed and held once.
-	distinct, byTable := map[[7]string]*Column{}, map[*Table][]placed{}
-	err := l.eachRow("COLUMNS", columns+l.detail("COLLATION_NAME"), func(t *Table, position int, row []string) {
+	distinct, byTable := map[[8]string]*Column{}, map[*Table][]placed{}
+	err := l.eachRow("COLUMNS", columns, func(t *Table, position int, row []string) {
 		if d := l.details[t.Name]; d != nil {
 			d.Columns = append(d.Columns, make([][3]string, max(position+1-len(d.Columns), 0))...)
 			d.Columns[position] = [3]string{row[0], row[2], row[7]}
 		}
-		c := distinct[[7]string(row)]
+		c := distinct[[8]string(row)]
 		if c == nil {
 			c = new(typeOf(row[2], charsetOf(row[4]), l.catalog.dialect))
 			c.Name, c.Type, c.NotNull = row[0], row[1], row[3] == "NO"
+			if c.Charset != "" {
+				c.Collation = collationOf(row[7])
+			}
 			c.Virtual, c.RowEnd = strings.Contains(row[5], "VIRTUAL GENERATED"), row[6] == "1"
 			c.Invisible, c.AutoIncrement = strings.Contains(row[5], "INVISIBLE"), strings.Contains(row[5], "auto_increment")
-			distinct[[7]string(row)] = c
+			distinct[[8]string(row)] = c
 		}
 		byTable[t] = append(byTable[t], placed{position, c})
 	})

@@ -108,7 +108,7 @@ func (p *parser) alterClause(s *Statement, a *alteration) {
 		if p.dialect.IsMySQL57() {
 			change.charset = "" // the later clause sets the table's default
 		}
-		for p.charsetClause(&change.convertTo) {
+		for p.charsetClause(&change.convertTo, &change.convertCollation) {
 			continue
 		}
 	case p.accept("ALTER"):

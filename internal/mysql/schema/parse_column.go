@@ -40,6 +40,7 @@ func (p *parser) columnName() string {
 // column reads a definition, from the type on, into the change.
 func (p *parser) column(change *tableChange, c columnSpec) {
 	p.columnType(&c)
+	isBinary := false
 	// By an old rule, TIMESTAMP is NOT NULL unless it says otherwise.
 	notNullByDefault := c.Type == "timestamp" && !p.query.ExplicitDefaultsForTimestamp
 	for !p.atEnd() && !p.at(",", ")", "PARTITION BY", "REMOVE PARTITIONING") {
@@ -68,14 +69,15 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 			c.first = true
 		case p.accept("AFTER"):
 			c.after = p.name()
-		case p.accept("BINARY"): // only a collation
+		case p.accept("BINARY"):
+			isBinary = true
 		case p.accept("BYTE"):
 			c.Charset = binaryCharset
 		case p.accept("ASCII"):
 			c.Charset = "latin1"
 		case p.accept("UNICODE"):
 			c.Charset = "ucs2"
-		case p.charsetClause(&c.Charset), p.columnKey(&c):
+		case p.charsetClause(&c.Charset, &c.collation), p.columnKey(&c):
 		case p.accept("VIRTUAL", "NOT SECONDARY", "ENFORCED", "NOT ENFORCED", "WITHOUT SYSTEM VERSIONING"):
 		case p.accept("DEFAULT"):
 			c.initial = p.defaultValue()
@@ -89,6 +91,11 @@ func (p *parser) column(change *tableChange, c columnSpec) {
 		}
 	}
 	c.NotNull = c.NotNull || notNullByDefault
+	if isBinary {
+		c.collation.name("bin")
+	} else if c.Charset != "" && !c.collation.isGiven { // as with NCHAR or ASCII
+		c.collation.imply(p.defaultCollation(c.Charset))
+	}
 	change.columns = append(change.columns, c)
 	change.addKeys(&c, p.dialect)
 }

@@ -35,6 +35,9 @@ func (p *parser) createTable(s *Statement) {
 	}
 	change := p.tableDefinition()
 	change.hidesCharset = p.serverWritten && p.query.SQLMode&modesWithoutOptions != 0 && change.charset == ""
+	if p.serverWritten && p.query.MayCopyTemporary {
+		change.collation.isGiven = true // the table has the temporary one's, even if the text leaves it out
+	}
 	s.creates = change
 	s.apply = func(e *edit) { e.createTable(name, ifNotExists, e.changed(emptyTable(name), change)) }
 }
@@ -111,7 +114,7 @@ var plainOptions = []string{
 func (p *parser) tableOption(change *tableChange) bool {
 	p.accept("DEFAULT")
 	switch {
-	case p.charsetClause(&change.charset):
+	case p.charsetClause(&change.charset, &change.collation):
 	case p.accept("ENGINE", "STORAGE ENGINE"):
 		change.engine = p.setting()
 	case p.accept("WITH SYSTEM VERSIONING"):

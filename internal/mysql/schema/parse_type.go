@@ -71,6 +71,7 @@ func (p *parser) typeName(c *columnSpec) {
 		c.Type, c.Charset = "char", "utf8mb3"
 	case !p.dialect.isGuess && p.acceptMariaDB("JSON"):
 		c.Type, c.Charset = "longtext", "utf8mb4"
+		c.collation.imply("utf8mb4_bin")
 	case p.dialect.isMySQL8() && p.accept("GEOMETRYCOLLECTION"):
 		c.Type = "geomcollection"
 	case p.token.isName() && KindOf(strings.ToLower(p.token.text)) != change.KindUnknown:

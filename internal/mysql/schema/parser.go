@@ -222,19 +222,23 @@ func (p *parser) skipWait() {
 // inherited stands for CHARACTER SET DEFAULT.
 const inherited = "default"
 
-// charsetClause reads CHARACTER SET or COLLATE, and stores the charset that it
-// implies, if any.
-func (p *parser) charsetClause(into *string) bool {
+// charsetClause reads CHARACTER SET or COLLATE, and stores the collation and
+// the charset that it implies, if any.
+func (p *parser) charsetClause(into *string, collation *collationSpec) bool {
 	var name string
+	isCollate := p.at("COLLATE")
 	switch {
 	case p.accept("CHARACTER SET", "CHAR SET", "CHARSET"):
 		name = p.setting()
 	case p.accept("COLLATE"):
 		// MariaDB's uca1400 collations fit whichever charset is in force.
-		name, _, _ = strings.Cut(p.setting(), "_")
+		whole := p.setting()
+		name, _, _ = strings.Cut(whole, "_")
 		if name == "uca1400" || name == inherited {
+			collation.name(whole) // servers differ on DEFAULT, which is no suffix and so stays unsure
 			return true
 		}
+		collation.name(suffixOf(whole))
 	default:
 		return false
 	}
@@ -248,6 +252,9 @@ func (p *parser) charsetClause(into *string) bool {
 			return true
 		}
 		name = c.Name()
+	}
+	if !isCollate {
+		collation.imply(p.defaultCollation(name))
 	}
 	*into = name
 	return true

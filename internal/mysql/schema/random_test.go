@@ -56,12 +56,24 @@ func (g *generator) oldIndex() string {
 }
 
 func (g *generator) charset() string {
-	return g.pick("latin1", "utf8", "utf8mb4", "gbk", "utf16", "ascii", "binary")
+	name := g.pick("latin1", "utf8", "utf8mb4", "utf8mb4", "gbk", "utf16", "ascii", "binary")
+	if name == binaryCharset {
+		return name
+	}
+	return name + g.sometimes(" COLLATE "+name+"_bin")
+}
+
+func (g *generator) collate() string {
+	own := "utf8mb4_0900_ai_ci"
+	if g.mariadb {
+		own = "uca1400_as_ci"
+	}
+	return " COLLATE " + g.pick("latin1_general_cs", "utf8_unicode_ci", "utf8mb4_general_ci", "utf8mb4_unicode_ci", own)
 }
 
 func (g *generator) definition() string {
 	text := g.pick("CHAR(4)", "VARCHAR(4)", "VARCHAR(20)", "VARCHAR(800)", "TINYTEXT", "TEXT", "TEXT(100)", "ENUM('x','y ')", "SET('p','q')")
-	return g.pick(text, text+" CHARSET "+g.charset(), "INT", "INT", "BIGINT UNSIGNED",
+	return g.pick(text, text+" CHARSET "+g.charset(), text+g.pick(" BINARY", g.collate()), "INT", "INT", "BIGINT UNSIGNED",
 		g.pick("DECIMAL(7,2)", "DATETIME(3)", "TIMESTAMP", "BLOB", "VARBINARY(9)", "BIT(3)", "NCHAR(2)", "FLOAT(30)", "BOOL", "JSON")) +
 		g.pick("", " NOT NULL", " NOT NULL") + g.sometimes(g.pick(" UNIQUE", " UNIQUE", " PRIMARY KEY", " COMMENT 'a, b'"))
 }
@@ -90,7 +102,7 @@ func (g *generator) clause() string {
 		"RENAME COLUMN "+ifExists+g.oldColumn()+" TO "+g.newColumn(),
 		"DROP INDEX "+ifExists+g.oldIndex(),
 		g.pick("RENAME INDEX "+g.oldIndex()+" TO "+g.newColumn(), "DROP CONSTRAINT "+g.oldIndex(), "FORCE", "ALGORITHM = COPY"),
-		g.pick("CHARSET "+g.charset(), "CONVERT TO CHARACTER SET "+g.charset(), "ENGINE "+g.pick("MyISAM", "InnoDB"),
+		g.pick("CHARSET "+g.charset(), g.collate(), "CONVERT TO CHARACTER SET "+g.charset(), "ENGINE "+g.pick("MyISAM", "InnoDB"),
 			g.pick("ADD", "DROP")+" SYSTEM VERSIONING"))
 }
 
@@ -100,12 +112,12 @@ func (g *generator) statement(catalog *Catalog, database string) string {
 	if g.table == nil || g.IntN(40) == 0 {
 		g.table = nil
 		create := fmt.Sprintf("(a %s, b %s, c %s%s)%s", g.definition(), g.definition(), g.definition(),
-			g.pick("", ", "+g.index()), g.sometimes(" CHARSET "+g.charset()))
+			g.pick("", ", "+g.index()), g.pick("", "", " CHARSET "+g.charset(), g.collate()))
 		return "CREATE TABLE " + g.sometimes("IF NOT EXISTS ") + name + " " + g.pick(create, create, "LIKE "+other, "SELECT * FROM "+other)
 	}
 	if g.IntN(10) == 0 {
 		return g.pick("DROP TABLE "+name, "DROP TABLE "+name, "RENAME TABLE t TO x, u TO t, x TO u", "OPTIMIZE TABLE "+name,
-			"ALTER DATABASE CHARSET "+g.charset())
+			"ALTER DATABASE CHARACTER SET "+g.charset(), "ALTER DATABASE"+g.collate())
 	}
 	clauses := []string{g.clause()}
 	for g.IntN(2) == 0 {
@@ -117,12 +129,15 @@ func (g *generator) statement(catalog *Catalog, database string) string {
 func TestRandomDDLMatchesTheServer(t *testing.T) {
 	const statements = 50
 	onServers(t, testserver.AllFlavors, func(t *testing.T, server *testserver.MySQL) {
-		var losses uint64
+		var losses, unsure uint64
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 				f := newFollower(t, server)
 				g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), mariadb: f.catalog.dialect.MariaDB}
 				f.session.Exec(t, "SET sql_mode = 'STRICT_ALL_TABLES' /*M! , system_versioning_alter_history = KEEP */")
+				if seed%2 == 0 && f.catalog.dialect.isMySQL8() {
+					f.session.Exec(t, "SET default_collation_for_utf8mb4 = utf8mb4_general_ci")
+				}
 				_, err := f.run("CREATE TABLE parent (id INT PRIMARY KEY)")
 				assert.NoError(t, err)
 				for len(f.history) <= statements && !t.Failed() {
@@ -137,8 +152,11 @@ func TestRandomDDLMatchesTheServer(t *testing.T) {
 						t.Logf("before: %s %v", g.table.Engine, g.table.Indexes)
 					}
 				}
+				unsure += uint64(len(f.unsure))
+				t.Logf("a collation is unknown after %q", f.unsure)
 			})
 		}
 		assert.Less(t, losses, *seeds*statements/10, "giving up is always safe, so it must stay rare")
+		assert.Less(t, unsure, *seeds*statements/20, "and so must an unknown collation")
 	})
 }

@@ -69,10 +69,16 @@ func (shadow *Shadow) after(r *rebuild, s *Statement) *Shadow {
 
 // edits tells how after, the shadow that was called name, differs from the table that it replaces.
 func (shadow *Shadow) edits(name Name, before, after *Table) (_ []change.ColumnEdit, isComplete bool) {
-	isSame := func(a, b Column) bool { return a.Name == b.Name && a.isDefinedAs(b) }
+	isSame := func(a, b Column) bool {
+		if a.Collation == "" || b.Collation == "" { // an unknown one is no difference
+			a.Collation = b.Collation
+		}
+		return a.Name == b.Name && a.isDefinedAs(b)
+	}
 	if before == nil || after == nil || !slices.EqualFunc(shadow.Base, before.declaredColumns(), isSame) {
 		return nil, false
 	}
+	before = &Table{Columns: shadow.Base} // so that only what was done to the shadow counts as an edit
 	descents := slices.Clone(shadow.Descents)
 	for i, d := range descents {
 		// pt-online-schema-change copies by name, so a column that was dropped and added

@@ -13,8 +13,14 @@ type Query struct {
 	// Database is the session's default.
 	Database string
 	SQLMode  uint64
-	// ServerCharset is the default for CREATE DATABASE, or empty if unknown.
-	ServerCharset                string
+	// ServerCharset and ServerCollation are the defaults for CREATE DATABASE, or empty if unknown.
+	ServerCharset, ServerCollation string
+	// UTF8MB4Collation is MySQL's default_collation_for_utf8mb4, or empty if unknown.
+	UTF8MB4Collation string
+	// RemapsCollations is set if the statement came with MariaDB's character_set_collations.
+	RemapsCollations bool
+	// MayCopyTemporary is set if a CREATE TABLE may be the server's text for one LIKE a temporary table.
+	MayCopyTemporary             bool
 	ExplicitDefaultsForTimestamp bool
 	// Foreign is nil if the server is known to be MySQL or MariaDB.
 	Foreign *Foreign
@@ -264,8 +270,12 @@ func (p *parser) targetDatabase(s *Statement, database string) Name {
 func (p *parser) createDatabase(s *Statement) {
 	ifNotExists := p.condition()
 	name := p.targetDatabase(s, p.name())
-	charset, _ := p.databaseCharset()
-	s.apply = func(e *edit) { e.createDatabase(name, charset, ifNotExists) }
+	charset, spec := p.databaseCharset()
+	if charset == "" || charset == inherited {
+		charset = p.query.ServerCharset
+	}
+	collation := spec.in(charset, collationOf(p.query.ServerCollation))
+	s.apply = func(e *edit) { e.createDatabase(name, charset, collation, ifNotExists) }
 }
 
 func (p *parser) alterDatabase(s *Statement) {
@@ -277,25 +287,32 @@ func (p *parser) alterDatabase(s *Statement) {
 		database = p.name()
 	}
 	name := p.targetDatabase(s, database)
-	if charset, given := p.databaseCharset(); given {
-		s.apply = func(e *edit) { e.alterDatabase(name, charset) }
+	charset, spec := p.databaseCharset()
+	if !spec.isGiven {
+		return
+	}
+	s.apply = func(e *edit) {
+		now := charset
+		switch now {
+		case "":
+			now = e.catalog.lookup(name).charset
+		case inherited:
+			now = s.query.ServerCharset
+		}
+		e.alterDatabase(name, now, spec.in(now, ""))
 	}
 }
 
-// databaseCharset reads a database's options. The charset is the server's if
-// none is given.
-func (p *parser) databaseCharset() (charset string, given bool) {
+// databaseCharset reads a database's options.
+func (p *parser) databaseCharset() (charset string, collation collationSpec) {
 	for !p.atEnd() {
 		switch {
-		case p.accept("DEFAULT", "UPGRADE DATA DIRECTORY NAME"), p.charsetClause(&charset):
+		case p.accept("DEFAULT", "UPGRADE DATA DIRECTORY NAME"), p.charsetClause(&charset, &collation):
 		case p.accept("COMMENT", "ENCRYPTION", "READ ONLY"):
 			p.setting()
 		default:
 			p.fail("a database option")
 		}
 	}
-	if charset == "" || charset == inherited {
-		return p.query.ServerCharset, charset != ""
-	}
-	return charset, true
+	return charset, collation
 }

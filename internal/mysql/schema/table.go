@@ -30,6 +30,8 @@ type Column struct {
 	Scale int `json:"scale,omitempty"`
 	// Charset is set for text, ENUM and SET. Only the last two can be "binary".
 	Charset string `json:"charset,omitempty"`
+	// Collation is empty if unknown, and for "binary".
+	Collation string `json:"collation,omitempty"`
 	// Labels of an ENUM or SET, in UTF-8.
 	Labels []string `json:"labels,omitempty"`
 	// DoubtfulLabels indexes the labels in which information_schema may have
@@ -87,7 +89,7 @@ func (c *Column) Neutral() change.Column {
 	t := dataTypes[c.Type]
 	neutral := change.Column{
 		Name: c.Name, Kind: t.kind, Length: c.Length, Scale: c.Scale, Unsigned: c.Unsigned, NotNull: c.NotNull,
-		Labels: c.Labels, MySQLType: c.SQLType(), Charset: c.Charset,
+		Labels: c.Labels, MySQLType: c.SQLType(), Charset: c.Charset, Collation: c.Collation,
 	}
 	if t.kind == change.KindInteger || t.kind == change.KindFloat {
 		neutral.Size = t.bytes
@@ -102,8 +104,9 @@ type Table struct {
 	Columns []Column `json:"columns"`
 	// Indexes has the unique ones first, in the server's order.
 	Indexes []Index `json:"indexes,omitempty"`
-	// Charset is the default for new columns, or empty if unknown.
-	Charset string `json:"charset,omitempty"`
+	// Charset and Collation are the defaults for new columns, or empty if unknown.
+	Charset   string `json:"charset,omitempty"`
+	Collation string `json:"collation,omitempty"`
 	// Engine is in lower case, and set only on MariaDB.
 	Engine string `json:"engine,omitempty"`
 	// Versioned is MariaDB's WITH SYSTEM VERSIONING.
