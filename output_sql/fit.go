@@ -22,7 +22,8 @@ func (c *commit) fit(ctx context.Context, r *route, t *table) error {
 		}
 	}
 	known := c.records[r.resolved]
-	r.isNewSource = !known.has(from)
+	// Under another pipeline's id, the same name may be a shard on another server, or this very table.
+	r.isNewSource = !known.has(source{Name: r.source})
 	if t == nil {
 		return c.createFor(ctx, r, known)
 	}

@@ -151,8 +151,8 @@ func (f *folder) clear(e *entry) {
 		return
 	}
 	if b.sharesKeys {
-		f.fail(&halted{failure.Stopf("%v has no key, and holds rows of several tables, so those of %v cannot be loaded again", b.table.name, e.route.source).
-			WithFix("give each its own table with %s, or add a key", fieldTable), e})
+		f.fail(&halted{failure.Stopf("%v has no key, and other tables or pipelines write to it, so it cannot be emptied for the snapshot of %v", b.table.name, e.route.source).
+			WithFix("give each its own table with %s; or, if this pipeline replaces the other, drop the table in the target", fieldTable), e})
 		return
 	}
 	f.enter(phase{})

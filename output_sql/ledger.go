@@ -165,6 +165,13 @@ func between(batch []entry, first, end int64) []entry {
 	return batch[from(first):from(end)]
 }
 
+// Holds implements checkpoint.Ledger.
+func (l *ledger) Holds(end int64) bool {
+	l.heldMu.Lock()
+	defer l.heldMu.Unlock()
+	return len(l.held) > 0 && l.held[0][0].number < end
+}
+
 // Rewind implements checkpoint.Ledger.
 func (l *ledger) Rewind(first int64) { l.keep(0, first) }
 
