@@ -156,7 +156,7 @@ func (s *source) closeKept(ctx context.Context) error {
 		return nil
 	}
 	if s.isStored {
-		_ = s.kept.committer.Flush(ctx) // without it, the next start only reads more that has no change
+		s.kept.committer.Finish(ctx)
 	}
 	return s.kept.book.Close()
 }

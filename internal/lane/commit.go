@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/sluice/sluice/internal/failure"
@@ -20,7 +21,7 @@ type Holder interface {
 type Committer[C Chunk] interface {
 	Holder
 	// Commit takes some of the runs, which begin with message number first, and returns
-	// those. The last may be cut short. It takes none if it must wait for more. After a
+	// those. The last may be cut short, even to nothing. It takes none if it must wait for more. After a
 	// retry it is called again with the same runs, and any other failure ends the lane.
 	Commit(ctx context.Context, first int64, runs []Run[C]) (taken []Run[C], err error)
 }
@@ -90,8 +91,14 @@ func (l *Lane[C]) commit() bool {
 
 func (l *Lane[C]) persistCommit(first int64, runs []Run[C]) (result committed[C]) {
 	try := func() (err error) {
+		if err := l.lapsed(); err != nil {
+			return err
+		}
 		result.taken, err = l.commits.Commit(l.closing, first, runs)
-		return err
+		if err != nil {
+			return cmp.Or(l.lapsed(), err) // to be fenced by the next leader is no reason to stop
+		}
+		return nil
 	}
 	err := Persist(l.closing, try(), try, func(cause error) {
 		l.totals.retries.Add(1)
@@ -103,6 +110,17 @@ func (l *Lane[C]) persistCommit(first int64, runs []Run[C]) (result committed[C]
 		result.err = ErrClosed
 	}
 	return result
+}
+
+// lapsed is a retry while another process may be delivering.
+func (l *Lane[C]) lapsed() error {
+	if l.lease == nil {
+		return nil
+	}
+	if err := l.lease.Err(); err != nil {
+		return failure.Retryf("%w", err)
+	}
+	return nil
 }
 
 // finishCommits commits what came before the lane's end, and returns why it has ended.

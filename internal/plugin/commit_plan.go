@@ -5,29 +5,52 @@ import (
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 )
 
 const noLimit = math.MaxInt64
 
-// commitPlan is a commit with the runs that it takes.
+// openness is the state of the source's transaction after the messages that commits have taken.
+type openness uint8
+
+const (
+	closed openness = iota
+	// open means that the sink may hold messages which no reader sees yet.
+	open
+	// ended is open, after the last message of the transaction. Only the next chunk has the position after it.
+	ended
+)
+
+// commitPlan is a commit with the runs that it takes. The last of those may have no message.
 type commitPlan struct {
 	checkpoint.Commit
-	runs Runs
+	runs   Runs
+	leaves openness
+	// last has yet to join the runs, whose array a longer plan may share.
+	last lane.Run[message.Chunk]
 }
 
 // planCommit takes as many whole transactions as can go in one commit, below the message
 // numbered limit. Only if there is none does it take a part of one.
-func planCommit(first int64, runs Runs, limit int64) (p commitPlan) {
+func planCommit(first int64, runs Runs, limit int64, before openness) commitPlan {
+	p, whole := commitPlan{leaves: before}, commitPlan{}
 	p.End = first
-	var whole commitPlan
-	wholeCount := 0
 	for _, run := range runs {
 		offered, changes := run.Count, message.ChangesIn(run.Chunk)
+		if changes != nil && offered > 0 && p.leaves != closed {
+			// A statement must not overtake the rows before it, so those get a commit of their own.
+			if isStatement := !changes.Op(run.First).IsRow(); isStatement || p.leaves == ended {
+				whole = p.wholeAfter(run, 0)
+				if isStatement {
+					break
+				}
+			}
+		}
 		run.Count = int(min(int64(run.Count), max(limit-p.End, 0)))
 		isLast := false
 		if changes != nil {
-			run.Count, isLast = fitting(changes, run.First, run.Count, p.End == first && len(p.Loads) == 0)
+			run.Count, isLast = fitting(changes, run.First, run.Count, p.End == first && len(p.Loads) == 0 && before == closed)
 		}
 		if run.Count == 0 && offered > 0 {
 			break
@@ -35,21 +58,36 @@ func planCommit(first int64, runs Runs, limit int64) (p commitPlan) {
 		if changes != nil && changes.Load != nil {
 			p.Loads = append(p.Loads, checkpoint.TableLoad{Number: p.End, Shape: changes.Load.Shape})
 		}
-		p.runs = append(p.runs, run)
-		if count, hasEnd := wholeIn(run.Chunk, run.First, run.Count); hasEnd {
-			whole, wholeCount = p, count
-			whole.IsWhole, whole.End = true, p.End+int64(count)
+		count, hasEnd := wholeIn(run.Chunk, run.First, run.Count)
+		if hasEnd {
+			whole = p.wholeAfter(run, count)
 		}
-		p.End += int64(run.Count)
+		p.runs, p.End = append(p.runs, run), p.End+int64(run.Count)
+		switch {
+		case hasEnd && count == run.Count:
+			p.leaves = closed
+		case run.Count > 0 && changes != nil && changes.IsLastOfTransaction(run.First+run.Count-1):
+			p.leaves = ended
+		case run.Count > 0:
+			p.leaves = open
+		}
 		if isLast || run.Count < offered {
 			break
 		}
 	}
-	if !whole.IsWhole {
-		return p
+	if whole.IsWhole {
+		whole.runs = append(whole.runs, whole.last)
+		return whole
 	}
-	whole.runs[len(whole.runs)-1].Count = wholeCount
-	return whole
+	return p
+}
+
+// wholeAfter is the plan with count messages of one more run, after which no transaction is open.
+func (p commitPlan) wholeAfter(run lane.Run[message.Chunk], count int) commitPlan {
+	p.last, p.End = run, p.End+int64(count)
+	p.last.Count = count
+	p.IsWhole, p.leaves = true, closed
+	return p
 }
 
 // fitting is how many of count events fit in a commit. A statement goes alone, and the
@@ -80,6 +118,9 @@ func wholeIn(chunk message.Chunk, first, count int) (whole int, hasEnd bool) {
 		return count, true
 	}
 	changes := message.ChangesIn(chunk)
+	if next := first + count; count > 0 && changes != nil && next < changes.Len() && !changes.Op(next).IsRow() {
+		return count, true // a statement follows, and a source need not mark its transactions
+	}
 	for whole = count; whole > 0 && changes != nil; whole-- {
 		// If the chunk ends in the transaction, the source's position has yet to reach its end.
 		if last := first + whole - 1; changes.IsLastOfTransaction(last) && last < changes.Len()-1 || !changes.Op(last).IsRow() {

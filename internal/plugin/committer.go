@@ -17,15 +17,19 @@ import (
 // the sink's too, each of them moves it again.
 const idleCommits = time.Second
 
+// finishTimeout keeps a sink that hangs from holding up a shutdown.
+const finishTimeout = 2 * time.Second
+
 // Committer commits what one lane has delivered to a Keeper, with the position after it.
 type Committer struct {
 	in     *Input
 	source Resumer
 	book   *checkpoint.Book
 
-	// isOpen is set while the last commit has ended inside a transaction, and
-	// forgetsOpen until the sink has dropped what an earlier lane left so.
-	isOpen, forgetsOpen bool
+	// state is what the last commit has left.
+	state openness
+	// forgetsOpen is set until the sink has dropped what an earlier lane left open.
+	forgetsOpen bool
 	// isSound is set unless the book may be ahead of what the sink has been sent.
 	isSound     bool
 	committedAt time.Time
@@ -37,7 +41,11 @@ var _ lane.Committer[message.Chunk] = (*Committer)(nil)
 
 // NewCommitter is for a book that has just been taken.
 func (in *Input) NewCommitter(source Resumer, book *checkpoint.Book) *Committer {
-	return &Committer{in: in, source: source, book: book, isOpen: !source.Rereads(), forgetsOpen: source.Rereads(), isSound: true}
+	c := &Committer{in: in, source: source, book: book, state: open, isSound: true}
+	if source.Rereads() {
+		c.Restart()
+	}
+	return c
 }
 
 // NewLane is Input's, with commits.
@@ -52,18 +60,24 @@ func (c *Committer) NewLane(lease *standby.Lease) *Lane {
 func (c *Committer) Rewind(first int64) { c.book.Ledger.Rewind(first) }
 
 // Restart tells that the source will send the open transaction again from its start. Nothing may be queued.
-func (c *Committer) Restart() { c.isOpen, c.forgetsOpen = false, true }
+func (c *Committer) Restart() { c.state, c.forgetsOpen = closed, true }
 
 // Begin stores the position at which the source starts. Nothing may be queued.
 func (c *Committer) Begin(ctx context.Context) error {
 	if err := c.source.StoreAfter(ctx, nil, c.book); err != nil {
 		return err
 	}
-	return c.Flush(ctx)
+	return c.flush(ctx)
 }
 
-// Flush stores a position that has moved with no message. Nothing may be queued.
-func (c *Committer) Flush(ctx context.Context) error {
+// Finish stores a position that has moved with no message since the last commit. The lane must have ended.
+func (c *Committer) Finish(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, finishTimeout)
+	defer cancel()
+	_ = c.flush(ctx) // without it, the next start only reads more that has no change
+}
+
+func (c *Committer) flush(ctx context.Context) error {
 	if !c.isSound || c.book.IsCurrent() {
 		return nil
 	}
@@ -77,8 +91,8 @@ func (c *Committer) Commit(ctx context.Context, first int64, runs Runs) (Runs, e
 		if c.halt != nil {
 			limit = c.halt.Number
 		}
-		step := planCommit(first, runs, limit)
-		if c.halt != nil && (!step.IsWhole || step.End == first) {
+		step := planCommit(first, runs, limit, c.state)
+		if c.halt != nil && (!step.IsWhole || step.End == first && c.state == closed) {
 			return nil, c.halt
 		}
 		if len(step.runs) == 0 {
@@ -102,8 +116,10 @@ func (c *Committer) commit(ctx context.Context, first int64, step commitPlan) er
 			return err
 		}
 	}
-	isIdle := step.End == first && len(step.Loads) == 0 && (!c.isOpen || !step.IsWhole)
-	if !isIdle || time.Since(c.committedAt) >= idleCommits && !c.book.IsCurrent() {
+	isIdle := step.End == first && len(step.Loads) == 0 && (c.state == closed || !step.IsWhole)
+	// A source that cannot read again must not hear of what the sink lacks, even the start of a transaction.
+	isDue := !c.source.Rereads() || time.Since(c.committedAt) >= idleCommits
+	if !isIdle || isDue && !c.book.IsCurrent() {
 		step.ForgetsOpen = c.forgetsOpen
 		step.SetAside = func(ctx context.Context, rejected checkpoint.Rejected, inRow int) error {
 			return c.in.lanes.SetAside(ctx, letterOf(rejected, first, step.runs), inRow)
@@ -112,7 +128,7 @@ func (c *Committer) commit(ctx context.Context, first int64, step commitPlan) er
 			return err
 		}
 		c.forgetsOpen, c.committedAt = false, time.Now()
-		c.isOpen = !step.IsWhole
+		c.state = step.leaves
 	}
 	c.isSound = true
 	return nil
