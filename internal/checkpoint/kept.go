@@ -60,8 +60,7 @@ func (k *Kept) identify(ctx context.Context, local Store) (id string, err error)
 	remembered := k.remembered(ctx, local)
 	var rivals []string
 	for _, id := range slices.Sorted(maps.Keys(stored)) {
-		owner, _ := Load[KeptOwner](ctx, &memory{entries: Entries{Owner: stored[id]}}, Owner, ownerInput)
-		switch {
+		switch owner := ownerIn(ctx, stored[id]); {
 		case owner == nil || owner.Destination != k.self.Destination:
 		case owner.Input == k.self.Input && (id == remembered || remembered == "" && owner.Reader == k.self.Reader):
 			return id, nil
@@ -72,7 +71,18 @@ func (k *Kept) identify(ctx context.Context, local Store) (id string, err error)
 	if len(rivals) > 0 && remembered == "" {
 		err = k.refuseRivals(ctx, rivals)
 	}
-	return Digest(k.self.Input, k.self.Reader, k.self.Destination), err
+	// A pipeline keeps its id when it is edited, so one that once had this config may still have the id.
+	for id = Digest(k.self.Input, k.self.Reader, k.self.Destination); ; id = Digest(id) {
+		if owner := ownerIn(ctx, stored[id]); owner == nil || owner.Reader == k.self.Reader {
+			return id, err
+		}
+	}
+}
+
+// ownerIn takes a damaged entry for none.
+func ownerIn(ctx context.Context, entry []byte) *KeptOwner {
+	owner, _ := Load[KeptOwner](ctx, &memory{entries: Entries{Owner: entry}}, Owner, ownerInput)
+	return owner
 }
 
 // refuseRivals takes pipelines whose patterns may match this one's tables. It lets those pass that have written only others.
