@@ -114,6 +114,10 @@ func (d *decoder) begin(e *entry) {
 	d.end()
 	d.locate(e)
 	d.inTransaction = true
+	d.identifyTransaction(e)
+}
+
+func (d *decoder) identifyTransaction(e *entry) {
 	d.origin.Transaction = cmp.Or(d.origin.GTID, change.TransactionID{Prefix: d.filePrefix, Sequence: e.offset})
 }
 
@@ -283,7 +287,7 @@ func (d *decoder) addRow(p *plan, op change.Op, raw []byte, number int, undo boo
 	if err == nil {
 		from := d.chunk.Len()
 		d.chunk.AddRow(op, before, after, number)
-		d.repeats.keep(&d.chunk, from)
+		d.repeats.keep(&d.chunk, from, d.inTransaction)
 	}
 	return err
 }
@@ -293,6 +297,8 @@ func (d *decoder) setOrigin(e *entry) {
 	d.locate(e)
 	if !d.inTransaction { // with no BEGIN, only a GTID tells which rows belong together
 		d.origin.Transaction = d.origin.GTID
+	} else if d.origin.Transaction == (change.TransactionID{}) { // it began on another connection
+		d.identifyTransaction(e)
 	}
 	d.chunk.SetOrigin(d.origin)
 }

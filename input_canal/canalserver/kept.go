@@ -23,6 +23,8 @@ type cursor struct {
 	// TimeMS is the latest time of any entry so far.
 	TimeMS        int64 `json:"time_ms"`
 	InTransaction bool  `json:"in_transaction,omitempty"`
+	// Dropped are the later rollbacks of XA transactions whose rows were never passed on.
+	Dropped []binlog.Position `json:"dropped,omitempty"`
 }
 
 // mark says that a chunk's change at an index comes right after a cursor.
@@ -46,7 +48,7 @@ func (c *chunk) EndsInTransaction() bool { return c.endsInTransaction }
 func (c *chunk) after(n int) cursor {
 	m := c.marks[sort.Search(len(c.marks), func(i int) bool { return c.marks[i].index >= n })-1]
 	m.Changes += n - m.index
-	m.InTransaction = n < c.Len() && !c.IsLastOfTransaction(n-1) && c.Metadata(n-1).Transaction.Prefix != ""
+	m.InTransaction = m.InTransaction && !c.IsLastOfTransaction(n-1)
 	return m.cursor
 }
 
@@ -113,7 +115,8 @@ func (r *repeats) see(file string, e *entry, hasChanges bool) error {
 	here := binlog.Position{File: file, Offset: e.offset}
 	wasAtEnd := r.at.Position == r.until.Position
 	if hasChanges {
-		r.at = cursor{Position: here, TimeMS: max(r.at.TimeMS, e.timeMS)}
+		dropped := slices.DeleteFunc(slices.Clone(r.at.Dropped), func(p binlog.Position) bool { return p.Compare(here) < 0 })
+		r.at = cursor{Position: here, TimeMS: max(r.at.TimeMS, e.timeMS), Dropped: dropped}
 	}
 	switch {
 	case r.isOver:
@@ -136,17 +139,46 @@ func (r *repeats) isBehind(more int) bool {
 }
 
 // keep takes the changes that the decoder has added to c from an index on, or drops them as repeats.
-func (r *repeats) keep(c *chunk, from int) {
+func (r *repeats) keep(c *chunk, from int, inTransaction bool) {
 	if r == nil || c.Len() == from {
 		return
 	}
 	before := r.at
+	before.InTransaction = inTransaction
 	r.at.Changes += c.Len() - from
 	if r.isBehind(0) {
 		c.Truncate(from)
 	} else if len(c.marks) == 0 || c.marks[len(c.marks)-1].Position != before.Position {
 		c.marks = append(c.marks, mark{from, before})
 	}
+}
+
+func positionOf(e *entry) binlog.Position {
+	return binlog.Position{File: validText(e.file), Offset: e.offset}
+}
+
+// isPast reports whether the lane had a change from e, or from after it, before this connection.
+func (r *repeats) isPast(e *entry) bool {
+	return r != nil && !r.isOver && positionOf(e).Compare(r.until.Position) <= 0 && e.timeMS <= r.until.TimeMS
+}
+
+// hasFinished is isPast, with no more changes to come from e.
+func (r *repeats) hasFinished(e *entry) bool {
+	return r.isPast(e) && (positionOf(e) != r.until.Position || !r.until.InTransaction)
+}
+
+// drop notes a rollback that has come in time. Changes from before it may be committed
+// first, and a later connection could then not tell whether there are rows to undo.
+func (r *repeats) drop(rollback cursor) {
+	if r != nil && !slices.Contains(r.at.Dropped, rollback.Position) {
+		r.at.Dropped = append(slices.Clip(r.at.Dropped), rollback.Position)
+		r.at.TimeMS = max(r.at.TimeMS, rollback.TimeMS)
+	}
+}
+
+// hasDropped reports whether drop was told of a rollback before this connection.
+func (r *repeats) hasDropped(rollback *entry) bool {
+	return r != nil && slices.Contains(r.until.Dropped, positionOf(rollback))
 }
 
 // isOpen tells whether the lane's last change is in an open transaction, given whether the decoder is in one.

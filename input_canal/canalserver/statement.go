@@ -41,7 +41,7 @@ func (d *decoder) addStatement(ctx context.Context, e *entry) error {
 			d.chunk.AddStatement(statement.Op(), name, sql, statement.EffectOn(name), number)
 		}
 	}
-	d.repeats.keep(&d.chunk, from)
+	d.repeats.keep(&d.chunk, from, d.inTransaction)
 	return nil
 }
 

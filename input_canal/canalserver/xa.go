@@ -32,8 +32,11 @@ type received struct {
 	// seen and timeMS are when its newest entry arrived and was logged.
 	seen   time.Time
 	timeMS int64
-	// rollbackBatch is the batch that has its rollback.
+	// rollbackBatch is the batch that has its rollback, and rolledBack is where that is.
 	rollbackBatch int64
+	rolledBack    cursor
+	// isRepeat is set if an output that keeps the position has changes from its rows on.
+	isRepeat bool
 }
 
 // waiting is an entry, or the end of a batch.
@@ -131,6 +134,7 @@ func (q *xaQueue) hold(e *entry, step xaStep) {
 	txn.seen, txn.timeMS = time.Now(), e.timeMS
 	if e.kind == entryRowData && e.event != eventQuery && q.to.planFor(e).followed {
 		q.memory.keep(txn.xaTransaction, raw)
+		txn.isRepeat = txn.isRepeat || q.to.repeats.isPast(e)
 	}
 	q.enqueue(waiting{entry: raw, txn: txn})
 	if step == xaEnd || e.kind == entryEnd {
@@ -162,7 +166,7 @@ func (q *xaQueue) follow(step xaStep, xid string, e *entry, batch int64) {
 		q.memory.remove(txn)
 	case step == xaRollback:
 		if inQueue != nil {
-			inQueue.rollbackBatch = batch
+			inQueue.rollbackBatch, inQueue.rolledBack = batch, cursor{Position: positionOf(e), TimeMS: e.timeMS}
 			txn.passed = txn.passed || q.earlierReaderPassed(inQueue, e)
 		}
 		q.rollBack(txn, e)
@@ -172,12 +176,21 @@ func (q *xaQueue) follow(step xaStep, xid string, e *entry, batch int64) {
 // earlierReaderPassed reports whether a reader that was up to date would have given
 // up waiting for this rollback. It may have ended before it could acknowledge the rows.
 func (q *xaQueue) earlierReaderPassed(txn *received, rollback *entry) bool {
+	if q.to.repeats != nil { // the output's position leaves nothing to guess
+		return txn.isRepeat && !q.to.repeats.hasDropped(rollback)
+	}
 	const second = 1000 // the log has whole seconds
 	return txn.timeMS < q.connectedMS && rollback.timeMS-txn.timeMS >= max(q.wait.Milliseconds()/second*second, second)
 }
 
 func (q *xaQueue) rollBack(txn *xaTransaction, e *entry) {
 	position := e.position(0)
+	if q.to.repeats.hasDropped(e) {
+		if txn != nil {
+			txn.rollback = position
+		}
+		return
+	}
 	if txn == nil || txn.rollback != "" && txn.rollback != position {
 		if !q.to.settings.ignoreUnseenRollbacks || q.memory.lostRows {
 			q.enqueue(waiting{entry: bytes.Clone(e.raw), isLost: true})
@@ -245,7 +258,11 @@ func (q *xaQueue) pass(ctx context.Context, item waiting) error {
 	if item.endsID >= max(q.ackFrom, 1) {
 		q.to.chunk.completes = item.endsID
 	}
-	if item.entry == nil || txn != nil && !txn.passed && !txn.committed {
+	if item.entry == nil {
+		return nil
+	}
+	if txn != nil && !txn.passed && !txn.committed {
+		q.to.repeats.drop(txn.rolledBack)
 		return nil
 	}
 	var e entry
@@ -262,6 +279,9 @@ func (q *xaQueue) pass(ctx context.Context, item waiting) error {
 func (q *xaQueue) rejectRollback(ctx context.Context, e *entry) error {
 	if e.timeMS < q.to.skipBeforeMS {
 		return nil
+	}
+	if q.to.repeats.hasFinished(e) {
+		return q.to.enter(e, true)
 	}
 	_, xid := e.xa()
 	return q.to.reject(ctx, e, 0, original{Entry: e.raw},
