@@ -25,7 +25,7 @@ func (s *source) StoreAfter(ctx context.Context, runs plugin.Runs, store checkpo
 	if len(runs) > 0 {
 		p = positionAfter(runs[len(runs)-1])
 	}
-	return keptStore{s.settings, store}.save(ctx, p)
+	return keptStore{store}.save(ctx, p)
 }
 
 func positionAfter(run lane.Run[message.Chunk]) position {
@@ -37,23 +37,49 @@ func positionAfter(run lane.Run[message.Chunk]) position {
 
 // keptStore is the position that an output keeps. It wins over the three others, and is
 // written only with the changes, or by an operator.
-type keptStore struct {
-	*settings
-	entries checkpoint.Store
+type keptStore struct{ entries checkpoint.Store }
+
+// keptPosition is a position as a keptStore has it. Later releases must read it.
+type keptPosition struct {
+	Seconds       int64    `json:"seconds"`
+	Offset        int64    `json:"offset"`
+	Cluster       string   `json:"cluster_id"`
+	LastLogged    int64    `json:"last_logged"`
+	InTransaction bool     `json:"in_transaction"`
+	Landmark      landmark `json:"landmark"`
 }
 
 func (k keptStore) String() string { return k.entries.Describe(checkpoint.Position) }
 
 func (k keptStore) load(ctx context.Context) (*position, error) {
-	data, err := k.entries.Get(ctx, checkpoint.Position)
-	if data == nil {
+	p, err := checkpoint.Load[keptPosition](ctx, k.entries, checkpoint.Position, inputName)
+	if p == nil {
 		return nil, err
 	}
-	return k.decodeDocument(data, k)
+	return &position{p.Seconds, p.Offset, p.Cluster, p.LastLogged, p.InTransaction, p.Landmark}, nil
 }
 
 func (k keptStore) save(ctx context.Context, p position) error {
-	return k.entries.Put(ctx, checkpoint.Position, k.encodeDocument(p, p.addition()))
+	return checkpoint.Save(ctx, k.entries, checkpoint.Position, inputName, keptPosition{p.seconds, p.offset, p.cluster, p.lastLogged, p.inTransaction, p.landmark})
+}
+
+// startKept goes on right after the last record that the output has, in any DStore.
+func (s *source) startKept(ctx context.Context, held *span, stored position) (result start, err error) {
+	if stored.seconds == 0 && (stored.cluster != held.store.cluster || held.isRenumbered) { // no record had come yet
+		result.origin = "the position in " + s.kept.String()
+		result.position, err = held.beginning(ctx)
+		return result, err
+	}
+	switch ok, err := result.try(ctx, held, stored, s.kept.String()); {
+	case err != nil:
+		return result, err
+	case !ok:
+		return result, s.outOfRange(ctx, held, result)
+	case result.landmark != stored.landmark: // it was found by time
+		result.position, err = held.passRepeats(ctx, result.position, stored)
+		return result, err
+	}
+	return result, nil
 }
 
 // takeKept reads the position that an output keeps. With isNewTerm, it fences whoever has read meanwhile.
@@ -64,7 +90,7 @@ func (s *source) takeKept(ctx context.Context, isNewTerm bool) (err error) {
 	s.closeKept()
 	s.book, err = s.keptIn.Open(ctx, nil)
 	if err == nil {
-		s.kept.backend = keptStore{s.settings, s.book}
+		s.kept.backend = keptStore{s.book}
 	}
 	return err
 }
@@ -81,7 +107,7 @@ func (s *source) loadKept(ctx context.Context) (*position, error) {
 func (s *source) viewKept(ctx context.Context) error {
 	entries, err := s.keptIn.Prefer(ctx, nil)
 	if entries != nil {
-		s.kept.backend = keptStore{s.settings, entries}
+		s.kept.backend = keptStore{entries}
 	}
 	return err
 }

@@ -199,8 +199,13 @@ func (s *source) ExportCheckpoint(ctx context.Context, product string) ([]byte, 
 	if product != "dts" {
 		return nil, fmt.Errorf("%s cannot hand its position to %q, only to dts", inputName, product)
 	}
-	if err := s.openUserStore(ctx); err != nil {
+	if err := errors.Join(s.openUserStore(ctx), s.viewKept(ctx)); err != nil {
 		return nil, err
+	}
+	if stored, err := s.loadKept(ctx); err != nil {
+		return nil, err
+	} else if stored != nil && stored.seconds != 0 {
+		return append(s.encodeDocument(*stored, nil), '\n'), nil
 	}
 	client, err := s.openClient(s.log)
 	if err != nil {

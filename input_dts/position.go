@@ -27,6 +27,8 @@ type position struct {
 	lastLogged int64
 	// inTransaction holds seconds back, so that a search by time finds the BEGIN.
 	inTransaction bool
+	// landmark is kept up only for an output that keeps the position.
+	landmark landmark
 }
 
 // pass moves over a record. Times can fall, but floor, the time of the DStore's

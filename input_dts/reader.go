@@ -110,6 +110,9 @@ func (r *reader) progress() progress { return progress{r.at, r.passed} }
 
 func (r *reader) pass(rec *kgo.Record, mark record.Mark) {
 	r.at.pass(rec.Offset, mark, r.floor)
+	if r.keptIn != nil {
+		r.at.landmark.pass(rec.Value)
+	}
 	if mark.Begins || mark.Ends {
 		r.newest().EndTransaction()
 	}

@@ -161,6 +161,7 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *s
 			return err
 		}
 		newLane = committer.NewLane
+		defer committer.Finish(context.WithoutCancel(ctx))
 	}
 	in.Ready()
 

@@ -60,6 +60,10 @@ func (s *span) timeFrom(ctx context.Context, offset int64, patience time.Duratio
 
 // scan fails with errSilent once the answers have been empty for longer than patience.
 func (s *span) scan(ctx context.Context, offset int64, patience time.Duration, visit func(offset int64, mark record.Mark) (more bool)) error {
+	return s.scanValues(ctx, offset, patience, func(offset int64, value []byte) bool { return visit(offset, record.MarkOf(value)) })
+}
+
+func (s *span) scanValues(ctx context.Context, offset int64, patience time.Duration, visit func(offset int64, value []byte) (more bool)) error {
 	for movedAt := time.Now(); offset < s.end; {
 		records, next, err := s.store.fetch(ctx, offset)
 		if err != nil {
@@ -71,7 +75,7 @@ func (s *span) scan(ctx context.Context, offset int64, patience time.Duration, v
 			return silentAt(offset, movedAt)
 		}
 		for _, r := range records {
-			if !visit(r.Offset, record.MarkOf(r.Value)) {
+			if !visit(r.Offset, r.Value) {
 				return nil
 			}
 		}

@@ -41,16 +41,23 @@ func (s *source) restartOrder() []*store {
 
 // findStart changes nothing. A store that cannot be read is an error, never empty.
 func (s *source) findStart(ctx context.Context, held *span) (start, error) {
-	var result start
 	// The other stores may be ahead of the output, so none of them can stand in for it.
-	if stored, err := s.loadKept(ctx); stored != nil {
-		if ok, err := result.try(ctx, held, *stored, s.kept.String()); ok || err != nil {
-			return result, err
-		}
-		return result, s.outOfRange(ctx, held, result)
-	} else if err != nil {
-		return result, err
+	stored, err := s.loadKept(ctx)
+	switch {
+	case err != nil:
+		return start{}, err
+	case stored != nil:
+		return s.startKept(ctx, held, *stored)
 	}
+	result, err := s.findOwnStart(ctx, held)
+	if err == nil && s.keptIn != nil {
+		result.landmark, err = held.landmarkAt(ctx, result.position)
+	}
+	return result, err
+}
+
+func (s *source) findOwnStart(ctx context.Context, held *span) (start, error) {
+	var result start
 	for _, from := range s.order() {
 		stored, err := s.load(ctx, from)
 		if err != nil {

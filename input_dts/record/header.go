@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"hash/crc32"
 	"strconv"
 )
 
@@ -122,6 +123,17 @@ func MarkOf(value []byte) Mark {
 		return Mark{}
 	}
 	return h.mark()
+}
+
+// IdentityOf digests where and when the source logged a record, which no DStore changes. Neighbours
+// may share it. It is stored, so it must never change. seconds is 0 unless the source logged the record.
+func IdentityOf(value []byte) (identity uint32, seconds int64) {
+	r := reader{data: value}
+	h := readHeader(&r)
+	if mark := h.mark(); r.err == nil && mark.IsLogged {
+		return crc32.Update(uint32(mark.Seconds), crc32.IEEETable, h.position), mark.Seconds
+	}
+	return 0, 0
 }
 
 // subject is the part of a record between its operation and its fields.

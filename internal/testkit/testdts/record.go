@@ -1,6 +1,7 @@
 package testdts
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"math"
@@ -44,6 +45,8 @@ type Record struct {
 	Op      Operation
 	Seconds int64
 	Source  Source
+	// Position is the record's place in the source's log. It is 4@1 unless given.
+	Position string
 	// Object is database, database.table or database.schema.table.
 	Object string
 	// Key names the columns of the primary key.
@@ -77,7 +80,7 @@ func branch(index int64) Value { return Value{}.long(index) }
 
 // Encode returns the record as the value of a Kafka record.
 func (r Record) Encode() []byte {
-	v := Value{}.long(0, 0, r.Seconds).text("4@1", "4@1", "0").long(int64(r.Source)).text("8.0.28").long(int64(r.Op))
+	v := Value{}.long(0, 0, r.Seconds).text(cmp.Or(r.Position, "4@1"), "4@1", "0").long(int64(r.Source)).text("8.0.28").long(int64(r.Op))
 	if r.Object == "" {
 		v = v.long(0)
 	} else {
