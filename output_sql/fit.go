@@ -140,6 +140,9 @@ func (r *reshaping) adoptColumn(ctx context.Context, c change.Column, rows *rout
 		return err
 	}
 	was := columnIn(r.next, c.Name)
+	if was != nil && was.Charset == c.Charset {
+		c.Collation = was.Collation // which only a statement changes, since not every shape tells it
+	}
 	switch {
 	case was == nil && !rows.isTyped:
 		r.next.Columns = append(r.next.Columns, change.Column{Name: c.Name})

@@ -11,6 +11,8 @@ import (
 const (
 	// keysAtOnce keeps a list short enough for every server to look each key up in the index.
 	keysAtOnce = 900
+	// valuesAtOnce keeps what the server builds of an INSERT in its processor's cache. Ten times as many cost MySQL a third more.
+	valuesAtOnce = 700
 	// copyFrom is the least number of rows for which COPY is worth its own request.
 	copyFrom = 256
 	// copyPause is how many commits do without COPY after it has met a row.
@@ -139,17 +141,20 @@ func (f *folder) insertValues(rows []*entry, ending string) {
 	if f.isPostgres {
 		head = "INSERT INTO " + b.table.quoted + " AS t" + b.list + " OVERRIDING SYSTEM VALUE VALUES "
 	}
+	const leastRows = 16 // for a wide table, whose head and ending are long
+	count, most := 0, max(valuesAtOnce/len(b.members), leastRows)
 	for i, e := range rows {
-		if f.size() == 0 {
+		if count == 0 {
 			f.text = append(f.text, head...)
 		}
+		count++
 		row, members, text := f.members.members(0, e.after), e.route.binding.members, f.text
 		for m := range members {
 			text = f.appendValue(append(text, "(,"[min(m, 1)]), &members[m], row)
 		}
 		f.text = append(text, ')', ',')
-		if i == len(rows)-1 || f.size()+len(rows[i+1].after) >= statementBytes {
-			f.text = append(f.text[:len(f.text)-1], ending...)
+		if i == len(rows)-1 || count == most || f.size()+len(rows[i+1].after) >= statementBytes {
+			f.text, count = append(f.text[:len(f.text)-1], ending...), 0
 			f.end()
 		}
 	}
