@@ -61,6 +61,11 @@ func copyScenario(t *testing.T, target *testcopy.Target, seed uint64) {
 	if seed%2 == 1 {
 		r.input += fmt.Sprintf(", exclude_tables: [%q]", shadowTables)
 	}
+	// So many migrations come while a slow snapshot reads the tables.
+	amidSnapshot := pick(k.random, 0, migrationsPerSeed/2)
+	if amidSnapshot > 0 {
+		r.input += ", snapshot: {max_chunk_rows: 2, max_rows_per_second: 30}"
+	}
 	defer func() {
 		if t.Failed() {
 			t.Logf("SLUICE_SEED=%d SLUICE_COPY_SEEDS=1, from %s with %s:\n%s", seed, flavor, r.input, strings.Join(s.history, "\n"))
@@ -68,13 +73,9 @@ func copyScenario(t *testing.T, target *testcopy.Target, seed uint64) {
 	}()
 	k.note = func(event string) { s.history = append(s.history, "-- "+event) }
 
-	k.process = r.start()
-	if k.random.IntN(2) == 0 { // the others change their tables while the snapshot reads them
-		k.catchUp()
-	} else {
-		k.process.AwaitReady()
-	}
-	for range migrationsPerSeed {
+	k.process = r.start().AwaitReady()
+	for i := range migrationsPerSeed {
+		k.isLoading = i < amidSnapshot
 		for range s.random.IntN(5) {
 			s.transaction()
 		}
@@ -95,6 +96,8 @@ type killer struct {
 	random  *rand.Rand
 	process *testbinary.Process
 	note    func(event string)
+	// isLoading keeps it from waiting for the end of the snapshot.
+	isLoading bool
 }
 
 func (k *killer) catchUp() {
@@ -116,7 +119,11 @@ func (k *killer) around(migrate func()) {
 		migrate()
 		k.process = k.start()
 	case 1, 2:
-		k.catchUp()
+		if k.isLoading {
+			k.process.AwaitReady()
+		} else {
+			k.catchUp()
+		}
 		migrate()
 		time.Sleep(time.Duration(k.random.Int64N(int64(30 * time.Millisecond))))
 		k.kill()
