@@ -99,7 +99,7 @@ func (c *commit) bind(ctx context.Context, r *route) (err error) {
 		t, err = c.describe(ctx, r.resolved)
 	}
 	switch {
-	case err != nil || r.isBare || t == nil && r.form == rowRemoved:
+	case err != nil || t == nil && r.form == rowRemoved:
 		return err
 	case t == nil:
 		return failure.Retryf("%v was created, and is not to be seen", r.resolved)

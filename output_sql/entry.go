@@ -144,8 +144,8 @@ type route struct {
 	hasOwnKey bool
 	// isUnordered is set for rows from a topic with several partitions.
 	isUnordered bool
-	// isLoad is set if all of the source's rows will follow, and isBare if none does yet.
-	isLoad, isBare bool
+	// isLoad is set if all of the source's rows will follow.
+	isLoad bool
 
 	// The rest is set when its commit is prepared. binding stays nil if there is no table to delete from.
 	resolved change.Name

@@ -100,7 +100,7 @@ func (f *folder) take(e *entry, left int) {
 	}
 	if b.key == nil {
 		f.enter(f.phaseOf(e, false))
-		f.foldOf(b, left).takeKeyless(e)
+		f.takeKeyless(f.foldOf(b, left), e)
 		return
 	}
 	old, current := f.keysOf(e)

@@ -35,25 +35,29 @@ func (s *session) once(ctx context.Context, id string, plan func() (*journal, er
 	if err != nil {
 		return err
 	}
-	begun := &journal{}
-	for _, row := range answers[0] {
-		if err := s.decodeState(statementsTable, row[0], begun, &begun.Format); err != nil || begun.IsDone {
-			return err
-		}
-		now, err := s.digestOf(ctx, begun.Tables)
-		if err != nil {
-			return err
-		}
-		if now != begun.Before {
-			begun.Steps = begun.Steps[1:]
-		}
-		return s.runJournal(ctx, id, begun)
+	if len(answers[0]) > 0 {
+		return s.resume(ctx, id, answers[0][0][0])
 	}
 	j, err := plan()
 	if j == nil || err != nil {
 		return err
 	}
 	return s.runJournal(ctx, id, j)
+}
+
+func (s *session) resume(ctx context.Context, id, stored string) error {
+	begun := &journal{}
+	if err := s.decodeState(statementsTable, stored, begun, &begun.Format); err != nil || begun.IsDone {
+		return err
+	}
+	now, err := s.digestOf(ctx, begun.Tables)
+	if err != nil {
+		return err
+	}
+	if now != begun.Before {
+		begun.Steps = begun.Steps[1:]
+	}
+	return s.runJournal(ctx, id, begun)
 }
 
 // runJournal takes an empty id for steps that were found by looking at the tables, and so need no note.

@@ -1,12 +1,14 @@
 package sqlwriter
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
+	"github.com/sluice/sluice/internal/jsonwrite"
 )
 
 // A table with no key is a bag of rows: an update takes one out and puts one in.
@@ -26,15 +28,26 @@ type keylessSQL struct {
 	deleteSome       func(condition string, count int) string
 }
 
-func (t *tableFold) takeKeyless(e *entry) {
+func (f *folder) takeKeyless(t *tableFold, e *entry) {
 	if e.before != "" {
-		row := t.place(e.before, false)
+		row := t.place(f.written(e.route, e.before), false)
 		row.removal, row.count = e, row.count-1
 	}
 	if e.after != "" {
-		row := t.place(e.after, false)
+		row := t.place(f.written(e.route, e.after), false)
 		row.row, row.count = e, row.count+1
 	}
+}
+
+// written is the same text for two rows that the table would hold alike. A processor may have edited only one of them.
+func (f *folder) written(r *route, row string) string {
+	if r.form == rowVerbatim {
+		return row
+	}
+	values := f.members.members(0, row)
+	return "{" + joined(r.binding.members, ",", func(m member) string {
+		return string(jsonwrite.AppendString(nil, m.name)) + ":" + cmp.Or(valueIn(values, m.name, m.place), "null")
+	}) + "}"
 }
 
 func (f *folder) writeKeyless(t *tableFold) {

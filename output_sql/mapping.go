@@ -49,7 +49,7 @@ func (m *rowMapping) originOf(name string) string {
 
 // reads reports whether the mapping takes a column's value by its name.
 func (m *rowMapping) reads(name string) bool {
-	return slices.ContainsFunc(m.mapper.Reads.Fields, func(f mapping.Field) bool { return len(f.Path) > 0 && f.Path[0] == name })
+	return slices.ContainsFunc(m.mapper.Fields, func(f mapping.Field) bool { return len(f.Path) > 0 && f.Path[0] == name })
 }
 
 // names also finds a column that is only left out.
@@ -59,7 +59,7 @@ func (m *rowMapping) names(name string) bool {
 
 // isClosed reports whether a column that the mapping does not name surely has no part in its result.
 func (m *rowMapping) isClosed() bool {
-	return !slices.ContainsFunc(m.mapper.Reads.Fields, func(f mapping.Field) bool { return len(f.Path) == 0 })
+	return !slices.ContainsFunc(m.mapper.Fields, func(f mapping.Field) bool { return len(f.Path) == 0 })
 }
 
 // keepJSONNulls puts jsonNull back into the columns that were copied from one.

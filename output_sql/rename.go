@@ -108,7 +108,7 @@ func (r renaming) swapIn(ctx context.Context, move change.Rename) error {
 
 // shadowRecord is where a shadow table's statements are kept. No table has that name.
 func shadowRecord(s source) change.Name {
-	return change.Name{Table: s.Pipeline + " " + s.Name.String()}
+	return change.Name{Table: s.Pipeline + " " + s.String()}
 }
 
 // noteShadow remembers what is done to a shadow table, for a source that does not.
@@ -186,6 +186,8 @@ func (r renaming) planMove(j *journal, t *table, from, to *statement) (name chan
 	switch {
 	case to.target.Table != "" && wantedErr != nil:
 		return name, wantedErr
+	case wanted == t.name && r.isExact && r.events[0].name.Table != "" && !slices.Contains(r.events, to):
+		err = r.cannotCarry(from, "it takes the rows of %v out of the tables that are followed", t.name)
 	case wanted == t.name:
 	case to.target.Table == "" || expected != t.name:
 		err = r.cannotCarry(to, "it is not known which name %v should have", t.name)

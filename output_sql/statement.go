@@ -241,8 +241,17 @@ func (c *commit) create(ctx context.Context, s *statement) error {
 	if s.effect.Shape == nil || s.target.Table == "" || !c.seesAll() {
 		return nil
 	}
+	name, err := c.resolve(s.target)
+	if err != nil {
+		return err
+	}
+	// With IF NOT EXISTS, or when it comes again, the statement may not describe the table that is there.
+	t, err := c.describe(ctx, name)
+	if known := c.records[name]; err != nil || t != nil && (known == nil || !known.IsLeftOver) {
+		return err
+	}
 	id := routeID{source: s.name, target: s.target, sourceShape: s.effect.Shape}
-	return c.bind(ctx, &route{routeID: id, shape: s.effect.Shape, isTyped: true, isLoad: true, isBare: true})
+	return c.fit(ctx, &route{routeID: id, shape: s.effect.Shape, isTyped: true, isLoad: true, resolved: name}, t)
 }
 
 // holdsOthers fails if a statement would take the rows of other tables with it. isCopy is unset if none are its own.
@@ -282,11 +291,11 @@ func (c *commit) planDrop(_ context.Context, s *statement, t *table) (*journal, 
 		choice = dropDrop
 	}
 	next := c.recordFor(t.name, from)
-	switch {
-	case choice == dropStop:
+	switch choice {
+	case dropStop:
 		return nil, failure.Stopf("the source has dropped %v, and %v still holds its rows", s.name, t.name).
 			WithFix("set %s on the output to %s (drop the copy too) or %s (leave it), and restart", fieldOnDrop, dropDrop, dropKeep)
-	case choice == dropKeep:
+	case dropKeep:
 		next.IsLeftOver = !known.hasOthers(from)
 		return &journal{Records: []*record{next}}, nil
 	}

@@ -50,7 +50,7 @@ func (v *Evaluator) Map(m *mapper.Mapper, item message.Item, e *change.Event, ro
 
 // DependsOnOrder reports whether Bloblang must see one row after another, as a counter or a clock must. m may be nil.
 func DependsOnOrder(m *mapper.Mapper, names ...*Name) bool {
-	return m != nil && m.Reads.DependsOnOrder() || slices.ContainsFunc(names, func(name *Name) bool {
+	return m != nil && m.DependsOnOrder() || slices.ContainsFunc(names, func(name *Name) bool {
 		return name.has(func(p piece) bool { return p.reads.DependsOnOrder() })
 	})
 }

@@ -36,7 +36,7 @@ func (k StoreKey) FitsRecords() bool { return k.holds(mapping.Metadata, "kafka_k
 // Misfit explains a key that does not fit.
 func (k StoreKey) Misfit() error {
 	fix := "name what it writes by the whole key, as in ${! @key } or ${! @key.parse_json().id }, and for Kafka ${! @kafka_key }, or remove " + FieldLanes
-	if k.User.Name == "line_protocol" || k.User.Name == "inproc" {
+	if slices.Contains([]string{"line_protocol", "sql_writer", "inproc"}, k.User.Name) {
 		fix = "remove " + FieldLanes
 	}
 	return failure.Retryf("%s may write changes with different keys under one name, so they are sent in one lane", nameOf(k.User)).WithFix("%s", fix)
@@ -155,7 +155,7 @@ func keyOf(c engine.Component, done mapping.Copies) (StoreKey, bool) {
 			return StoreKey{}, false
 		}
 		name = field("path", "")
-	case "output line_protocol", "output inproc":
+	case "output line_protocol", "output sql_writer", "output inproc":
 	default:
 		return StoreKey{}, false
 	}

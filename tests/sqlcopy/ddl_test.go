@@ -88,6 +88,16 @@ func TestATableThatWasNotCopiedCannotTakeAFollowedName(t *testing.T) {
 	})
 }
 
+func TestRowsThatARenameTakesAwayDoNotStayUnnoticed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testcopy.Shared(t, testcopy.Postgres))
+	r.input, r.output = "tables: ["+r.database+".t]", "table: "+r.database+".copy"
+	r.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	r.runToEnd().Succeeds()
+	r.exec("RENAME TABLE t TO archive")
+	r.runToEnd().FailsWith("out of the tables that are followed")
+}
+
 func TestATableThatIsGoneFromTheTargetIsAStop(t *testing.T) {
 	eachRig(t, func(t *testing.T, r *rig) {
 		r.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")

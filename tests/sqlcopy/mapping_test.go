@@ -87,7 +87,9 @@ func TestAColumnThatAProcessorRemovesNeverReachesTheTarget(t *testing.T) {
 		r.exec("CREATE TABLE t (id INT PRIMARY KEY, password TEXT NOT NULL, at DATETIME)", "INSERT INTO t VALUES (1, 'x', '2024-01-02 03:04:05'), (2, 'x', NULL)")
 		r.runToEnd().Succeeds()
 		r.exec("DELETE FROM t WHERE id = 2", "UPDATE t SET id = 3, password = 'y'", "ALTER TABLE t DROP at, ADD n INT DEFAULT 1")
+		r.exec("CREATE TABLE bag (v INT, password TEXT)", "INSERT INTO bag VALUES (1, 'x'), (1, 'x'), (2, 'x')", "UPDATE bag SET v = 3 WHERE v = 1 LIMIT 1", "DELETE FROM bag WHERE v = 2")
 		r.runToEnd().Succeeds()
 		r.requireRows("SELECT * FROM @t", "3 1")
+		r.requireRows("SELECT * FROM @bag ORDER BY 1", "1", "3")
 	})
 }
