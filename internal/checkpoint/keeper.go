@@ -41,6 +41,8 @@ type Ledger interface {
 	Take(ctx context.Context) (Entries, error)
 	// Rewind forgets what is held of the messages from a number on.
 	Rewind(first int64)
+	// Holds reports whether anything is held of the messages below a number.
+	Holds(end int64) bool
 	// Commit writes all of c or nothing. After a retry it gets the same one again,
 	// and must tell whether the first try went through.
 	Commit(ctx context.Context, c *Commit) error

@@ -218,6 +218,13 @@ func (l modelLedger) Rewind(first int64) {
 	l.locked(func() { maps.DeleteFunc(l.held, func(number int64, _ int) bool { return number >= first }) })
 }
 
+func (l modelLedger) Holds(end int64) (holds bool) {
+	l.locked(func() {
+		holds = slices.ContainsFunc(slices.Collect(maps.Keys(l.held)), func(number int64) bool { return number < end })
+	})
+	return holds
+}
+
 func (l modelLedger) Commit(_ context.Context, c *checkpoint.Commit) (err error) {
 	l.dawdle()
 	fails, losesAnswer := l.chance(l.faults), l.chance(l.faults)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/checkpoint"
@@ -116,10 +117,7 @@ func (c *Committer) commit(ctx context.Context, first int64, step commitPlan) er
 			return err
 		}
 	}
-	isIdle := step.End == first && len(step.Loads) == 0 && (c.state == closed || !step.IsWhole)
-	// A source that cannot read again must not hear of what the sink lacks, even the start of a transaction.
-	isDue := !c.source.Rereads() || time.Since(c.committedAt) >= idleCommits
-	if !isIdle || isDue && !c.book.IsCurrent() {
+	if c.isDue(step) {
 		step.ForgetsOpen = c.forgetsOpen
 		step.SetAside = func(ctx context.Context, rejected checkpoint.Rejected, inRow int) error {
 			return c.in.lanes.SetAside(ctx, letterOf(rejected, first, step.runs), inRow)
@@ -129,7 +127,22 @@ func (c *Committer) commit(ctx context.Context, first int64, step commitPlan) er
 		}
 		c.forgetsOpen, c.committedAt = false, time.Now()
 		c.state = step.leaves
+	} else if c.state != closed {
+		c.state = step.leaves
 	}
 	c.isSound = true
 	return nil
+}
+
+// isDue is false for a commit that would only move the position, and can be left to a later one.
+func (c *Committer) isDue(step commitPlan) bool {
+	if c.book.Ledger.Holds(step.End) || len(step.Loads) > 0 || step.IsWhole && c.state != closed {
+		return true
+	}
+	// A source that cannot read again must not hear of a transaction's start before the sink does.
+	isUrgent := !c.source.Rereads() && slices.ContainsFunc(step.runs, func(run lane.Run[message.Chunk]) bool {
+		chunk, ok := run.Chunk.(Transactional)
+		return ok && chunk.EndsInTransaction()
+	})
+	return !c.book.IsCurrent() && (isUrgent || time.Since(c.committedAt) >= idleCommits)
 }

@@ -144,6 +144,7 @@ func TestProcessorsMayDropTheEndOfATransaction(t *testing.T) {
 	t.Parallel()
 	for name, processor := range map[string]string{
 		"mapping":  `mapping: 'root = if this.after.n > 3 && this.after.n < 5003 { deleted() }'`,
+		"filter":   `change_filter: {rules: [where: this.n <= 3 || this.n >= 5003]}`,
 		"branched": `switch: [{check: 'this.after.n > 3 && this.after.n < 5003', processors: [mapping: root = deleted()]}]`,
 	} {
 		t.Run(name, func(t *testing.T) {

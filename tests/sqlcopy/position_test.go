@@ -118,6 +118,16 @@ func TestTheTargetsPositionWins(t *testing.T) {
 	}
 }
 
+func TestATransactionOfSeveralCommitsComesBeforeTheStatementAfterIt(t *testing.T) {
+	k := newKeyless(t, testcopy.Postgres)
+	k.copyAll()
+	for _, statement := range []string{"TRUNCATE events", "ALTER TABLE events ADD m INT DEFAULT 7"} {
+		k.write(15_000)
+		k.exec(statement)
+	}
+	k.copyAll()
+}
+
 func TestARestoredTargetCatchesUp(t *testing.T) {
 	k := newKeyless(t, testcopy.Postgres)
 	k.copyAll()
@@ -244,7 +254,8 @@ func TestANewPipelineDoesNotTakeTheIDOfAnEditedOne(t *testing.T) {
 	k.write(1)
 	k.input = "tables: [" + k.database + ".b]"
 	k.runToEnd().Succeeds()
-	k.target.Exec(t, "DELETE FROM "+k.table("events"))
+	other.runToEnd().FailsWith("other tables or pipelines write to it", "drop the table in the target")
+	k.target.Exec(t, "DROP TABLE "+k.table("events"))
 	other.copyAll()
 	require.Equal(t, "2", k.ask("SELECT count(*) FROM _sluice.sluice_pipelines"))
 }
@@ -373,7 +384,7 @@ func TestATargetOnTheSourcesOwnServer(t *testing.T) {
 	require.Equal(t, "3", k.ask("SELECT count(*) FROM ~events"))
 
 	k.moveToNewMachine()
-	k.output = "table: 'copy.${! @table }_copy'"
+	k.input, k.output = "tables: ['*.events', '_sluice.*']", "table: 'copy.${! @table }_copy'"
 	process := k.start()
 	const commits = "SELECT max(last_commit) FROM _sluice.sluice_pipelines"
 	k.awaitAnswer(process, "SELECT count(*) FROM copy.events_copy", "3")
