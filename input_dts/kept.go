@@ -2,8 +2,10 @@ package inputdts
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/sluice/sluice/internal/checkpoint"
+	"github.com/sluice/sluice/internal/failure"
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
 	"github.com/sluice/sluice/internal/plugin"
@@ -82,17 +84,38 @@ func (s *source) startKept(ctx context.Context, held *span, stored position) (re
 	return result, nil
 }
 
+// keptNote is where this machine notes that an output has the position. Groups may share the directory.
+func (s *source) keptNote() checkpoint.Store {
+	return checkpoint.ViewDir(filepath.Join(s.checkpoint.Path, "output-"+s.sid))
+}
+
+// beginKept stores the first position in the output.
+func (s *source) beginKept(ctx context.Context, committer *plugin.Committer) error {
+	if err := committer.Begin(ctx); err != nil {
+		return err
+	}
+	if err := s.book.Remember(ctx, s.keptNote()); err != nil {
+		s.log.Warnf("If the output loses its position, the next start will not notice: %v", err)
+	}
+	return nil
+}
+
 // takeKept reads the position that an output keeps. With isNewTerm, it fences whoever has read meanwhile.
 func (s *source) takeKept(ctx context.Context, isNewTerm bool) (err error) {
 	if s.book != nil && !isNewTerm {
 		return s.book.Take(ctx)
 	}
 	s.closeKept()
-	s.book, err = s.keptIn.Open(ctx, nil)
-	if err == nil {
-		s.kept.backend = keptStore{s.book}
+	s.book, err = s.keptIn.Open(ctx, s.keptNote())
+	if err != nil {
+		return err
 	}
-	return err
+	if s.book.WasLost {
+		return failure.Stopf("the position in %s is gone, so the output may lack changes too", s.book.Describe(checkpoint.Position)).
+			WithFix("give `connect checkpoint set CONFIG TIME` the time that its tables have reached, or load them again and give the time of that")
+	}
+	s.kept.backend = keptStore{s.book}
+	return nil
 }
 
 // loadKept returns nil if no output has a position.
@@ -105,8 +128,9 @@ func (s *source) loadKept(ctx context.Context) (*position, error) {
 
 // viewKept is takeKept for an operator's command.
 func (s *source) viewKept(ctx context.Context) error {
-	entries, err := s.keptIn.Prefer(ctx, nil)
-	if entries != nil {
+	note := s.keptNote()
+	entries, err := s.keptIn.Prefer(ctx, note)
+	if err == nil && entries != note {
 		s.kept.backend = keptStore{entries}
 	}
 	return err

@@ -170,6 +170,9 @@ func (s *source) saveEverywhere(ctx context.Context, p position) error {
 			return failure.Stopf("storing the position in %s: %w", to, err).WithFix("the stores may now disagree, so run this command again")
 		}
 	}
+	if s.kept.backend == nil {
+		return s.keptIn.Forget(ctx, s.keptNote())
+	}
 	return nil
 }
 

@@ -157,7 +157,7 @@ func (s *source) read(ctx context.Context, in *plugin.Input, d *dstore, lease *s
 	newLane := in.NewLane
 	if s.book != nil {
 		committer := in.NewCommitter(s, s.book)
-		if err := committer.Begin(ctx); err != nil {
+		if err := s.beginKept(ctx, committer); err != nil {
 			return err
 		}
 		newLane = committer.NewLane

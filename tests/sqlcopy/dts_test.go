@@ -200,6 +200,22 @@ func TestDTSsOwnStoresDoNotCount(t *testing.T) {
 	require.Contains(t, f.pipeline.Command("checkpoint", "show", testbinary.ConfigFile, "--as", "dts").Succeeds().Stdout(), fmt.Sprint(dts.second))
 }
 
+func TestATargetThatHasLostItsDTSPositionIsAStop(t *testing.T) {
+	dts, f := newDTSFed(t, "stop_at_end: true")
+	f.sendEvents(2, 1)
+	f.start().Succeeds()
+	dts.fields += ", tables: ['*.events']" // an edit keeps the position
+	f.sendEvents(1, 1)
+	f.awaitEvents(f.start().Succeeds())
+
+	f.target.Exec(t, "DROP SCHEMA _sluice CASCADE")
+	dts.second++
+	f.sendEvents(1, 1)
+	f.start().FailsWith("is gone", "connect checkpoint set CONFIG TIME")
+	f.pipeline.Command("checkpoint", "set", testbinary.ConfigFile, fmt.Sprint(dts.second)).Succeeds()
+	f.awaitEvents(f.start().Succeeds())
+}
+
 func TestAPositionFromBeforeTheOutputIsFoundInAnotherDStore(t *testing.T) {
 	dts, f := newDTSFed(t, "stop_at_end: true")
 	f.transaction(func() { f.insert(f.events, fedRow{"-1"}) })
