@@ -232,6 +232,8 @@ func (s *source) State() (state status.Source) {
 
 // Check finds what a start would, and what it would only warn of.
 func (s *source) Check(ctx context.Context) preflight.Findings {
+	// The checkpoint comes first, or a running pipeline could move it past the end that the session finds.
+	stored, _, err := s.viewCheckpoint(ctx)
 	session := &session{ctx: ctx, conf: s.conf, log: s.log}
 	defer session.close()
 	findings := session.connect()
@@ -241,7 +243,6 @@ func (s *source) Check(ctx context.Context) preflight.Findings {
 	if !s.StoresPosition() {
 		return findings
 	}
-	stored, _, err := s.viewCheckpoint(ctx)
 	findings.Fail(err)
 	if stored != nil && findings.Err() == nil {
 		findings.Fail(session.checkResumable(stored))
