@@ -94,8 +94,9 @@ func (s *snapshotter) readChunk() error {
 
 // readInOnePass reads a table that has no key to walk by, while the stream waits.
 func (s *snapshotter) readInOnePass() error {
-	name, err := s.queue.current.Table, s.tryPass(true)
-	if errors.Is(err, snapshot.ErrBusy) && len(s.table.Shape.Key) > 0 {
+	name := s.queue.current.Table // which DDL during the pass may take from the queue
+	err := s.tryPass(true)
+	if errors.Is(err, snapshot.ErrBusy) && s.table != nil && len(s.table.Shape.Key) > 0 {
 		err = s.tryPass(false) // a change that its rows show already does no harm by key
 	}
 	if errors.Is(err, snapshot.ErrBusy) {
