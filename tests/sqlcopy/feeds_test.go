@@ -144,14 +144,13 @@ func (f *fed) awaitEvents(process *testbinary.Process) {
 	require.Equal(f.t, fmt.Sprint(f.next, f.next), f.ask(countEvents))
 }
 
-// awaitOpenRows waits until the target holds more parts of an open transaction than it did, and returns their count.
-func (f *fed) awaitOpenRows(process *testbinary.Process, before int) (parts int) {
+// awaitOpenRows waits until the target holds more parts of an open transaction than it did.
+func (f *fed) awaitOpenRows(process *testbinary.Process, before int) {
 	f.t.Helper()
 	process.Await("open rows", func() bool {
-		parts, _ = strconv.Atoi(f.ask("SELECT count(*) FROM _sluice.sluice_open_rows"))
+		parts, _ := strconv.Atoi(f.ask("SELECT count(*) FROM _sluice.sluice_open_rows"))
 		return parts > before
 	})
-	return parts
 }
 
 func TestAFeedIsCopiedOnceThroughKillsAndCuts(t *testing.T) {
