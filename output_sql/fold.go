@@ -233,8 +233,7 @@ func (f *folder) flush(t *tableFold) {
 	if t.binding.key == nil {
 		f.writeKeyless(t)
 	} else {
-		f.deleteKeys(t)
-		f.writeRows(t)
+		f.writeKeyed(t)
 	}
 	// Clearing a large map for every few rows would take longer than writing them.
 	if len(t.rows) < cap(t.rows)/8 {
