@@ -158,7 +158,7 @@ func (a *alteration) addColumn() {
 }
 
 func (a *alteration) dropColumn() {
-	for _, c := range a.take(1, func(c randomColumn) bool { return len(a.newNames) > 2 && !(a.isOnline && a.table.isIndexed(c)) }) {
+	for _, c := range a.take(1, func(c randomColumn) bool { return len(a.newNames) > 2 && (!a.isOnline || !a.table.isIndexed(c)) }) {
 		a.add("DROP %s", c.name)
 		delete(a.newNames, c.name)
 		// A new column of this name would get the old values from a tool, and a place in the old keys.

@@ -165,12 +165,12 @@ func (f typeFamily) requireTypes(r *rig, table string) {
 }
 
 // requireSameColumns checks the order of columns in MySQL or MariaDB, and
-// their types too if the target is the same server as the source.
+// their types and collations too if the target is the same server as the source.
 func (r *rig) requireSameColumns() {
 	r.t.Helper()
 	selected := "table_name, column_name"
 	if r.target.MySQL.Flavor == r.source.Flavor {
-		selected += ", column_type, character_set_name"
+		selected += ", column_type, collation_name"
 	}
 	query := "SELECT " + selected + " FROM information_schema.columns WHERE table_schema = '" + r.database +
 		"' ORDER BY CAST(table_name AS BINARY), ordinal_position"
@@ -243,6 +243,17 @@ func TestAnEnumsErrorValueIsCopied(t *testing.T) {
 func TestEveryTypeIsCopiedIntoANewerPostgreSQL(t *testing.T) {
 	t.Parallel()
 	copyEveryType(t, newRig(t, testcopy.OnPostgres(t, testserver.SharedPostgresOf(t, testserver.Postgres18))))
+}
+
+// MySQL refuses the default that an added column was filled with, once its type is TEXT or BLOB.
+func TestAColumnOutgrowsItsDefault(t *testing.T) {
+	eachPairing(t, func(t *testing.T, r *rig) {
+		r.exec("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+		r.copyAll()
+		r.exec("ALTER TABLE t ADD a VARCHAR(8) DEFAULT 'a', ADD b VARBINARY(8) NOT NULL DEFAULT 'b', ADD c ENUM('x', 'y') DEFAULT 'x'",
+			"UPDATE t SET c = 'y'", "ALTER TABLE t MODIFY a TEXT, MODIFY b BLOB NOT NULL, MODIFY c ENUM('y', 'z')")
+		r.copyAll()
+	})
 }
 
 func TestNamesStayText(t *testing.T) {
