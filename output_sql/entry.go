@@ -2,7 +2,6 @@ package sqlwriter
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 
@@ -24,11 +23,8 @@ const (
 	opStatement
 )
 
-const (
-	maxNumber = math.MaxInt64
-	// earlier is the number of an entry that an earlier commit left open.
-	earlier = -1
-)
+// earlier is the number of an entry that an earlier commit left open.
+const earlier = -1
 
 // entry is one change on its way to a table. Its texts are JSON objects, and share the message's memory.
 type entry struct {

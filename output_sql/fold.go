@@ -57,22 +57,46 @@ type foldedRow struct {
 func (c *commit) fold(sc *script, entries []entry, cascades bool) {
 	f := &folder{script: sc, cascades: cascades, tables: map[*table]*tableFold{}, mayCopy: !c.isCareful}
 	for i := 0; i < len(entries) && sc.err == nil; i++ {
-		if e := &entries[i]; e.route.binding != nil {
-			f.take(e, len(entries)-i)
+		if count := loadedRows(entries[i:]); count > 0 {
+			f.load(entries[i : i+count])
+			i += count - 1
+		} else if e := &entries[i]; e.route.binding != nil {
+			f.take(e)
 		}
 	}
 	f.flushAll()
 }
 
-func (f *folder) foldOf(b *binding, most int) *tableFold {
+// loadedRows counts the first entries that need no folding, as they are rows of one snapshot.
+func loadedRows(entries []entry) (count int) {
+	b := entries[0].route.binding
+	if b == nil || b.key != nil && !b.isKeyUnique {
+		return 0
+	}
+	for count < len(entries) && entries[count].op == opSnapshot && entries[count].route.binding == b {
+		count++
+	}
+	return count
+}
+
+func (f *folder) load(entries []entry) {
+	rows := make([]*entry, len(entries))
+	for i := range entries {
+		rows[i] = &entries[i]
+	}
+	f.enter(f.phaseOf(rows[0], false))
+	f.flush(f.foldOf(rows[0].route.binding))
+	f.insert(rows, true)
+}
+
+func (f *folder) foldOf(b *binding) *tableFold {
 	t := f.tables[b.table]
 	if t == nil {
-		const likely = 1 << 10 // for each of many tables
-		if len(f.tables) > 0 {
-			most = min(most, likely)
+		t = &tableFold{}
+		if len(f.tables) == 0 {
+			t = &f.spareFold
 		}
-		t = &tableFold{table: b.table, places: make(map[string]int32, most), rows: make([]foldedRow, 0, most)}
-		f.tables[b.table] = t
+		t.table, f.tables[b.table] = b.table, t
 	}
 	if t.binding != b && t.binding != nil && !t.binding.hasKeysOf(b) {
 		f.flush(t)
@@ -92,7 +116,7 @@ func (b *binding) hasKeysOf(other *binding) bool {
 
 var errNoKey = unfit{errors.New("it lacks a column of the target's key")}
 
-func (f *folder) take(e *entry, left int) {
+func (f *folder) take(e *entry) {
 	b := e.route.binding
 	if e.op == opLoad {
 		f.clear(e)
@@ -100,7 +124,7 @@ func (f *folder) take(e *entry, left int) {
 	}
 	if b.key == nil {
 		f.enter(f.phaseOf(e, false))
-		f.takeKeyless(f.foldOf(b, left), e)
+		f.takeKeyless(f.foldOf(b), e)
 		return
 	}
 	old, current := f.keysOf(e)
@@ -113,7 +137,7 @@ func (f *folder) take(e *entry, left int) {
 	// A delete from a source that does not tell may be half of a change of key.
 	isRemoval := e.op == opDelete && !e.leavesKey && e.route.isTyped
 	f.enter(f.phaseOf(e, isRemoval || moves || len(givesUp) > 0))
-	t := f.foldOf(b, left)
+	t := f.foldOf(b)
 	if t.mustWait(e, current, takes, f.phase) {
 		f.flush(t)
 	}
@@ -167,6 +191,9 @@ func (t *tableFold) mustWait(e *entry, key string, takes []uint64, in phase) boo
 func (t *tableFold) place(key string, isNew bool) *foldedRow {
 	i, isThere := t.places[key]
 	if !isThere {
+		if t.places == nil {
+			t.places = map[string]int32{}
+		}
 		i = int32(len(t.rows))
 		t.places[key], t.rows = i, append(t.rows, foldedRow{key: key, isNew: isNew})
 	}
@@ -237,9 +264,10 @@ func (f *folder) flush(t *tableFold) {
 	}
 	// Clearing a large map for every few rows would take longer than writing them.
 	if len(t.rows) < cap(t.rows)/8 {
-		t.places, t.rows = map[string]int32{}, nil
+		t.places, t.rows = nil, nil
 	}
 	clear(t.places)
+	clear(t.rows)
 	t.rows, t.released = t.rows[:0], nil
 }
 

@@ -1,14 +1,10 @@
 package sqlwriter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sort"
 	"strconv"
-	"sync"
 
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/failure"
@@ -23,9 +19,7 @@ type ledger struct {
 	*writer
 	name string
 
-	heldMu sync.Mutex // guards held
-	// held has the batches that await a commit, in order. None is empty.
-	held [][]entry
+	held heldEntries
 
 	// The rest is guarded by the writer's mu. epoch is 0 until Take.
 	epoch, lastCommit int64
@@ -138,62 +132,24 @@ func (l *ledger) Take(ctx context.Context) (entries checkpoint.Entries, err erro
 	return entries, err
 }
 
-func (l *ledger) hold(entries []entry) {
-	if len(entries) == 0 {
-		return
-	}
-	l.heldMu.Lock()
-	defer l.heldMu.Unlock()
-	at := sort.Search(len(l.held), func(i int) bool { return l.held[i][0].number > entries[0].number })
-	l.held = slices.Insert(l.held, at, entries)
-}
-
-// keep leaves what is held of the messages from first on and below end.
-func (l *ledger) keep(first, end int64) {
-	l.heldMu.Lock()
-	defer l.heldMu.Unlock()
-	for i, batch := range l.held {
-		l.held[i] = between(batch, first, end)
-	}
-	l.held = slices.DeleteFunc(l.held, func(batch []entry) bool { return len(batch) == 0 })
-}
-
-func between(batch []entry, first, end int64) []entry {
-	from := func(number int64) int {
-		return sort.Search(len(batch), func(i int) bool { return batch[i].number >= number })
-	}
-	return batch[from(first):from(end)]
-}
-
 // Holds implements checkpoint.Ledger.
-func (l *ledger) Holds(end int64) bool {
-	l.heldMu.Lock()
-	defer l.heldMu.Unlock()
-	return len(l.held) > 0 && l.held[0][0].number < end
-}
+func (l *ledger) Holds(end int64) bool { return l.held.hasBelow(end) }
 
 // Rewind implements checkpoint.Ledger.
-func (l *ledger) Rewind(first int64) { l.keep(0, first) }
+func (l *ledger) Rewind(first int64) { l.held.dropFrom(first) }
 
 // entriesOf returns the changes of a commit, with the start of each snapshot among them.
 func (l *ledger) entriesOf(c *checkpoint.Commit) []entry {
-	l.heldMu.Lock()
-	var batches [][]entry
-	for _, batch := range l.held {
-		batches = append(batches, between(batch, 0, c.End))
-	}
-	l.heldMu.Unlock()
-	entries := slices.Concat(batches...)
+	entries := l.held.below(c.End)
 	if len(c.Loads) == 0 {
 		return entries
 	}
-	var loads []entry
+	all, taken := make([]entry, 0, len(entries)+len(c.Loads)), 0
 	for _, load := range c.Loads {
-		loads = append(loads, l.loadEntry(load)...)
+		next := indexOf(entries, load.Number)
+		all, taken = append(append(all, entries[taken:next]...), l.loadEntry(load)...), next
 	}
-	entries = append(loads, entries...)
-	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.number, b.number) })
-	return entries
+	return append(all, entries[taken:]...)
 }
 
 // Commit implements checkpoint.Ledger.
@@ -217,7 +173,7 @@ func (l *ledger) Commit(ctx context.Context, c *checkpoint.Commit) error {
 		return &checkpoint.Halt{Number: halt.entry.number, Err: err}
 	}
 	if err == nil {
-		l.keep(c.End, maxNumber)
+		l.held.dropBelow(c.End)
 	}
 	return err
 }

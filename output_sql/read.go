@@ -3,6 +3,7 @@ package sqlwriter
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -33,10 +34,11 @@ type batchReader struct {
 	names  []byte
 }
 
-func (w *writer) read(batch service.MessageBatch) ([]entry, error) {
+// read appends to spare, which is empty.
+func (w *writer) read(batch service.MessageBatch, spare []entry) ([]entry, error) {
 	count := message.Count(batch)
 	r := &batchReader{
-		writer: w, Evaluator: rowsink.Evaluator{Count: count}, entries: make([]entry, 0, count),
+		writer: w, Evaluator: rowsink.Evaluator{Count: count}, entries: slices.Grow(spare, count),
 		routes: map[routeID]*route{}, verbatim: map[*change.Table]*route{},
 	}
 	for _, r.item = range message.Items(batch) {

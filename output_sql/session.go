@@ -29,6 +29,8 @@ type session struct {
 	// buffers are the script's, kept from one commit to the next.
 	buffers [2][]byte
 	members rowReader
+	// spareFold is empty, and keeps the memory of the last commit's first table.
+	spareFold tableFold
 }
 
 func (w *writer) connect(ctx context.Context) (*session, error) {

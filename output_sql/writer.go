@@ -1,6 +1,7 @@
 package sqlwriter
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -30,7 +31,8 @@ type writer struct {
 	skips     *service.MetricCounter
 	isInOrder bool
 	// witness names a lock by which the source can tell whether the target is its own server.
-	witness string
+	witness      string
+	spareEntries sync.Pool // of *[]entry
 
 	mu sync.Mutex // guards all below, and is held during a commit
 	// session is nil while there is no connection.
@@ -78,12 +80,17 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 			return err
 		}
 	}
-	entries, err := w.read(batch)
+	spare, _ := w.spareEntries.Get().(*[]entry)
+	spare = cmp.Or(spare, new([]entry))
+	entries, err := w.read(batch, *spare)
 	if err != nil {
 		return err
 	}
 	if l, isKept := plugin.LedgerOf(ctx, w).(*ledger); isKept {
-		l.hold(entries)
+		l.held.add(entries)
+		clear(entries)
+		*spare = entries[:0]
+		w.spareEntries.Put(spare)
 		return nil
 	}
 	if err := turn.AwaitEarlier(ctx); err != nil {
