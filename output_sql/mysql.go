@@ -61,7 +61,7 @@ const mysqlSetup = `SET NAMES utf8mb4;
 SET SESSION sql_mode = 'STRICT_ALL_TABLES,` + lenientMode + `', time_zone = '+00:00', autocommit = 1,
   foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, sql_auto_is_null = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615,
   sql_quote_show_create = 1, completion_type = 'NO_CHAIN', wait_timeout = 31536000;
-SELECT VERSION(), DATABASE(), @@lower_case_table_names, @@max_allowed_packet, CURRENT_USER(), @@explicit_defaults_for_timestamp`
+SELECT VERSION(), DATABASE(), @@lower_case_table_names, @@max_allowed_packet, CURRENT_USER(), @@explicit_defaults_for_timestamp, @@local_infile`
 
 const mysqlKnown = `; SELECT COLLATION_NAME FROM information_schema.COLLATIONS
 UNION ALL SELECT CONVERT(PLUGIN_NAME USING utf8) FROM information_schema.PLUGINS WHERE PLUGIN_TYPE = 'DATA TYPE'`
@@ -75,6 +75,8 @@ type mysqlServer struct {
 	known map[string]bool
 	// parents are the tables whose children follow a delete or an update. It is nil until asked for.
 	parents map[change.Name]bool
+	// loadName is the file that LOAD DATA asks the driver for. It is empty if the server has that turned off.
+	loadName string
 }
 
 func (t mysqlTarget) connect(ctx context.Context, witness string) (server, error) {
@@ -110,6 +112,9 @@ func (m *mysqlServer) setUp(ctx context.Context, witness string) error {
 	m.serverFacts = serverFacts{
 		defaultSchema: row[1], foldsNames: row[2] != "0", maxPacket: maxPacket - 1024, mayRelax: true, user: literal(m, user) + "@" + literal(m, host),
 		begin: "BEGIN", idType: "varbinary(191)", bytesType: "mediumblob", tableOptions: " ENGINE=InnoDB",
+	}
+	if row[6] == "1" {
+		m.loadName = witness
 	}
 	if row[5] == "0" { // or else a TIMESTAMP would get ON UPDATE CURRENT_TIMESTAMP
 		_ = m.exec(ctx, "SET SESSION explicit_defaults_for_timestamp = 1") // where that is refused, columnSQL gives it a default
@@ -160,6 +165,9 @@ func (m *mysqlServer) query(ctx context.Context, text string) (all results, err 
 }
 
 func (*mysqlServer) faultOf(err error) fault {
+	if errors.Is(err, errLoad) {
+		return faultSetup
+	}
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
 	if !ok {
 		return faultPassing

@@ -51,8 +51,6 @@ type postgresServer struct {
 	conn *pgconn.PgConn
 }
 
-var _ copier = (*postgresServer)(nil)
-
 func (t postgresTarget) connect(ctx context.Context, _ string) (server, error) {
 	p := &postgresServer{}
 	var err error
@@ -89,6 +87,14 @@ func (p *postgresServer) close() { _ = p.conn.Conn().Close() }
 
 func (p *postgresServer) exec(ctx context.Context, sql string) error {
 	return p.conn.Exec(ctx, sql).Close()
+}
+
+func (*postgresServer) copySQL(b *binding, count int) string {
+	const copyFrom = 256 // the least rows for which COPY is worth its own request
+	if count < copyFrom {
+		return ""
+	}
+	return "COPY " + b.table.quoted + b.list + " FROM STDIN"
 }
 
 func (p *postgresServer) copyFrom(ctx context.Context, sql string, rows io.Reader) error {

@@ -13,9 +13,7 @@ const (
 	keysAtOnce = 900
 	// valuesAtOnce keeps what the server builds of an INSERT in its processor's cache. Ten times as many cost MySQL a third more.
 	valuesAtOnce = 700
-	// copyFrom is the least number of rows for which COPY is worth its own request.
-	copyFrom = 256
-	// copyPause is how many commits do without COPY after it has met a row.
+	// copyPause is how many commits do without COPY or LOAD DATA after it has met a row.
 	copyPause = 8
 )
 
@@ -126,8 +124,8 @@ func (f *folder) insert(rows []*entry, areNew bool) {
 			count++
 		}
 		f.checkFor(b.table, len(b.emptyEnums) > 0 && slices.ContainsFunc(rows[:count], b.needsLenience))
-		if to, canCopy := f.server.(copier); canCopy && count >= copyFrom && (areNew && f.mayCopyTo(b.table) || !b.isKeyUnique) {
-			f.copy(to, rows[:count])
+		if statement := f.server.copySQL(b, count); statement != "" && (areNew || !b.isKeyUnique) && f.mayCopyTo(b.table) {
+			f.copy(statement, rows[:count])
 		} else if areNew {
 			f.insertValues(rows[:count], b.insertNew)
 		} else {
@@ -181,9 +179,8 @@ func (f *folder) insertValues(rows []*entry, ending string) {
 	}
 }
 
-func (f *folder) copy(to copier, rows []*entry) {
-	b := rows[0].route.binding
-	f.copyRows(to, "COPY "+b.table.quoted+b.list+" FROM STDIN", func(text []byte) ([]byte, bool) {
+func (f *folder) copy(statement string, rows []*entry) {
+	f.copyRows(statement, func(text []byte) ([]byte, bool) {
 		row, members := f.members.members(0, rows[0].after), rows[0].route.binding.members
 		for i := range members {
 			m := &members[i]

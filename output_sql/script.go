@@ -143,12 +143,12 @@ func (sc *script) setChecks(on checks) {
 var errCopyEnded = errors.New("the server has ended the COPY")
 
 // copyRows runs a COPY statement, and feeds it the text that next appends, until that reports the end.
-func (sc *script) copyRows(to copier, statement string, next func(dst []byte) (_ []byte, isLast bool)) {
+func (sc *script) copyRows(statement string, next func(dst []byte) (_ []byte, isLast bool)) {
 	reader, writer := io.Pipe()
 	sc.text = append(append(sc.text, statement...), ';')
 	sc.request(func(ctx context.Context, sql string) error {
 		defer reader.CloseWithError(errCopyEnded)
-		return to.copyFrom(ctx, sql, reader)
+		return sc.server.copyFrom(ctx, sql, reader)
 	})
 	for isLast := false; sc.answer != nil && sc.err == nil && !isLast; {
 		sc.text, isLast = next(sc.text)

@@ -70,6 +70,9 @@ type server interface {
 	// sameSQL is true if two expressions of a column's type are the very same, or both NULL.
 	sameSQL(c *column, a, b string) string
 	keylessSQL(t *table, columns []*column) keylessSQL
+	// copySQL takes new rows as text, or is empty if INSERT is better for them. copyFrom runs statements that end in it.
+	copySQL(b *binding, count int) string
+	copyFrom(ctx context.Context, sql string, rows io.Reader) error
 
 	// describe returns nil if there is no such table.
 	describe(ctx context.Context, name change.Name) (*table, error)
@@ -86,12 +89,6 @@ type checks struct {
 	foreignKeys bool
 	// isLenient lets MySQL store the empty value of an ENUM that has no such label.
 	isLenient bool
-}
-
-// copier is a server that takes rows faster with COPY.
-type copier interface {
-	// copyFrom runs statements of which the last is COPY FROM STDIN.
-	copyFrom(ctx context.Context, sql string, rows io.Reader) error
 }
 
 // serverFacts are fixed for a connection.

@@ -72,7 +72,7 @@ func (e *encoder) appendLiteral(dst []byte, f *field, raw string) ([]byte, error
 	}
 }
 
-// appendCopied writes a value in the text format of PostgreSQL's COPY.
+// appendCopied writes a value in the text format of PostgreSQL's COPY, which LOAD DATA reads too, apart from bytes.
 func (e *encoder) appendCopied(dst []byte, f *field, raw string) ([]byte, error) {
 	value, form, err := e.read(f, raw)
 	switch {

@@ -16,7 +16,7 @@ var goals = map[string]float64{
 	"EventSubscription bloblang": 3, "ChangeFilter bloblang": 3, "ChangeFormat go-mysql": 2,
 	"MySQLToKafka go-mysql": 3, "Handle stock": 3, "HandleThreads one-thread": 7,
 	"Redis redis-cli": 0.5, "Search curl": 0.8,
-	"SQLCopy mysql-replica single-row": 10, "SQLCopy mysql-replica inserts": 1,
+	"SQLCopy mysql-replica single-row": 10, "SQLCopy mysql-replica inserts": 1, "SQLCopy mysql-replica inserts-local-infile": 1,
 	"SQLCopy mysql-replica mixed-same-rows": 2, "SQLCopy mysql-replica mixed-scattered": 2, "SQLLoad pgloader": 2,
 }
 

@@ -29,6 +29,8 @@ func (r *report) sqlHeadlines() string {
 	add("1,000 inserts, updates and deletes, of the same rows", "mixed-same-rows", "mixed-same-rows", away("mixed-same-rows"))
 	add("The same, of rows all over the table", "mixed-scattered", "mixed-scattered", away("mixed-scattered"))
 	add("1,000 inserts", "inserts", "inserts", "")
+	const loaded = "inserts-local-infile"
+	text += row("The same, with `local_infile` on", r.rate("SQLCopy", loaded, binary), r.times("SQLCopy", loaded, replica), "", "")
 
 	text += "\n" + heading(1, "First load into PostgreSQL", "Rows a second", "Beside `pgloader`", "20 ms away, beside loopback")
 	for _, shape := range []string{"7-columns", "61-columns", "100-tables"} {

@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
-// toPostgres ends the name of a shape whose target is PostgreSQL.
-const toPostgres = "-to-postgres"
+// toPostgres ends the name of a shape whose target is PostgreSQL, and localInfile of one whose MySQL takes LOAD DATA LOCAL.
+const toPostgres, localInfile = "-to-postgres", "-local-infile"
 
 func BenchmarkSQLCopy(b *testing.B) {
 	const pay = "status = 'paid', quantity = quantity + 1, total = total + 1.5"
@@ -33,7 +33,7 @@ func BenchmarkSQLCopy(b *testing.B) {
 		// A backlog long enough to hide a distant start would take the replica minutes.
 		{"single-row", 3000, singleRows, true, nil},
 		{"single-row-long", 40_000, singleRows, false, []string{distant, toPostgres}},
-		{"inserts", 50_000, workload{table: orders, tables: 1, perTransaction: 1000}, true, []string{toPostgres}},
+		{"inserts", 50_000, workload{table: orders, tables: 1, perTransaction: 1000}, true, []string{localInfile, toPostgres}},
 		{"mixed-same-rows", 100_000, workload{orders, 1, 1000, pay, false}, true, []string{distant, toPostgres}},
 		{"mixed-scattered", 40_000, workload{orders, 1, 1000, pay, true}, true, []string{distant, toPostgres}},
 		{"unique-key", 10_000, workload{uniqueOrders, 1, 1000, pay + ", reference = MD5(-id)", true}, true, []string{toPostgres}},
@@ -47,6 +47,11 @@ func BenchmarkSQLCopy(b *testing.B) {
 				measureIntoMySQL(b, testbench.Binary, log, mysql, distantMySQL)
 			case toPostgres:
 				measureIntoPostgres(b, log, postgres)
+			case localInfile:
+				mysql.Exec(b, "", "SET GLOBAL local_infile = ON")
+				defer mysql.Exec(b, "", "SET GLOBAL local_infile = OFF")
+				measureIntoMySQL(b, testbench.Binary, log, mysql, mysql.Addr)
+				measureReplica(b, log, mysql)
 			default:
 				for _, by := range testbench.Interfaces {
 					measureIntoMySQL(b, by, log, mysql, mysql.Addr)
