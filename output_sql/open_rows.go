@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -65,7 +66,8 @@ func (o *openRows) add(sc *script, entries []entry) int64 {
 	for len(entries) > 0 {
 		block, count := encodeBlock(entries)
 		entries = entries[count:]
-		for data := compressor().EncodeAll(appendText(nil, jsonscan.String(block)), nil); len(data) > 0; parts++ {
+		length := compressor().EncodeAll(binary.AppendUvarint(nil, uint64(len(block))), nil)
+		for data := compressor().EncodeAll(block, slices.Grow(length, len(block)/4)); len(data) > 0; parts++ {
 			size := min(len(data), partBytes)
 			sc.add(fmt.Sprintf("INSERT INTO %s VALUES (%s, %d, %s)", o.stateTable(openTable), literal(o.server, o.ledger.name), parts, o.bytesLiteral(data[:size])))
 			data = data[size:]
@@ -77,25 +79,30 @@ func (o *openRows) add(sc *script, entries []entry) int64 {
 // encodeBlock takes the first count entries.
 func encodeBlock(entries []entry) (block []byte, count int) {
 	var routes []storedRoute
-	var rows []byte
-	indexes := map[*route]int{}
-	for ; count < len(entries) && len(rows) < blockBytes; count++ {
+	indexes, size := map[*route]int{}, 0
+	for ; count < len(entries) && size < blockBytes; count++ {
 		e, r := &entries[count], entries[count].route
 		if _, isListed := indexes[r]; !isListed {
 			indexes[r] = len(routes)
 			routes = append(routes, storedRoute{r.source, r.target, r.columns, r.form, storeShape(r.shape), r.isTyped, r.hasOwnKey})
 		}
-		rows = binary.AppendUvarint(binary.AppendUvarint(rows, uint64(indexes[r])), uint64(e.op))
+		const positionAndLengths = 64 // about
+		size += len(e.key) + len(e.oldKey) + len(e.before) + len(e.after) + len(e.body()) + positionAndLengths
+	}
+	head, _ := json.Marshal(routes) // it has only text and numbers
+	block = appendText(make([]byte, 0, len(head)+size), jsonscan.String(head))
+	for i := range count {
+		e := &entries[i]
+		block = binary.AppendUvarint(binary.AppendUvarint(block, uint64(indexes[e.route])), uint64(e.op))
 		leavesKey := ""
 		if e.leavesKey {
 			leavesKey = "1"
 		}
 		for _, text := range [...]string{leavesKey, e.key, e.oldKey, e.before, e.after, e.position(), jsonscan.String(e.body())} {
-			rows = appendText(rows, text)
+			block = appendText(block, text)
 		}
 	}
-	head, _ := json.Marshal(routes) // it has only text and numbers
-	return append(appendText(nil, jsonscan.String(head)), rows...), count
+	return block, count
 }
 
 var errDamagedRows = errors.New("a block is cut short")
