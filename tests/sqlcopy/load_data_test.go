@@ -35,9 +35,9 @@ func TestManyNewRowsAreLoadedExactly(t *testing.T) {
 	}
 }
 
-// counter reads one of the target's counts of statements.
-func (r *rig) counter(name string) int {
-	count, err := strconv.Atoi(r.target.Query(r.t, "SHOW GLOBAL STATUS LIKE '"+name+"'")[0][1])
+// loads counts the LOAD DATA statements that the target has had.
+func (r *rig) loads() int {
+	count, err := strconv.Atoi(r.target.Query(r.t, "SHOW GLOBAL STATUS LIKE 'Com_load'")[0][1])
 	require.NoError(r.t, err)
 	return count
 }
@@ -66,13 +66,13 @@ func loadEveryType(r *rig) {
 	}
 	r.exec(append([]string{setUp}, forTables(tables, typeTable.create)...)...)
 	r.copyAll()
-	before := r.counter("Com_load")
+	before := r.loads()
 	fill := func(t typeTable) []string { // each thousand rows have all the values, and then NULLs
 		return []string{fmt.Sprintf("INSERT INTO %s SELECT s.n, %s FROM %s LEFT JOIN %[1]s t ON t.n = s.n %% 1000 ORDER BY 1", t.name, strings.Join(t.columns, ", "), numbers(20))}
 	}
 	r.exec(append([]string{setUp}, forTables(tables, typeTable.insert, fill)...)...)
 	r.copyAll()
-	assert.GreaterOrEqual(r.t, r.counter("Com_load")-before, loadable/2)
+	assert.GreaterOrEqual(r.t, r.loads()-before, loadable/2)
 }
 
 // prepareLoad leaves an empty table t in both servers.
@@ -87,18 +87,18 @@ func loadOverAStaleRow(r *rig) {
 	prepareLoad(r)
 	r.target.Exec(r.t, "INSERT INTO "+r.table("t")+" VALUES (30001, 'stale'), (60001, 'stale'), (90001, 'stale')")
 	r.exec(fillT)
-	before := r.counter("Com_load")
+	before := r.loads()
 	r.copyAll()
-	assert.Greater(r.t, r.counter("Com_load"), before)
+	assert.Greater(r.t, r.loads(), before)
 }
 
 func loadALongValue(r *rig) {
 	prepareLoad(r)
 	r.target.Exec(r.t, "ALTER TABLE "+r.table("t")+" MODIFY v VARCHAR(5)")
 	r.exec(fillT)
-	before := r.counter("Com_load")
+	before := r.loads()
 	r.runToEnd().FailsWith("Data too long")
-	assert.Greater(r.t, r.counter("Com_load"), before)
+	assert.Greater(r.t, r.loads(), before)
 	assert.Empty(r.t, r.target.Query(r.t, "SELECT n FROM "+r.table("t")))
 }
 
