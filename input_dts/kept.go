@@ -130,7 +130,7 @@ func (s *source) loadKept(ctx context.Context) (*position, error) {
 func (s *source) viewKept(ctx context.Context) error {
 	note := s.keptNote()
 	entries, err := s.keptIn.Prefer(ctx, note)
-	if err == nil && entries != note {
+	if checkpoint.IsInSink(entries) {
 		s.kept.backend = keptStore{entries}
 	}
 	return err

@@ -118,7 +118,7 @@ func (s *source) SetCheckpoint(ctx context.Context, to string, dryRun bool) (mov
 		return move, nil
 	}
 	err = points.save(ctx, recordOf(next))
-	if err == nil && store == own {
+	if err == nil && !checkpoint.IsInSink(store) {
 		err = s.keptIn.Forget(ctx, own)
 	}
 	move.Applied = err == nil

@@ -138,6 +138,12 @@ func (k *Kept) Prefer(ctx context.Context, local Store) (Store, error) {
 	return &edited{k.newMemory(id, entries), k, id}, nil
 }
 
+// IsInSink reports whether Prefer has chosen the checkpoint in the sink.
+func IsInSink(preferred Store) bool {
+	_, isEdited := preferred.(*edited)
+	return isEdited
+}
+
 // Forget has local stand alone, as after an operator has chosen its position.
 func (k *Kept) Forget(ctx context.Context, local Store) error {
 	if k == nil {

@@ -115,7 +115,7 @@ func (c Config) vet(ctx context.Context, store Store) (owner *Pipeline, self Pip
 		if position, err := store.Get(ctx, Position); err != nil {
 			return owner, self, err
 		} else if position == nil {
-			if kept, err := claim.Kept.Prefer(ctx, store); err != nil || kept != store {
+			if kept, err := claim.Kept.Prefer(ctx, store); err != nil || IsInSink(kept) {
 				return nil, self, err
 			}
 			return nil, self, c.checkFirstStart(store, self, claim.SkipsHistory)

@@ -177,7 +177,7 @@ func TestTheGeneratorUsesEveryStockComponent(t *testing.T) {
 		g := &generator{Rand: rand.New(rand.NewPCG(seed, 2)), server: idle, resources: map[string][]string{}}
 		configs.WriteString(strings.Join(g.streams("{source: {}}", seed%2 == 0), "") + g.resourceSections())
 	}
-	ownWithServers := []string{"http_handle", "change_format", "sluice_guard", "kafka_producer", "line_protocol", "search_writer"}
+	ownWithServers := []string{"http_handle", "change_format", "sluice_guard", "kafka_producer", "line_protocol", "search_writer", "sql_writer"}
 	look := func(name string, _ *service.ConfigView) {
 		isUsed := strings.Contains(configs.String(), "{"+name+":") || strings.Contains(configs.String(), " "+name+":")
 		require.True(t, isUsed || slices.Contains(ownWithServers, name), name)

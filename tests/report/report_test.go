@@ -148,7 +148,7 @@ func TestAPartNeedsAllOfItsOwnResults(t *testing.T) {
 	sql, _ := parts(t)
 	sql.requireGoals()
 	require.Equal(t, []string{
-		"SQLCopy by mysql-replica on mixed-same-rows", "SQLCopy by mysql-replica on mixed-scattered",
+		"SQLCopy by mysql-replica on inserts-local-infile", "SQLCopy by mysql-replica on mixed-same-rows", "SQLCopy by mysql-replica on mixed-scattered",
 		"SQLLoad by pgloader", "SQLLoad with a shape that ends in -20ms-away",
 	}, sql.missing)
 }
