@@ -104,17 +104,7 @@ output: {sql_writer: {dsn: %q, on_drop: drop}}`,
 // await fails as soon as the auditor has seen a violation.
 func (r *copyRig) await(what string, condition func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
-		met := condition()
-		switch violation := r.auditor.latest().violation; {
-		case violation != nil:
-			r.t.Fatalf("%v; log:\n%s", violation, logTail(r.process))
-		case r.process.Exited() || time.Now().After(deadline):
-			r.t.Fatalf("never saw %s (exited: %v); log:\n%s", what, r.process.Exited(), logTail(r.process))
-		case met:
-			return
-		}
-	}
+	awaitSoundly(r.t, r.process, what, condition, func() error { return r.auditor.latest().violation })
 }
 
 // awaitMoves waits until the copy has what the source has now.

@@ -179,13 +179,22 @@ func (r *rig) kill() {
 // await fails as soon as the checker has seen a violation.
 func (r *rig) await(what string, condition func() bool) {
 	r.t.Helper()
+	awaitSoundly(r.t, r.process, what, condition, func() error {
+		_, violation := r.checker.progress()
+		return violation
+	})
+}
+
+// awaitSoundly fails as soon as there is a violation, or the process has ended.
+func awaitSoundly(t *testing.T, process *testbinary.Process, what string, condition func() bool, violation func() error) {
+	t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
 		met := condition()
-		switch _, violation := r.checker.progress(); {
-		case violation != nil:
-			r.t.Fatalf("%v; log:\n%s", violation, logTail(r.process))
-		case r.process.Exited() || time.Now().After(deadline):
-			r.t.Fatalf("never saw %s (exited: %v); log:\n%s", what, r.process.Exited(), logTail(r.process))
+		switch err := violation(); {
+		case err != nil:
+			t.Fatalf("%v; log:\n%s", err, logTail(process))
+		case process.Exited() || time.Now().After(deadline):
+			t.Fatalf("never saw %s (exited: %v); log:\n%s", what, process.Exited(), logTail(process))
 		case met:
 			return
 		}

@@ -4,6 +4,8 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // Table names a table. In PostgreSQL, Database is its schema.
@@ -26,7 +28,7 @@ func (s side) choose(mysql, postgres string) string {
 
 // tables are sorted.
 func (s side) tables(database string) ([]string, error) {
-	rows, err := queryText(s.db,
+	rows, err := testserver.QueryText(s.db.QueryContext,
 		"SELECT table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE' AND table_schema = "+s.choose("?", "$1"), database)
 	return slices.Sorted(slices.Values(slices.Concat(rows...))), err
 }
@@ -34,7 +36,7 @@ func (s side) tables(database string) ([]string, error) {
 type column struct{ name, dataType string }
 
 func (s side) columns(table Table) ([]column, error) {
-	rows, err := queryText(s.db, "SELECT column_name, data_type FROM information_schema.columns WHERE "+
+	rows, err := testserver.QueryText(s.db.QueryContext, "SELECT column_name, data_type FROM information_schema.columns WHERE "+
 		s.choose("table_schema = ? AND table_name = ?", "table_schema = $1 AND table_name = $2"), table.Database, table.Name)
 	if err == nil && len(rows) == 0 {
 		err = fmt.Errorf("there is no table %s", table)
@@ -67,7 +69,7 @@ const (
 
 // keys are sorted, and leave out a unique key that only repeats another key.
 func (s side) keys(table Table) ([]string, error) {
-	rows, err := queryText(s.db, s.choose(mysqlKeys, postgresKeys), table.Database, table.Name)
+	rows, err := testserver.QueryText(s.db.QueryContext, s.choose(mysqlKeys, postgresKeys), table.Database, table.Name)
 	columns := map[string][]string{}
 	for _, row := range rows {
 		columns[row[0]] = append(columns[row[0]], row[1])

@@ -99,7 +99,7 @@ func (s side) rows(table Table, columns []column) (rows []string, err error) {
 		texts[i] = fmt.Sprintf(s.choose(readings[i].mysql, readings[i].postgres), Quote(c.name))
 	}
 	query := "SELECT " + strings.Join(texts, ", ") + " FROM " + table.String()
-	err = eachRow(s.db, query, nil, func(values []sql.NullString) {
+	err = testserver.EachRow(s.db.QueryContext, query, nil, func(values []sql.NullString) {
 		for i, value := range values {
 			texts[i] = "NULL"
 			if value.Valid {

@@ -202,4 +202,6 @@ func (t *Target) Query(tb testing.TB, query string) [][]string {
 }
 
 // TryQuery is Query for a table that may not exist yet, or a server that may be down.
-func (t *Target) TryQuery(query string) ([][]string, error) { return queryText(t.DB, query) }
+func (t *Target) TryQuery(query string) ([][]string, error) {
+	return testserver.QueryText(t.DB.QueryContext, query)
+}

@@ -273,30 +273,10 @@ func (s *Session) Query(tb testing.TB, query string) [][]string {
 	return queryText(tb, s.QueryContext, query)
 }
 
-func queryText(tb testing.TB, run func(context.Context, string, ...any) (*sql.Rows, error), query string) [][]string {
+func queryText(tb testing.TB, run Querier, query string) [][]string {
 	tb.Helper()
-	rows, err := run(context.Background(), query)
+	table, err := QueryText(run, query)
 	require.NoError(tb, err, query)
-	defer rows.Close()
-	columns, err := rows.Columns()
-	require.NoError(tb, err)
-	values, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
-	for i := range values {
-		targets[i] = &values[i]
-	}
-	var table [][]string
-	for rows.Next() {
-		require.NoError(tb, rows.Scan(targets...))
-		row := make([]string, len(values))
-		for i, value := range values {
-			row[i] = value.String
-			if !value.Valid {
-				row[i] = "NULL"
-			}
-		}
-		table = append(table, row)
-	}
-	require.NoError(tb, rows.Err())
 	return table
 }
 

@@ -1,16 +1,16 @@
-package testcopy
+package testserver
 
 import (
+	"context"
 	"database/sql"
-	"strings"
 )
 
-// Quote makes a name fit for Target's statements.
-func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+// Querier is the QueryContext of a pool or a connection.
+type Querier func(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 
-// eachRow calls visit with values that last only for the call.
-func eachRow(db *sql.DB, query string, args []any, visit func([]sql.NullString)) error {
-	rows, err := db.Query(query, args...)
+// EachRow calls visit with values that last only for the call.
+func EachRow(run Querier, query string, args []any, visit func([]sql.NullString)) error {
+	rows, err := run(context.Background(), query, args...)
 	if err != nil {
 		return err
 	}
@@ -32,8 +32,9 @@ func eachRow(db *sql.DB, query string, args []any, visit func([]sql.NullString))
 	return rows.Err()
 }
 
-func queryText(db *sql.DB, query string, args ...any) (table [][]string, err error) {
-	err = eachRow(db, query, args, func(values []sql.NullString) {
+// QueryText returns all rows as text, with NULL spelt out.
+func QueryText(run Querier, query string, args ...any) (table [][]string, err error) {
+	err = EachRow(run, query, args, func(values []sql.NullString) {
 		row := make([]string, len(values))
 		for i, value := range values {
 			row[i] = value.String
