@@ -76,9 +76,7 @@ func (c *commit) prepare(ctx context.Context, entries []entry) error {
 }
 
 func (c *commit) bind(ctx context.Context, r *route) (err error) {
-	id := bindingID{r.routeID, c.pipeline}
-	if b := c.bindings[id]; b != nil && !b.table.isOutdated {
-		r.binding, r.resolved = b, b.table.name
+	if c.bindAsBefore(r, c.pipeline) {
 		return nil
 	}
 	r.binding = nil
@@ -109,9 +107,21 @@ func (c *commit) bind(ctx context.Context, r *route) (err error) {
 		clear(c.bindings)
 	}
 	if err == nil {
-		c.bindings[id] = r.binding
+		c.bindings[bindingID{r.routeID, c.pipeline}] = r.binding
 	}
 	return err
+}
+
+// bindAsBefore reports whether the session has a binding for a route.
+func (s *session) bindAsBefore(r *route, pipeline string) bool {
+	b := s.bindings[bindingID{r.routeID, pipeline}]
+	if b == nil || b.table.isOutdated {
+		return false
+	}
+	if r.binding != b { // or else a worker may be reading it
+		r.binding, r.resolved = b, b.table.name
+	}
+	return true
 }
 
 type bindingID struct {

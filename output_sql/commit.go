@@ -33,6 +33,9 @@ type commit struct {
 }
 
 func (c *commit) run(ctx context.Context) error {
+	if c.crew.isBusy() { // with another input's rows, or with some that come after a stop
+		c.restWorkers(errOvertaken)
+	}
 	if err := c.openState(ctx); err != nil {
 		return err
 	}

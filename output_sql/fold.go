@@ -217,12 +217,12 @@ var uniqueSeed = maphash.MakeSeed()
 
 // uniqueValues hashes the unique values that a row gives up, and those that it has afterwards.
 // Values that a collation may take for one mostly get one hash. A miss costs only a second try.
-func (f *folder) uniqueValues(e *entry) (givesUp, takes []uint64) {
+func (s *session) uniqueValues(e *entry) (givesUp, takes []uint64) {
 	b := e.route.binding
 	if len(b.uniques) == 0 || e.op == opDelete || e.op == opSnapshot {
 		return nil, nil
 	}
-	before, after := f.members.members(0, e.before), f.members.members(1, e.after)
+	before, after := s.members.members(0, e.before), s.members.members(1, e.after)
 	for n, u := range b.uniques {
 		old, current := u.textIn(before), u.textIn(after)
 		takes = append(takes, hashOfUnique(n, current))
@@ -238,6 +238,16 @@ func (u uniqueMembers) textIn(row []jsonscan.Member) string {
 		return valueIn(row, m.name, m.place)
 	}
 	return joined(u.members, ",", func(m member) string { return valueIn(row, m.name, m.place) })
+}
+
+// claimIn is empty if any number of rows may have the value, as a part of it is NULL.
+func (u uniqueMembers) claimIn(row []jsonscan.Member) string {
+	for i := range u.members {
+		if value := valueIn(row, u.members[i].name, u.members[i].place); value == "" || value == "null" {
+			return ""
+		}
+	}
+	return u.textIn(row)
 }
 
 func hashOfUnique(index int, text string) uint64 {

@@ -13,8 +13,8 @@ import (
 // ledger writes one input's changes, with its position.
 //
 // Its connection holds a lock for as long as it lasts. A new writer ends the connection
-// that has the lock, since a paused process would block it for ever, and raises the
-// epoch. The older one sees that when it connects again.
+// that has the lock, and those of its workers, since a paused process would block it for
+// ever. It then raises the epoch. The older one sees that when it connects again.
 type ledger struct {
 	*writer
 	name string
@@ -90,7 +90,7 @@ func (l *ledger) lock(ctx context.Context, s *session) error {
 	waiting, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	for !s.locked[l] {
-		answers, err := s.query(waiting, s.server.lockSQL(l.lockName()))
+		answers, err := s.query(waiting, s.server.lockSQL(l.lockName())+l.workersSQL(s))
 		if err != nil {
 			return fmt.Errorf("waiting for the last writer's connection to end: %w", err)
 		}
@@ -98,9 +98,14 @@ func (l *ledger) lock(ctx context.Context, s *session) error {
 		if err != nil {
 			return err
 		}
-		if answers[0][0][0] == "1" {
+		if answers[0][0][0] != "1" {
+			err = s.server.evict(waiting, l.lockName())
+		} else if locks := l.workersIn(answers[1:]); len(locks) > 0 {
+			err = s.evictWorkers(waiting, locks)
+		} else {
 			s.locked[l], l.lastCommit, l.openParts = true, p.lastCommit, p.openParts
-		} else if err := s.server.evict(waiting, l.lockName()); err != nil {
+		}
+		if err != nil {
 			return failure.Retryf("ending the connection of the last writer: %w", err).WithFix("stop that process, or use the same account as it does")
 		}
 	}
@@ -111,6 +116,7 @@ func (l *ledger) lock(ctx context.Context, s *session) error {
 func (l *ledger) Take(ctx context.Context) (entries checkpoint.Entries, err error) {
 	l.Rewind(0)
 	err = l.use(ctx, func(s *session) error {
+		s.dismissCrew()
 		if err := l.lock(ctx, s); err != nil {
 			return err
 		}
@@ -159,8 +165,11 @@ func (l *ledger) Commit(ctx context.Context, c *checkpoint.Commit) error {
 		if err := l.lock(ctx, s); err != nil {
 			return err
 		}
+		if err := l.overlap(ctx, s, c); err != nil {
+			return err
+		}
 		entries, loading := l.placeLoads(entries)
-		if l.lastCommit != c.Sequence { // or else only the answer was lost
+		if l.lastCommit != c.Sequence { // or else a worker has made it, or only the answer was lost
 			if err := l.commit(ctx, s, c, entries); err != nil {
 				return err
 			}
@@ -192,14 +201,16 @@ func (l *ledger) commit(ctx context.Context, s *session, c *checkpoint.Commit, e
 			open.clear(sc)
 		}
 	}
-	work.finish = func(sc *script) {
-		sc.putEntries(l.name, c.Entries)
-		// The lock has seen to this already, unless a proxy shares connections out. NULL fails the commit.
-		sc.add(fmt.Sprintf("UPDATE %s SET last_commit = CASE WHEN epoch = %d THEN %d END%s", s.stateTable(pipelinesTable), l.epoch, c.Sequence, l.where(s)))
-	}
+	work.finish = func(sc *script) { l.putPosition(sc, c) }
 	if err := work.run(ctx); err != nil {
 		return err
 	}
 	l.openParts = open.parts
 	return nil
+}
+
+func (l *ledger) putPosition(sc *script, c *checkpoint.Commit) {
+	sc.putEntries(l.name, c.Entries)
+	// The lock has seen to this already, unless a proxy shares connections out. NULL fails the commit.
+	sc.add(fmt.Sprintf("UPDATE %s SET last_commit = CASE WHEN epoch = %d THEN %d END%s", sc.stateTable(pipelinesTable), l.epoch, c.Sequence, l.where(sc.session)))
 }

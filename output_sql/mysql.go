@@ -3,6 +3,7 @@ package sqlwriter
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"database/sql"
 	"errors"
@@ -114,7 +115,7 @@ func (m *mysqlServer) setUp(ctx context.Context, witness string) error {
 		begin: "BEGIN", idType: "varbinary(191)", bytesType: "mediumblob", tableOptions: " ENGINE=InnoDB",
 	}
 	if row[6] == "1" {
-		m.loadName = witness
+		m.loadName = rand.Text()
 	}
 	if row[5] == "0" { // or else a TIMESTAMP would get ON UPDATE CURRENT_TIMESTAMP
 		_ = m.exec(ctx, "SET SESSION explicit_defaults_for_timestamp = 1") // where that is refused, columnSQL gives it a default

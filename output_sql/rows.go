@@ -148,10 +148,9 @@ func (b *binding) writesLike(other *binding) bool {
 // mayCopyTo takes it that COPY has met a row whenever a commit needs a second try.
 func (f *folder) mayCopyTo(t *table) bool {
 	if !f.mayCopy {
-		t.copyPause = copyPause
+		t.copyPause.Store(copyPause)
 	}
-	t.copyPause = max(t.copyPause-1, 0)
-	return t.copyPause == 0
+	return t.copyPause.Load() <= 0 || t.copyPause.Add(-1) <= 0
 }
 
 func (f *folder) insertValues(rows []*entry, ending string) {

@@ -26,6 +26,8 @@ type session struct {
 	schemas map[string]bool
 	// locked are the ledgers that this connection may write.
 	locked map[*ledger]bool
+	// crew is nil unless commits have overlapped.
+	crew *crew
 	// buffers are the script's, kept from one commit to the next.
 	buffers [2][]byte
 	members rowReader

@@ -3,6 +3,7 @@ package sqlwriter
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -25,6 +26,7 @@ const (
 	fieldID          = "id"
 	fieldStateSchema = "state_schema"
 	fieldTimeout     = "timeout"
+	fieldWorkers     = "workers"
 	fieldTLS         = "tls"
 
 	defaultStateSchema = "_sluice"
@@ -76,6 +78,10 @@ func spec() *service.ConfigSpec {
 			fields.NewDuration(fieldTimeout).
 				Description("How long the target may take over a few megabytes of rows, before Sluice connects anew and sends them again. DDL may take any time.").
 				Default("2m").Advanced(),
+			service.NewIntField(fieldWorkers).
+				Description("How many transactions are written at once to a MySQL or MariaDB that is behind, from 1 to 16. They are committed in order. "+
+					"With more than one, each takes a further connection.").
+				Default(4).Advanced(),
 			fields.NewTLS(fieldTLS, "another of these settings is given").
 				Description("TLS with your own authority or a client certificate. When it is on, it replaces what `dsn` says of TLS."),
 			rowsink.ShadowField(),
@@ -94,6 +100,7 @@ type settings struct {
 	convertsUnfit         bool
 	id, stateSchema       string
 	timeout               time.Duration
+	workers               int
 	shadows               *rowsink.Shadows
 }
 
@@ -105,6 +112,10 @@ func readSettings(conf *service.ParsedConfig, res *service.Resources) (*settings
 		convertsUnfit: f.Enum(fieldUnfit, unfitReject, unfitConvert) == unfitConvert,
 		id:            strings.TrimSpace(f.String(fieldID)), stateSchema: strings.TrimSpace(f.String(fieldStateSchema)),
 		timeout: f.DurationAtLeast(fieldTimeout, 100*time.Millisecond), shadows: rowsink.ReadShadows(f, res),
+	}
+	s.workers = f.IntAtLeast(fieldWorkers, 1)
+	if s.workers > maxWorkers {
+		f.Check(fieldWorkers, fmt.Errorf("it must be at most %d", maxWorkers))
 	}
 	s.schemaName, s.tableName = rowsink.ReadName(f, fieldTable).Cut(".")
 	if len(s.id) > maxIDLength {

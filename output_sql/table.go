@@ -3,6 +3,7 @@ package sqlwriter
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/change"
 )
@@ -27,7 +28,7 @@ type table struct {
 	// isOutdated is set once it has been changed, and must be described again.
 	isOutdated bool
 	// copyPause counts the commits for which rows go by INSERT, since COPY met one that was there.
-	copyPause int
+	copyPause atomic.Int32
 }
 
 // class groups the types whose values are written alike.

@@ -20,7 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/rowsink"
 )
 
-// writer has one connection, on which one transaction runs at a time.
+// writer makes one commit at a time, on its session or on one of that session's workers.
 //
 // Behind an input whose position it keeps, Write only holds a batch, and a ledger commits
 // it later. Behind any other, Write commits the batch itself, and it may come again.
@@ -41,6 +41,7 @@ type writer struct {
 	users int
 	// isOnSource is set if the target is the source's own server.
 	isOnSource bool
+	rest       rest
 }
 
 var (
@@ -143,6 +144,7 @@ func (w *writer) use(ctx context.Context, work func(*session) error) (err error)
 
 func (w *writer) disconnect() {
 	if w.session != nil {
+		w.session.dismissCrew()
 		w.session.server.close()
 		w.session = nil
 	}

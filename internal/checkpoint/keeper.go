@@ -43,14 +43,22 @@ type Ledger interface {
 	Rewind(first int64)
 	// Holds reports whether anything is held of the messages below a number.
 	Holds(end int64) bool
+	// Overlap is how far the ledger would now work ahead of a commit.
+	Overlap() Overlap
 	// Commit writes all of c or nothing. After a retry it gets the same one again,
-	// and must tell whether the first try went through.
+	// and must tell whether the first try went through. ctx lasts as long as the lane.
 	Commit(ctx context.Context, c *Commit) error
 	// Witness is a query that gives 1 on the sink's own server, if that is MySQL, and
 	// otherwise is empty. SharesServer tells that the source's server has answered so.
 	Witness() string
 	SharesServer()
 	Close()
+}
+
+// Overlap is zero for a ledger that works on one commit at a time.
+type Overlap struct {
+	// Commits is how many it can have under way, and Messages how few are worth one of them.
+	Commits, Messages int
 }
 
 // Commit is a step of a checkpoint, with the messages that lead to it. They are known by
@@ -65,6 +73,9 @@ type Commit struct {
 	// IsWhole is set if End is between two of the source's transactions. Otherwise no reader
 	// may see the messages yet: they stay open until a later commit is whole.
 	IsWhole bool
+	// Ahead has the Ends of the next commits, which are whole and have only rows. The ledger
+	// may begin to write those. They come in this order unless a Halt or a new lane cuts them off.
+	Ahead []int64
 	// ForgetsOpen is set if the source will send again what earlier commits left open.
 	ForgetsOpen bool
 	// Loads are the snapshots that begin among the messages.

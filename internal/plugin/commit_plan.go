@@ -82,6 +82,40 @@ func planCommit(first int64, runs Runs, limit int64, before openness) commitPlan
 	return p
 }
 
+// planEnds shares the whole transactions on offer out among commits that overlap. It adds
+// to the ends that are planned already. No transaction may be open.
+func planEnds(first int64, runs Runs, ends []int64, overlap checkpoint.Overlap) []int64 {
+	if len(ends) >= overlap.Commits {
+		return ends
+	}
+	last, offered := first, first
+	if len(ends) > 0 {
+		last = ends[len(ends)-1]
+	}
+	for _, run := range runs {
+		offered += int64(run.Count)
+	}
+	least := int64(overlap.Messages)
+	if offered-first < 2*least {
+		return ends
+	}
+	share := max((offered-first)/int64(overlap.Commits), least)
+	for size := share; len(ends) < overlap.Commits && offered-last >= least; {
+		p := planCommit(first, runs, last+size, closed)
+		switch {
+		case len(p.Loads) > 0:
+			return ends
+		case p.IsWhole && p.End > last:
+			ends, last, size = append(ends, p.End), p.End, share
+		case last+size < offered:
+			size += share // for a transaction that is larger
+		default:
+			return ends
+		}
+	}
+	return ends
+}
+
 // wholeAfter is the plan with count messages of one more run, after which no transaction is open.
 func (p commitPlan) wholeAfter(run lane.Run[message.Chunk], count int) commitPlan {
 	p.last, p.End = run, p.End+int64(count)

@@ -36,6 +36,8 @@ type Committer struct {
 	committedAt time.Time
 	// halt is a stop that waits for the transactions before it.
 	halt *checkpoint.Halt
+	// ends are those of the next commits, where the ledger overlaps them.
+	ends []int64
 }
 
 var _ lane.Committer[message.Chunk] = (*Committer)(nil)
@@ -54,6 +56,7 @@ func (c *Committer) NewLane(lease *standby.Lease) *Lane {
 	if c.in.settings.lane.Lanes > 1 {
 		c.in.log.Warnf("Not using %s: the output commits whole transactions in their order", safety.FieldLanes)
 	}
+	c.ends = nil
 	return c.in.lanes.StartCommitting(cmp.Or(lease, c.in.term.Load().lease), c)
 }
 
@@ -87,12 +90,19 @@ func (c *Committer) flush(ctx context.Context) error {
 
 // Commit implements lane.Committer.
 func (c *Committer) Commit(ctx context.Context, first int64, runs Runs) (Runs, error) {
+	// A retry must end where the first try did, which may have gone through.
+	if c.isSound && c.state == closed {
+		c.ends = planEnds(first, runs, c.ends, c.book.Ledger.Overlap())
+	}
 	for {
-		limit := int64(noLimit)
+		limit, ahead := int64(noLimit), []int64(nil)
 		if c.halt != nil {
 			limit = c.halt.Number
+		} else if len(c.ends) > 0 {
+			limit, ahead = c.ends[0], c.ends[1:]
 		}
 		step := planCommit(first, runs, limit, c.state)
+		step.Ahead = ahead
 		if c.halt != nil && (!step.IsWhole || step.End == first && c.state == closed) {
 			return nil, c.halt
 		}
@@ -105,6 +115,7 @@ func (c *Committer) Commit(ctx context.Context, first int64, runs Runs) (Runs, e
 		} else if err != nil {
 			return nil, err
 		} else {
+			c.ends = ahead
 			return step.runs, nil
 		}
 	}
