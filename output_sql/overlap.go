@@ -34,7 +34,8 @@ var (
 type crew struct {
 	ledger *ledger
 	// owner is the server's number for the session's connection.
-	owner string
+	owner     string
+	roundTrip time.Duration
 	// busy has those with a transaction, the oldest first.
 	busy, idle []*worker
 }
@@ -133,7 +134,7 @@ func (l *ledger) hire(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	s.crew = &crew{ledger: l, owner: answers[0][0][0]}
+	s.crew = &crew{ledger: l, owner: answers[0][0][0], roundTrip: s.roundTrip}
 	for slot := range l.workers {
 		s.crew.idle = append(s.crew.idle, &worker{crew: s.crew, lock: l.workerLock(slot)})
 	}

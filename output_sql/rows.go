@@ -12,7 +12,7 @@ const (
 	// keysAtOnce keeps a list short enough for every server to look each key up in the index.
 	keysAtOnce = 900
 	// valuesAtOnce keeps what the server builds of an INSERT in its processor's cache. Ten times as many cost MySQL a third more.
-	valuesAtOnce = 700
+	valuesAtOnce = 2500
 	// copyPause is how many commits do without COPY or LOAD DATA after it has met a row.
 	copyPause = 8
 )

@@ -58,9 +58,16 @@ func (sc *script) end() {
 	}
 	sc.text = append(sc.text, ';')
 	sc.start = len(sc.text)
-	if isIdle := sc.answer == nil || len(sc.answer) > 0; isIdle && len(sc.text) >= statementBytes || len(sc.text) >= packetBytes {
+	if isIdle := sc.answer == nil || len(sc.answer) > 0; isIdle && len(sc.text) >= statementBytes || len(sc.text) >= sc.requestBytes() {
 		sc.send()
 	}
+}
+
+// requestBytes is as little as keeps the server busy for some ten round trips. MySQL frees
+// what it has built of a request only at its end, so it works faster on short ones.
+func (s *session) requestBytes() int {
+	const least, perMicrosecond = 16 << 10, 100
+	return int(min(max(s.roundTrip.Microseconds()*perMicrosecond, least), packetBytes))
 }
 
 func (sc *script) fail(err error) {

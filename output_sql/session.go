@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/failure"
@@ -28,6 +29,8 @@ type session struct {
 	locked map[*ledger]bool
 	// crew is nil unless commits have overlapped.
 	crew *crew
+	// roundTrip is the least time that a query has taken.
+	roundTrip time.Duration
 	// buffers are the script's, kept from one commit to the next.
 	buffers [2][]byte
 	members rowReader
@@ -42,7 +45,7 @@ func (w *writer) connect(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &session{writer: w, encoder: encoder{server: server, serverFacts: server.facts(), converts: w.convertsUnfit}, locked: map[*ledger]bool{}}
+	s := &session{writer: w, encoder: encoder{server: server, serverFacts: server.facts(), converts: w.convertsUnfit}, locked: map[*ledger]bool{}, roundTrip: w.timeout}
 	s.forgetTables()
 	return s, nil
 }
@@ -62,7 +65,10 @@ func (s *session) forget(name change.Name) {
 func (s *session) query(ctx context.Context, sql string) (results, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	return s.server.query(ctx, sql)
+	started := time.Now()
+	answers, err := s.server.query(ctx, sql)
+	s.roundTrip = min(s.roundTrip, time.Since(started))
+	return answers, err
 }
 
 func (s *session) exec(ctx context.Context, sql string) error {

@@ -81,6 +81,7 @@ func (w *worker) connect(ctx context.Context) (err error) {
 		return err
 	}
 	s := w.session
+	s.roundTrip = w.crew.roundTrip
 	answers, err := s.query(ctx, fmt.Sprintf("%s; %s; SELECT IS_USED_LOCK(%s)", workerSetup, s.server.lockSQL(w.lock), literal(s.server, l.lockName())))
 	if n := len(answers); err == nil && (answers[n-2][0][0] != "1" || answers[n-1][0][0] != w.crew.owner) {
 		return errOtherServer

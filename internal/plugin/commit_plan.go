@@ -83,8 +83,8 @@ func planCommit(first int64, runs Runs, limit int64, before openness) commitPlan
 }
 
 // planEnds shares the whole transactions on offer out among commits that overlap. It adds
-// to the ends that are planned already. No transaction may be open.
-func planEnds(first int64, runs Runs, ends []int64, overlap checkpoint.Overlap) []int64 {
+// to the ends that are planned already.
+func planEnds(first int64, runs Runs, before openness, ends []int64, overlap checkpoint.Overlap) []int64 {
 	if len(ends) >= overlap.Commits {
 		return ends
 	}
@@ -100,8 +100,12 @@ func planEnds(first int64, runs Runs, ends []int64, overlap checkpoint.Overlap) 
 		return ends
 	}
 	share := max((offered-first)/int64(overlap.Commits), least)
-	for size := share; len(ends) < overlap.Commits && offered-last >= least; {
-		p := planCommit(first, runs, last+size, closed)
+	size := share
+	if before != closed { // no commit can overlap the one that ends the open transaction
+		size = least
+	}
+	for len(ends) < overlap.Commits && offered-last >= least {
+		p := planCommit(first, runs, last+size, before)
 		switch {
 		case len(p.Loads) > 0:
 			return ends

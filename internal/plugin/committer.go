@@ -91,8 +91,8 @@ func (c *Committer) flush(ctx context.Context) error {
 // Commit implements lane.Committer.
 func (c *Committer) Commit(ctx context.Context, first int64, runs Runs) (Runs, error) {
 	// A retry must end where the first try did, which may have gone through.
-	if c.isSound && c.state == closed {
-		c.ends = planEnds(first, runs, c.ends, c.book.Ledger.Overlap())
+	if c.isSound {
+		c.ends = planEnds(first, runs, c.state, c.ends, c.book.Ledger.Overlap())
 	}
 	for {
 		limit, ahead := int64(noLimit), []int64(nil)
