@@ -28,6 +28,8 @@ type ledger struct {
 	// setAside are the changes of the commit under way that have been skipped or dead-lettered.
 	setAside map[entryID]bool
 	loading  loading
+	// gathered keeps the memory for the entries of a commit.
+	gathered []entry
 }
 
 // NewLedger implements checkpoint.Keeper.
@@ -146,7 +148,8 @@ func (l *ledger) Rewind(first int64) { l.held.dropFrom(first) }
 
 // entriesOf returns the changes of a commit, with the start of each snapshot among them.
 func (l *ledger) entriesOf(c *checkpoint.Commit) []entry {
-	entries := l.held.below(c.End)
+	entries := l.held.appendRange(l.gathered[:0], 0, c.End)
+	l.gathered = entries
 	if len(c.Loads) == 0 {
 		return entries
 	}
@@ -160,22 +163,22 @@ func (l *ledger) entriesOf(c *checkpoint.Commit) []entry {
 
 // Commit implements checkpoint.Ledger.
 func (l *ledger) Commit(ctx context.Context, c *checkpoint.Commit) error {
-	entries := l.entriesOf(c)
 	err := l.use(ctx, func(s *session) error {
 		if err := l.lock(ctx, s); err != nil {
 			return err
 		}
-		if err := l.overlap(ctx, s, c); err != nil {
+		if isMade, err := l.overlap(ctx, s, c); isMade || err != nil {
 			return err
 		}
-		entries, loading := l.placeLoads(entries)
-		if l.lastCommit != c.Sequence { // or else a worker has made it, or only the answer was lost
+		entries, loading := l.placeLoads(l.entriesOf(c))
+		if l.lastCommit != c.Sequence { // or else only the answer was lost
 			if err := l.commit(ctx, s, c, entries); err != nil {
 				return err
 			}
 		}
 		l.lastCommit, l.loading = c.Sequence, loading
 		clear(l.setAside)
+		clear(l.gathered)
 		return nil
 	})
 	if halt, ok := errors.AsType[*halted](err); ok && failure.ClassOf(err) == failure.Stop {

@@ -25,10 +25,7 @@ const (
 	shortestRest, longestRest = time.Second, 2 * time.Minute
 )
 
-var (
-	errOvertaken = errors.New("other rows had to be written first")
-	errDependent = errors.New("most changes must wait for earlier ones")
-)
+var errOvertaken = errors.New("other rows had to be written first")
 
 // crew is a session's workers.
 type crew struct {
@@ -88,40 +85,40 @@ func (l *ledger) Overlap() checkpoint.Overlap {
 	return checkpoint.Overlap{Commits: l.workers, Messages: leastMessages}
 }
 
-// overlap has a worker make a commit, if one can. It has done so if lastCommit is the commit's afterwards.
-func (l *ledger) overlap(ctx context.Context, s *session, c *checkpoint.Commit) error {
+// overlap has a worker make a commit, if one can. If that fails, lastCommit tells afterwards whether only its answer was lost.
+func (l *ledger) overlap(ctx context.Context, s *session, c *checkpoint.Commit) (isMade bool, err error) {
 	isPlain := c.IsWhole && len(c.Loads) == 0 && l.openParts == 0 && len(l.loading) == 0 && len(l.setAside) == 0
 	if !isPlain || l.lastCommit == c.Sequence {
-		return nil
+		return false, nil
 	}
 	if !s.crew.isBusy() && len(c.Ahead) > 0 && l.rest.isOver() {
 		if err := l.hire(ctx, s); err != nil {
-			return err
+			return false, err
 		}
-		l.start(ctx, s, l.held.below(c.End), c.End)
+		l.start(ctx, s, 0, c.End)
 	}
 	if !s.crew.isBusy() || s.crew.ledger != l || s.crew.busy[0].end != c.End {
-		return nil
+		return false, nil
 	}
 	head := s.crew.busy[0]
 	head.turn <- func(sc *script) { l.putPosition(sc, c) }
 	for i := len(s.crew.busy) - 1; i < len(c.Ahead) && l.rest.isOver(); i++ {
-		entries := l.held.below(c.Ahead[i])
-		if !l.start(ctx, s, entries[indexOf(entries, s.crew.busy[i].end):], c.Ahead[i]) {
+		if !l.start(ctx, s, s.crew.busy[i].end, c.Ahead[i]) {
 			break
 		}
 	}
 	<-head.done
-	if head.err == nil {
+	switch {
+	case head.err == nil:
+		head.rows.clear()
 		s.crew.busy, s.crew.idle, l.lastCommit = s.crew.busy[1:], append(s.crew.idle, head), c.Sequence
-		return nil
-	}
-	if ctx.Err() != nil {
-		return ctx.Err()
+		return true, nil
+	case ctx.Err() != nil:
+		return false, ctx.Err()
 	}
 	s.restWorkers(head.err)
 	delete(s.locked, l)
-	return l.lock(ctx, s) // which learns whether only the answer was lost
+	return false, l.lock(ctx, s)
 }
 
 // hire gives the session a crew for this ledger. Each worker connects when it is first needed.
@@ -136,36 +133,43 @@ func (l *ledger) hire(ctx context.Context, s *session) error {
 	}
 	s.crew = &crew{ledger: l, owner: answers[0][0][0], roundTrip: s.roundTrip}
 	for slot := range l.workers {
-		s.crew.idle = append(s.crew.idle, &worker{crew: s.crew, lock: l.workerLock(slot)})
+		s.crew.idle = append(s.crew.idle, &worker{crew: s.crew, lock: l.workerLock(slot), rows: newWriteSet()})
 	}
 	return nil
 }
 
-// start reports whether a worker has taken the entries of a commit. None does if a table
-// may have to be created or altered for them, which would wait for the others' transactions.
-func (l *ledger) start(ctx context.Context, s *session, entries []entry, end int64) bool {
+// start reports whether a worker has taken the commit of the messages from first up to end.
+func (l *ledger) start(ctx context.Context, s *session, first, end int64) bool {
 	c := s.crew
-	if len(entries) == 0 || len(c.idle) == 0 {
+	w := c.idle[len(c.idle)-1]
+	w.rows.early = joinMoves(l.held.appendRange(w.rows.early, first, end))
+	if !l.areBound(s, w.rows.early) {
+		w.rows.clear()
 		return false
 	}
-	for i := range entries {
-		e := &entries[i]
-		if e.op > opSnapshot || (i == 0 || e.route != entries[i-1].route) && !s.bindAsBefore(e.route, l.name) {
-			return false
-		}
-	}
 	earlier := make([]*writeSet, len(c.busy))
-	for i, w := range c.busy {
-		earlier[i] = &w.rows
+	for i, other := range c.busy {
+		earlier[i] = &other.rows
 	}
-	w := c.idle[len(c.idle)-1]
-	w.rows.divide(s, joinMoves(entries), earlier)
+	w.rows.divide(s, earlier)
 	if len(w.rows.early) < len(w.rows.late) { // one large commit would fold more of them
 		w.rows.clear()
-		l.log.Debugf("Writing on one connection for %v: %v", l.rest.begin(), errDependent)
+		l.log.Debugf("Writing on one connection for %v, as most changes must wait for earlier ones", l.rest.begin())
 		return false
 	}
 	c.idle, c.busy = c.idle[:len(c.idle)-1], append(c.busy, w)
 	w.start(ctx, end)
 	return true
+}
+
+// areBound is false unless there are entries, and they are rows for which no table
+// must be created or altered. That would wait for the workers' transactions.
+func (l *ledger) areBound(s *session, entries []entry) bool {
+	for i := range entries {
+		e := &entries[i]
+		if e.op == opStatement || (i == 0 || e.route != entries[i-1].route) && !s.bindAsBefore(e.route, l.name) {
+			return false
+		}
+	}
+	return len(entries) > 0
 }

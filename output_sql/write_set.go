@@ -31,32 +31,32 @@ type tableWrites struct {
 	isLate bool
 }
 
+func newWriteSet() writeSet {
+	return writeSet{isLate: map[uint64]bool{}, tables: map[*table]*tableWrites{}}
+}
+
 func (w *writeSet) clear() {
 	clear(w.early)
 	clear(w.late)
 	clear(w.isLate)
-	w.early, w.late, w.hashes, w.ends, w.tables = w.early[:0], w.late[:0], w.hashes[:0], w.ends[:0], map[*table]*tableWrites{}
-	w.cascades = false
-	if w.isLate == nil {
-		w.isLate = map[uint64]bool{}
-	}
+	clear(w.tables)
+	w.early, w.late, w.hashes, w.ends = w.early[:0], w.late[:0], w.hashes[:0], w.ends[:0]
 }
 
-// divide takes entries whose routes are bound.
-func (w *writeSet) divide(s *session, entries []entry, earlier []*writeSet) {
-	w.clear()
-	count := 0
+// divide moves those that must wait out of early, which has all the entries, with their routes bound.
+func (w *writeSet) divide(s *session, earlier []*writeSet) {
+	entries, count := w.early, 0
 	if !slices.ContainsFunc(earlier, func(other *writeSet) bool { return other.cascades }) {
 		for count < len(entries) && !s.mayCascade(&entries[count]) {
 			count++
 		}
 	}
-	if w.mark(s, entries[:count], earlier) {
-		w.separate(s, entries[:count])
-	} else {
-		w.early = append(w.early, entries[:count]...)
+	w.early = entries[:count]
+	if w.mark(s, w.early, earlier) {
+		w.separate(s)
 	}
 	w.late, w.cascades = append(w.late, entries[count:]...), count < len(entries)
+	clear(entries[len(w.early):])
 }
 
 func (s *session) mayCascade(e *entry) bool {
@@ -70,8 +70,9 @@ func (s *session) mayCascade(e *entry) bool {
 }
 
 // separate follows mark. An entry that waits makes all wait that touch the same after it.
-func (w *writeSet) separate(s *session, entries []entry) {
-	start := 0
+func (w *writeSet) separate(s *session) {
+	entries, start := w.early, 0
+	w.early = w.early[:0]
 	for i := range entries {
 		e, hashes := &entries[i], w.hashes[start:w.ends[i]]
 		start = w.ends[i]

@@ -1,7 +1,6 @@
 package sqlwriter
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,8 +30,7 @@ type writer struct {
 	skips     *service.MetricCounter
 	isInOrder bool
 	// witness names a lock by which the source can tell whether the target is its own server.
-	witness      string
-	spareEntries sync.Pool // of *[]entry
+	witness string
 
 	mu sync.Mutex // guards all below, and is held during a commit
 	// session is nil while there is no connection.
@@ -81,17 +79,14 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) error {
 			return err
 		}
 	}
-	spare, _ := w.spareEntries.Get().(*[]entry)
-	spare = cmp.Or(spare, new([]entry))
+	spare := spareEntries.Get().(*[]entry)
 	entries, err := w.read(batch, *spare)
 	if err != nil {
 		return err
 	}
 	if l, isKept := plugin.LedgerOf(ctx, w).(*ledger); isKept {
-		l.held.add(entries)
-		clear(entries)
-		*spare = entries[:0]
-		w.spareEntries.Put(spare)
+		*spare = entries
+		l.held.add(spare)
 		return nil
 	}
 	if err := turn.AwaitEarlier(ctx); err != nil {
