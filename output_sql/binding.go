@@ -35,6 +35,8 @@ type binding struct {
 	// list has the names of the members' columns, in brackets. upsert follows the rows
 	// of an update, and insertNew those of rows that are new in the source.
 	list, upsert, insertNew string
+	// deleteWhere comes before a condition on the key.
+	deleteWhere string
 }
 
 // member is a field with its name and likely place in a row.
@@ -290,6 +292,7 @@ func (c *commit) checkBinding(r *route, b *binding) error {
 
 func (c *commit) writeClauses(b *binding) {
 	b.list = " (" + joined(b.members, ",", func(m member) string { return m.quoted }) + ")"
+	b.deleteWhere = c.server.deleteSQL(b)
 	if !b.isKeyUnique {
 		return
 	}

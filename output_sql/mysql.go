@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -243,6 +244,17 @@ func (m *mysqlServer) upsertSQL(b *binding, guarded []*column) string {
 		assignments = append(assignments, c.quoted+" = "+incoming(c))
 	}
 	return " ON DUPLICATE KEY UPDATE " + strings.Join(assignments, ", ")
+}
+
+// deleteSQL keeps the server from scanning a small table, which would lock the rows of other workers.
+// FORCE INDEX alone lets it scan the index, unless the condition also has a column outside that.
+func (*mysqlServer) deleteSQL(b *binding) string {
+	t := b.table
+	other := slices.IndexFunc(t.columns, func(c *column) bool { return !c.isGenerated && !slices.Contains(b.key, c) })
+	if !b.isKeyUnique || other < 0 || !t.uniques[0].isPrimary || !t.uniques[0].key().isOn(keyOfColumns(b.key)) {
+		return "DELETE FROM " + t.quoted + " WHERE "
+	}
+	return fmt.Sprintf("DELETE %s FROM %[1]s FORCE INDEX (PRIMARY) WHERE ISNULL(%s) < 2 AND ", t.quoted, t.columns[other].quoted)
 }
 
 func (*mysqlServer) sameSQL(c *column, a, b string) string {

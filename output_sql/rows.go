@@ -63,7 +63,7 @@ func (f *folder) writeKeyed(t *tableFold) {
 		t.sort(removed)
 		t.sort(changed)
 	}
-	f.deleteKeys(t.table, removed)
+	f.deleteKeys(removed)
 	updates := make([]*entry, len(changed))
 	for i, row := range changed {
 		updates[i] = row.row
@@ -83,7 +83,7 @@ func (t *tableFold) sort(rows []*foldedRow) {
 	})
 }
 
-func (f *folder) deleteKeys(t *table, rows []*foldedRow) {
+func (f *folder) deleteKeys(rows []*foldedRow) {
 	count := 0
 	end := func() {
 		if count > 0 {
@@ -92,12 +92,13 @@ func (f *folder) deleteKeys(t *table, rows []*foldedRow) {
 		}
 	}
 	for _, row := range rows {
-		members, key := row.removal.route.binding.keyMembers, f.members.members(0, row.key)
+		b := row.removal.route.binding
+		members, key := b.keyMembers, f.members.members(0, row.key)
 		switch {
 		case count == 0 && len(members) == 1:
-			f.text = append(f.text, "DELETE FROM "+t.quoted+" WHERE "+members[0].quoted+" IN ("...)
+			f.text = append(f.text, b.deleteWhere+members[0].quoted+" IN ("...)
 		case count == 0:
-			f.text = append(f.text, "DELETE FROM "+t.quoted+" WHERE ("...)
+			f.text = append(f.text, b.deleteWhere+"("...)
 		case len(members) == 1:
 			f.text = append(f.text, ',')
 		default:
@@ -168,7 +169,12 @@ func (f *folder) insertValues(rows []*entry, ending string) {
 		count++
 		row, members, text := f.members.members(0, e.after), e.route.binding.members, f.text
 		for m := range members {
-			text = f.appendValue(append(text, "(,"[min(m, 1)]), &members[m], row)
+			text = append(text, "(,"[min(m, 1)])
+			start := len(text)
+			text = f.appendValue(text, &members[m], row)
+			if members[m].class == classDateTime && !f.isPostgres {
+				text = append(text[:start], timeAsNumber(text[start:])...)
+			}
 		}
 		f.text = append(text, ')', ',')
 		if i == len(rows)-1 || count == most || f.size()+len(rows[i+1].after) >= statementBytes {

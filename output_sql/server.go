@@ -67,6 +67,8 @@ type server interface {
 	// upsertSQL follows the rows of an INSERT. It fails the statement rather than
 	// overwrite a row that differs in one of the guarded columns.
 	upsertSQL(b *binding, guarded []*column) string
+	// deleteSQL is a DELETE up to its condition on the key.
+	deleteSQL(b *binding) string
 	// sameSQL is true if two expressions of a column's type are the very same, or both NULL.
 	sameSQL(c *column, a, b string) string
 	keylessSQL(t *table, columns []*column) keylessSQL

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -241,4 +242,20 @@ func refuseIf(condition bool, why string) error {
 		return errors.New(why)
 	}
 	return nil
+}
+
+// timeAsNumber turns '2026-01-31 09:30:00.5' into 20260131093000.5, in place, which MySQL
+// stores sooner. It leaves any other literal as it is, and a date that would be ambiguous so.
+func timeAsNumber(literal []byte) []byte {
+	const layout = "'dddd-dd-dd dd:dd:dd.dddddd"
+	end := len(literal) - 1
+	if end < len("'"+time.DateTime) || end > len(layout) || literal[1] == '0' {
+		return literal
+	}
+	for i, c := range literal[:end] {
+		if c != layout[i] && layout[i] != 'd' || layout[i] == 'd' && c-'0' > 9 {
+			return literal
+		}
+	}
+	return slices.DeleteFunc(literal, func(c byte) bool { return c != '.' && c-'0' > 9 })
 }

@@ -19,6 +19,8 @@ type writeSet struct {
 	tables map[*table]*tableWrites
 	// cascades is set if a foreign key may act on an entry. All after that one must wait, as it can change any table.
 	cascades bool
+	// hasChanges is unset if all entries are new rows, which cannot be in the way of other new ones.
+	hasChanges bool
 	// hashes has those of each entry in turn, and ends says where each entry's end.
 	hashes []uint64
 	ends   []int
@@ -98,6 +100,7 @@ func (w *writeSet) mark(s *session, entries []entry, earlier []*writeSet) (anyIs
 	var b *binding
 	var t *tableWrites
 	var tableHash uint64
+	w.hasChanges = false
 	for i := range entries {
 		e, start := &entries[i], len(w.hashes)
 		if e.route.binding != b {
@@ -108,12 +111,16 @@ func (w *writeSet) mark(s *session, entries []entry, earlier []*writeSet) (anyIs
 			w.hashes = s.appendTouched(w.hashes, e, tableHash)
 		}
 		w.ends, anyIsLate = append(w.ends, len(w.hashes)), anyIsLate || t.isLate
+		isChange := e.op == opUpdate || e.op == opDelete
+		w.hasChanges = w.hasChanges || isChange
 		for _, h := range w.hashes[start:] {
 			isLate, isTouched := w.isLate[h]
 			// To delete a row that is not there locks the gap where it would be, in which an earlier commit may insert.
 			isLate = isLate || e.op == opDelete && (isTouched || e.route.form == rowRemoved)
 			for n := 0; n < len(earlier) && !isLate && !isTouched; n++ {
-				_, isLate = earlier[n].isLate[h]
+				if isChange || earlier[n].hasChanges {
+					_, isLate = earlier[n].isLate[h]
+				}
 			}
 			w.isLate[h], anyIsLate = isLate, anyIsLate || isLate
 		}

@@ -44,12 +44,15 @@ type model struct {
 	// delivered is how many events the source has been told of.
 	delivered int
 	// held has ids by their numbers in the lane. visible and open count events.
-	held          map[int64]int
-	visible, open int
-	entries       checkpoint.Entries
-	sequence      int64
-	isDown        bool
-	stop          error
+	held              map[int64]int
+	visible, open     int
+	entries           checkpoint.Entries
+	sequence, lastEnd int64
+	// ahead is what the last commit has said of the next ones, and overlapped counts those that kept to it.
+	ahead      []int64
+	overlapped int
+	isDown     bool
+	stop       error
 }
 
 func newModel(t *testing.T, seed uint64) *model {
@@ -209,8 +212,16 @@ func (modelLedger) Witness() string { return "" }
 func (modelLedger) SharesServer()   {}
 func (modelLedger) Close()          {}
 
+// Overlap changes its mind at any time, as a ledger does after a failure.
+func (l modelLedger) Overlap() checkpoint.Overlap {
+	if l.chance(0.3) {
+		return checkpoint.Overlap{}
+	}
+	return checkpoint.Overlap{Commits: 3, Messages: 2}
+}
+
 func (l modelLedger) Take(context.Context) (entries checkpoint.Entries, _ error) {
-	l.locked(func() { l.held, l.sequence, entries = map[int64]int{}, 0, maps.Clone(l.entries) })
+	l.locked(func() { l.held, l.sequence, l.ahead, entries = map[int64]int{}, 0, nil, maps.Clone(l.entries) })
 	return entries, nil
 }
 
@@ -236,6 +247,8 @@ func (l modelLedger) Commit(_ context.Context, c *checkpoint.Commit) (err error)
 	numbers := slices.DeleteFunc(slices.Sorted(maps.Keys(l.held)), func(number int64) bool { return number >= c.End })
 	if c.Sequence != l.sequence {
 		err = l.apply(c, numbers)
+	} else {
+		assert.Equal(l.t, l.lastEnd, c.End, "a retry ends elsewhere")
 	}
 	if err != nil {
 		return err
@@ -249,6 +262,12 @@ func (l modelLedger) Commit(_ context.Context, c *checkpoint.Commit) (err error)
 
 func (l modelLedger) apply(c *checkpoint.Commit, numbers []int64) error {
 	assert.Equal(l.t, l.sequence+1, c.Sequence)
+	if len(l.ahead) > 0 {
+		assert.Equal(l.t, l.ahead[0], c.End, "a commit is not the one that was announced")
+		assert.True(l.t, c.IsWhole && !l.log[l.held[numbers[0]]].isStatement, "an announced commit is not of whole rows")
+		l.overlapped++
+	}
+	l.ahead = nil
 	open := l.open
 	if c.ForgetsOpen {
 		open = 0
@@ -269,7 +288,7 @@ func (l modelLedger) apply(c *checkpoint.Commit, numbers []int64) error {
 		return halt
 	}
 	assert.False(l.t, end > 0 && l.log[end-1].isMove, "a key change is parted")
-	l.sequence, l.open = c.Sequence, end-l.visible
+	l.sequence, l.lastEnd, l.ahead, l.open = c.Sequence, c.End, c.Ahead, end-l.visible
 	if c.IsWhole {
 		assert.True(l.t, end == 0 || l.log[end-1].isLast, "a part of a transaction can be seen")
 		l.visible, l.open = end, 0

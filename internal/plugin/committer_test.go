@@ -55,6 +55,7 @@ func (m *model) feed(l *Lane, next, chunkSize int, givesUp float64) bool {
 }
 
 func TestCommitsAreExactThroughFaultsAndRestarts(t *testing.T) {
+	overlapped := 0
 	eachSeed(t, 120, func(t *testing.T, m *model) {
 		m.faults = 0.1
 		for isDone := false; !isDone; {
@@ -64,7 +65,9 @@ func TestCommitsAreExactThroughFaultsAndRestarts(t *testing.T) {
 			require.NoError(t, m.stop)
 		}
 		require.Equal(t, len(m.log), m.visible)
+		overlapped += m.overlapped
 	})
+	require.Greater(t, overlapped, 100)
 }
 
 func TestAHaltLeavesTheTransactionsBeforeIt(t *testing.T) {

@@ -136,7 +136,7 @@ func typeFamilies(source testserver.Flavor, holdsAnyValue bool) []typeFamily {
 	if holdsAnyValue {
 		families = append(families, typeFamily{"unfit", []typeCase{
 			{"DATE", "", words("'0000-00-00' '2024-00-00' '2024-02-31' '0000-01-01'"), "v"},
-			{"DATETIME(3)", "", words("'0000-00-00T00:00:00' '2024-02-00T01:02:03.004'"), ""},
+			{"DATETIME(3)", "", words("'0000-00-00T00:00:00' '2024-02-00T01:02:03.004' '1000-00-00T00:00:00' '2024-02-31T23:59:59.999' '0069-01-02T03:04:05'"), ""},
 			{"TIMESTAMP NULL", "", words("0"), ""},
 			{"VARCHAR(9)", "", texts("\x00", "a\x00b"), ""},
 			{"JSON", "", texts(`{"\u0000": "\u0000"}`), ""},

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"sync"
@@ -51,6 +52,33 @@ func StartNarrowProxy(tb testing.TB, target string, bytesPerSecond int) string {
 				time.Sleep(time.Until(due))
 				return client.Write(data)
 			}), server)
+		}()
+	})
+}
+
+// StartAnswerLosingProxy returns an address that fails one connection: the first whose client has
+// sent each of the texts in turn. The target gets the last one, and the client no answer to it.
+func StartAnswerLosingProxy(tb testing.TB, target string, texts ...string) string {
+	tb.Helper()
+	var hasFailed atomic.Bool
+	return relayEach(tb, target, func(client, server net.Conn) {
+		tb.Cleanup(func() { _ = server.Close() })
+		answers, awaited := &link{}, texts
+		go answers.pump(client, server)
+		go func() {
+			_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+				if len(awaited) > 0 && bytes.Contains(data, []byte(awaited[0])) {
+					awaited = awaited[1:]
+					if len(awaited) == 0 && !hasFailed.Swap(true) {
+						answers.silent.Store(true)
+						time.AfterFunc(time.Second, func() { _ = client.Close() })
+					}
+				}
+				return server.Write(data)
+			}), client)
+			if !answers.silent.Load() {
+				_ = server.Close()
+			}
 		}()
 	})
 }
