@@ -102,6 +102,18 @@ func (b *bank) bulkTransfer() {
 	b.moves.Add(lastInBulk)
 }
 
+// payRun is many transfers, none of which changes the accounts of another.
+func (b *bank) payRun() {
+	const each = 250
+	for first := 1; first+each <= lastInBulk; first += each {
+		b.exec(`BEGIN;
+			INSERT INTO ledger (branch, amount, memo) VALUES (-2, 1, 'run'), (-2, -1, 'run');
+			UPDATE accounts SET balance = balance + IF(id %% 2, 1, -1), moves = moves + 1 WHERE id >= %d AND id < %d;
+			COMMIT`, first, first+each)
+		b.moves.Add(each)
+	}
+}
+
 // settle changes and deletes some of the ledger's equal rows. Each amount has as many rows as its opposite.
 func (b *bank) settle() {
 	branch, amount := b.random.IntN(5), 1+b.random.IntN(3)

@@ -45,6 +45,9 @@ func (r *copyRig) allFaults() []copyFault {
 		{"target restart", func() { r.restartTarget(r.target.Stop) }, nil, false},
 		{"target cut", r.behindTransfer(r.toTarget.Cut), nil, false},
 		{"source cut", r.behindTransfer(r.toSource.Cut), nil, false},
+		{"kill amid a backlog", r.amidBacklog(r.replace), nil, false},
+		{"takeover amid a backlog", r.amidBacklog(overtake), wakeOlder, false},
+		{"target cut amid a backlog", r.amidBacklog(r.toTarget.Cut), nil, false},
 		{"source crash", r.crashSource, nil, true},
 	}
 }
@@ -105,6 +108,22 @@ func (r *copyRig) behindTransfer(strike func()) func() {
 		defer r.bank.writing.Unlock()
 		r.bank.bulkTransfer()
 		r.linger(150 * time.Millisecond)
+		strike()
+	}
+}
+
+// amidBacklog strikes while the copy is far enough behind to write several commits at once.
+func (r *copyRig) amidBacklog(strike func()) func() {
+	return func() {
+		r.bank.writing.Lock()
+		defer r.bank.writing.Unlock()
+		r.awaitMoves()
+		before := r.bank.moves.Load()
+		r.process.Signal(syscall.SIGSTOP)
+		r.bank.payRun()
+		r.process.Signal(syscall.SIGCONT)
+		r.await("the backlog's first commit", func() bool { return r.auditor.latest().moves > before })
+		r.linger(40 * time.Millisecond)
 		strike()
 	}
 }
