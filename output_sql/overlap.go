@@ -79,10 +79,13 @@ func (s *session) restWorkers(cause error) {
 func (l *ledger) Overlap() checkpoint.Overlap {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, isMySQL := l.target.(mysqlTarget); !isMySQL || l.workers == 1 || !l.rest.isOver() {
-		return checkpoint.Overlap{}
+	switch _, isMySQL := l.target.(mysqlTarget); {
+	case isMySQL && l.workers > 1 && l.rest.isOver():
+		return checkpoint.Overlap{Commits: l.workers, Messages: leastMessages}
+	case l.session != nil && l.session.crew.isBusy(): // they finish what they have
+		return checkpoint.Overlap{Commits: 1, Messages: leastMessages}
 	}
-	return checkpoint.Overlap{Commits: l.workers, Messages: leastMessages}
+	return checkpoint.Overlap{}
 }
 
 // overlap has a worker make a commit, if one can. If that fails, lastCommit tells afterwards whether only its answer was lost.

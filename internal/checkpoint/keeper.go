@@ -55,7 +55,7 @@ type Ledger interface {
 	Close()
 }
 
-// Overlap is zero for a ledger that works on one commit at a time.
+// Overlap is zero for a ledger that works on one commit at a time, and has begun none ahead.
 type Overlap struct {
 	// Commits is how many it can have under way, and Messages how few are worth one of them.
 	Commits, Messages int
@@ -74,7 +74,7 @@ type Commit struct {
 	// may see the messages yet: they stay open until a later commit is whole.
 	IsWhole bool
 	// Ahead has the Ends of the next commits, which are whole and have only rows. The ledger
-	// may begin to write those. They come in this order unless a Halt or a new lane cuts them off.
+	// may begin to write those. They come in this order, until a Halt, a new lane or a zero Overlap.
 	Ahead []int64
 	// ForgetsOpen is set if the source will send again what earlier commits left open.
 	ForgetsOpen bool

@@ -215,6 +215,7 @@ func (modelLedger) Close()          {}
 // Overlap changes its mind at any time, as a ledger does after a failure.
 func (l modelLedger) Overlap() checkpoint.Overlap {
 	if l.chance(0.3) {
+		l.locked(func() { l.ahead = nil })
 		return checkpoint.Overlap{}
 	}
 	return checkpoint.Overlap{Commits: 3, Messages: 2}

@@ -85,8 +85,8 @@ func planCommit(first int64, runs Runs, limit int64, before openness) commitPlan
 // planEnds shares the whole transactions on offer out among commits that overlap. It adds
 // to the ends that are planned already.
 func planEnds(first int64, runs Runs, before openness, ends []int64, overlap checkpoint.Overlap) []int64 {
-	if len(ends) >= overlap.Commits {
-		return ends
+	if overlap.Commits == 0 {
+		return nil
 	}
 	last, offered := first, first
 	if len(ends) > 0 {
