@@ -25,7 +25,10 @@ const (
 	shortestRest, longestRest = time.Second, 2 * time.Minute
 )
 
-var errOvertaken = errors.New("other rows had to be written first")
+var (
+	errOvertaken = errors.New("other rows had to be written first")
+	errRowFailed = errors.New("the server refused a row, which may only have come too early")
+)
 
 // crew is a session's workers.
 type crew struct {
@@ -72,6 +75,9 @@ func (r *rest) isOver() bool { return time.Now().After(r.until) }
 
 func (s *session) restWorkers(cause error) {
 	s.dismissCrew()
+	if s.faultOf(cause).isOfRow() { // if it fails again, it is explained then
+		cause = errRowFailed
+	}
 	s.log.Infof("Writing on one connection for %v, as the %s could not go on: %v", s.rest.begin(), fieldWorkers, cause)
 }
 

@@ -193,7 +193,9 @@ func (p *postgresServer) upsertSQL(b *binding, guarded []*column) string {
 	return text
 }
 
-func (*postgresServer) deleteSQL(b *binding) string { return "DELETE FROM " + b.table.quoted + " WHERE " }
+func (*postgresServer) deleteSQL(b *binding) string {
+	return "DELETE FROM " + b.table.quoted + " WHERE "
+}
 
 func (*postgresServer) sameSQL(c *column, a, b string) string {
 	return fmt.Sprintf("%s::text IS NOT DISTINCT FROM (%s::%s)::text", a, b, c.sqlType)

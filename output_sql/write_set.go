@@ -10,8 +10,8 @@ import (
 // writeSet is the entries of one commit, divided into those that can be written while earlier
 // commits are under way, and those that must wait for them.
 //
-// If it misses that an entry depends on an earlier commit, a lock fails, and only time is lost.
-// But an early entry overtakes the late ones of its own commit, so those must not matter to it.
+// To miss that an entry depends on an earlier commit costs only time, as the server's locks catch it.
+// Nothing catches an early entry that overtakes a late one of its own commit on which it depends.
 type writeSet struct {
 	early, late []entry
 	// isLate has a hash of each key and unique value that the entries touch.
@@ -21,7 +21,7 @@ type writeSet struct {
 	cascades bool
 	// hasChanges is unset if all entries are new rows, which cannot be in the way of other new ones.
 	hasChanges bool
-	// hashes has those of each entry in turn, and ends says where each entry's end.
+	// hashes has those of each entry in turn, and ends has the index after each entry's last.
 	hashes []uint64
 	ends   []int
 }
