@@ -13,8 +13,8 @@ const output = `cpu: Some Processor
 BenchmarkDTS/shape=3-columns/size=1/by=sluice-2   1   600000 rows/s  40 peak-MB
 BenchmarkDTS/shape=3-columns/size=1/by=avro-2   1   300000 rows/s
 BenchmarkDTS/shape=3-columns/size=10/by=sluice-2   1   900000 rows/s  41.26 peak-MB
-BenchmarkDTS/shape=3-columns/size=10/by=sluice-2   1   1234567 rows/s  41.26 peak-MB
-BenchmarkDTS/shape=3-columns/size=10/by=sluice-2   1   2000000 rows/s  41.26 peak-MB
+BenchmarkDTS/shape=3-columns/size=10/by=sluice#01-2   1   1234567 rows/s  41.26 peak-MB
+BenchmarkDTS/shape=3-columns/size=10/by=sluice#02-2   1   2000000 rows/s  41.26 peak-MB
 BenchmarkDTS/shape=3-columns/size=10/by=sluice-resumed-2   1   3000000 rows/s
 BenchmarkDTS/shape=3-columns/size=10/by=sluice-go-2   1   617283 rows/s  151 peak-MB
 BenchmarkDTS/shape=3-columns/size=10/by=avro-2   1   308642 rows/s  900 peak-MB

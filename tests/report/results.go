@@ -105,7 +105,7 @@ func (r *result) value(s size, unit string) float64 {
 }
 
 var (
-	resultLine = regexp.MustCompile(`^Benchmark(\w+)/\w+=([^/]+)(/size=\d+)?/\w+=(\S+?)(?:-(\d+))?\s+\d+\s+(.*)`)
+	resultLine = regexp.MustCompile(`^Benchmark(\w+)/\w+=([^/]+)(/size=\d+)?/\w+=(\S+?)(?:#\d+)?(?:-(\d+))?\s+\d+\s+(.*)`)
 	passLine   = regexp.MustCompile(`(?m)^PASS$`)
 	failLine   = regexp.MustCompile(`(?m)^FAIL|--- FAIL`)
 )

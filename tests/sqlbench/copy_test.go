@@ -27,18 +27,19 @@ func BenchmarkSQLCopy(b *testing.B) {
 		name string
 		rows int
 		workload
-		hasReplica bool
-		twins      []string
+		// turns is how often the binary and the replica run, one after the other. A close ratio needs several.
+		turns int
+		twins []string
 	}{
 		// A backlog long enough to hide a distant start would take the replica minutes.
-		{"single-row", 3000, singleRows, true, nil},
-		{"single-row-long", 40_000, singleRows, false, []string{distant, toPostgres}},
-		{"inserts", 50_000, workload{table: orders, tables: 1, perTransaction: 1000}, true, []string{localInfile, toPostgres}},
-		{"mixed-same-rows", 100_000, workload{orders, 1, 1000, pay, false}, true, []string{distant, toPostgres}},
-		{"mixed-scattered", 40_000, workload{orders, 1, 1000, pay, true}, true, []string{distant, toPostgres}},
-		{"unique-key", 10_000, workload{uniqueOrders, 1, 1000, pay + ", reference = MD5(-id)", true}, true, []string{toPostgres}},
-		{"50-tables", 10_000, workload{orders, 50, 100, pay, true}, true, []string{toPostgres}},
-		{"one-transaction", 100_000, workload{table: orders, tables: 1}, false, []string{toPostgres}},
+		{"single-row", 3000, singleRows, 1, nil},
+		{"single-row-long", 40_000, singleRows, 0, []string{distant, toPostgres}},
+		{"inserts", 50_000, workload{table: orders, tables: 1, perTransaction: 1000}, 7, []string{localInfile, toPostgres}},
+		{"mixed-same-rows", 100_000, workload{orders, 1, 1000, pay, false}, 1, []string{distant, toPostgres}},
+		{"mixed-scattered", 40_000, workload{orders, 1, 1000, pay, true}, 7, []string{distant, toPostgres}},
+		{"unique-key", 10_000, workload{uniqueOrders, 1, 1000, pay + ", reference = MD5(-id)", true}, 1, []string{toPostgres}},
+		{"50-tables", 10_000, workload{orders, 50, 100, pay, true}, 1, []string{toPostgres}},
+		{"one-transaction", 100_000, workload{table: orders, tables: 1}, 0, []string{toPostgres}},
 	} {
 		write := func(b *testing.B, rows int) *backlog { return s.write(b, source, rows) }
 		testbench.Twins(b, s.name, s.twins, s.rows, write, func(b *testing.B, twin string, log *backlog) {
@@ -50,15 +51,18 @@ func BenchmarkSQLCopy(b *testing.B) {
 			case localInfile:
 				mysql.Exec(b, "", "SET GLOBAL local_infile = ON")
 				defer mysql.Exec(b, "", "SET GLOBAL local_infile = OFF")
-				measureIntoMySQL(b, testbench.Binary, log, mysql, mysql.Addr)
-				measureReplica(b, log, mysql)
-			default:
-				for _, by := range testbench.Interfaces {
-					measureIntoMySQL(b, by, log, mysql, mysql.Addr)
-				}
-				if s.hasReplica {
+				for range s.turns {
+					measureIntoMySQL(b, testbench.Binary, log, mysql, mysql.Addr)
 					measureReplica(b, log, mysql)
 				}
+			default:
+				for range max(s.turns, 1) {
+					measureIntoMySQL(b, testbench.Binary, log, mysql, mysql.Addr)
+					if s.turns > 0 {
+						measureReplica(b, log, mysql)
+					}
+				}
+				measureIntoMySQL(b, testbench.GoAPI, log, mysql, mysql.Addr)
 			}
 		})
 	}
