@@ -16,6 +16,7 @@ import (
 const (
 	// fillerRows are in each transaction of a backlog, and usualRounds of those are enough for several commits.
 	fillerRows, usualRounds = 500, 60
+	isWorker                = "@@innodb_lock_wait_timeout = 1"
 	workersFailed           = "the workers could not go on"
 )
 
@@ -49,9 +50,9 @@ func newBehind(t *testing.T, kind testcopy.Kind) *behind {
 	b.exec("CREATE TABLE filler (n INT PRIMARY KEY)", "CREATE TABLE events (n INT)",
 		"CREATE TABLE numbers (i INT PRIMARY KEY)", fmt.Sprintf("INSERT INTO numbers SELECT n - 1000 FROM %s WHERE n < 1000 + %d", numbers(1), fillerRows))
 	b.copyAll()
-	b.target.Exec(t, "CREATE TABLE "+b.state+".commits (writer BIGINT)",
+	b.target.Exec(t, "CREATE TABLE "+b.state+".commits (writer BIGINT)", "CREATE TABLE "+b.state+".pause AS SELECT 0.05e0 AS seconds",
 		fmt.Sprintf("CREATE TRIGGER %s.noted BEFORE UPDATE ON %[1]s.sluice_pipelines FOR EACH ROW "+
-			"INSERT INTO %[1]s.commits VALUES (CONNECTION_ID() + SLEEP(0.05))", b.state))
+			"INSERT INTO %[1]s.commits VALUES (CONNECTION_ID() + SLEEP(IF(%[2]s, 0.05, (SELECT seconds FROM %[1]s.pause))))", b.state, isWorker))
 	return b
 }
 
@@ -95,7 +96,8 @@ func (b *behind) catchUp() string {
 	return process.Log()
 }
 
-// runUntil repeats a backlog until workers have done something, since a busy machine may keep the input from getting ahead.
+// runUntil repeats a backlog until workers have done something. Other tests may keep
+// the input from getting ahead, so each time the first connection's commits are slower.
 func (b *behind) runUntil(write func(), hasHappened func(log string) bool) {
 	b.t.Helper()
 	for range 5 {
@@ -103,6 +105,8 @@ func (b *behind) runUntil(write func(), hasHappened func(log string) bool) {
 		if hasHappened(b.catchUp()) {
 			return
 		}
+		b.t.Logf("no workers in %d commits", b.count("SELECT COUNT(*) FROM "+b.state+".commits"))
+		b.target.Exec(b.t, "UPDATE "+b.state+".pause SET seconds = 2.5 * seconds")
 	}
 	b.t.Fatal("the workers never did it")
 }
