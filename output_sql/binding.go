@@ -3,6 +3,7 @@ package sqlwriter
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -105,18 +106,29 @@ func (c *commit) bind(ctx context.Context, r *route) (err error) {
 		return failure.Retryf("%v was created, and is not to be seen", r.resolved)
 	}
 	r.binding, err = c.newBinding(r, t)
-	if len(c.bindings) >= maxBindings {
-		clear(c.bindings)
-	}
 	if err == nil {
-		c.bindings[bindingID{r.routeID, c.pipeline}] = r.binding
+		c.remember(bindingID{r.routeID, c.pipeline}, r.binding)
 	}
 	return err
 }
 
+func (s *session) remember(id bindingID, b *binding) {
+	if len(s.bindings) >= maxBindings {
+		clear(s.bindings)
+		clear(s.lastShapes)
+	}
+	s.bindings[id], s.lastShapes[id.withShape(nil)] = b, id.sourceShape
+}
+
 // bindAsBefore reports whether the session has a binding for a route.
 func (s *session) bindAsBefore(r *route, pipeline string) bool {
-	b := s.bindings[bindingID{r.routeID, pipeline}]
+	id := bindingID{r.routeID, pipeline}
+	b := s.bindings[id]
+	// A source makes its shapes anew after DDL on any table, even one that is not followed.
+	if last := s.lastShapes[id.withShape(nil)]; b == nil && last != nil && reflect.DeepEqual(last, id.sourceShape) {
+		b = s.bindings[id.withShape(last)]
+		s.remember(id, b)
+	}
 	if b == nil || b.table.isOutdated {
 		return false
 	}
@@ -129,6 +141,11 @@ func (s *session) bindAsBefore(r *route, pipeline string) bool {
 type bindingID struct {
 	routeID
 	pipeline string
+}
+
+func (id bindingID) withShape(shape *change.Shape) bindingID {
+	id.sourceShape = shape
+	return id
 }
 
 func errSameTable(name change.Name) error {

@@ -44,6 +44,7 @@ func (c *commit) run(ctx context.Context) error {
 			return &halted{c.classify(err), &c.entries[0]}
 		}
 		c.entries = nil
+		clear(c.lastShapes)
 	}
 	c.entries = joinMoves(c.entries)
 	err := c.try(ctx)

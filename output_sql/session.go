@@ -23,6 +23,8 @@ type session struct {
 	// tables has nil for one that does not exist.
 	tables   map[change.Name]*table
 	bindings map[bindingID]*binding
+	// lastShapes has, for an id with no shape, the one that was bound last since the last statement.
+	lastShapes map[bindingID]*change.Shape
 	// schemas are known to exist.
 	schemas map[string]bool
 	// locked are the ledgers that this connection may write.
@@ -52,6 +54,7 @@ func (w *writer) connect(ctx context.Context) (*session, error) {
 
 func (s *session) forgetTables() {
 	s.tables, s.bindings, s.schemas = map[change.Name]*table{}, map[bindingID]*binding{}, map[string]bool{}
+	s.lastShapes = map[bindingID]*change.Shape{}
 }
 
 // forget follows a change to a table.

@@ -116,6 +116,18 @@ func TestWorkersWaitForDDL(t *testing.T) {
 	})
 }
 
+func TestWorkersGoOnThroughDDLOnOtherTables(t *testing.T) {
+	behindOn(t, func(t *testing.T, b *behind) {
+		other := b.source.NewDatabase(t)
+		b.runSmoothly(func() {
+			for range usualRounds {
+				b.write(1)
+				b.source.Exec(t, other, "CREATE TABLE t (n INT)", "DROP TABLE t")
+			}
+		})
+	}, testcopy.MySQL)
+}
+
 func TestWorkersLoadASnapshot(t *testing.T) {
 	eachBehind(t, func(_ *testing.T, b *behind) {
 		b.exec("SET sql_log_bin = 0", "INSERT INTO filler SELECT n FROM "+numbers(100))
