@@ -56,6 +56,9 @@ func planCommit(first int64, runs Runs, limit int64, before openness) commitPlan
 			break
 		}
 		if changes != nil && changes.Load != nil {
+			if p.End >= limit { // it belongs with the messages after it
+				break
+			}
 			p.Loads = append(p.Loads, checkpoint.TableLoad{Number: p.End, Shape: changes.Load.Shape})
 		}
 		count, hasEnd := wholeIn(run.Chunk, run.First, run.Count)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/internal/change"
 	"github.com/sluice/sluice/internal/checkpoint"
 	"github.com/sluice/sluice/internal/lane"
 	"github.com/sluice/sluice/internal/message"
@@ -87,6 +88,19 @@ func TestAHaltLeavesTheTransactionsBeforeIt(t *testing.T) {
 		require.NoError(t, l.Close(t.Context()))
 		require.Equal(t, len(m.log), m.visible)
 	})
+}
+
+// A ledger may have begun the commit already, as one that has only rows.
+func TestAPlannedEndLeavesOutTheSnapshotThatBeginsThere(t *testing.T) {
+	rows, load := &modelChunk{}, &modelChunk{}
+	rows.AddRow(change.Insert, nil, modelRow(0), 0)
+	load.Load = &change.Load{Shape: &modelTable.Shape}
+	runs := Runs{{Chunk: rows, Count: 1}, {Chunk: load}}
+	require.Len(t, planCommit(0, runs, noLimit, closed).Loads, 1)
+
+	planned := planCommit(0, runs, 1, closed)
+	require.True(t, planned.IsWhole && planned.End == 1)
+	require.Empty(t, planned.Loads)
 }
 
 func TestLittleIsReadWhileCommitsFail(t *testing.T) {
